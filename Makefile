@@ -1,0 +1,46 @@
+TOOLS := .tools
+TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+# One feature set for everything that needs the AWS SDK, so that it compiles once.
+EVERYTHING := --locked --workspace --all-features
+
+.PHONY: demo test test-quick lint generate tools
+.NOTPARALLEL:
+
+demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
+	cargo build --locked
+	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/demo.sh "$(TARGET)/debug/tenon"
+
+test: tools $(TOOLS)/moto/installed ## Every test, the AWS provider's included
+	cargo test $(EVERYTHING)
+
+test-quick: ## The tests that need no control plane and no AWS SDK
+	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2
+
+lint: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
+	cargo fmt --all --check
+	cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
+	$(TOOLS)/bin/shellcheck .ci/run scripts/*.sh
+	$(TOOLS)/linters/bin/ruff check scripts
+	$(TOOLS)/linters/bin/ruff format --check scripts
+	$(TOOLS)/linters/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache scripts
+
+generate: $(TOOLS)/moto/installed ## Rewrite the built-in catalog and deploy/crds.yaml
+	$(TOOLS)/moto/bin/python scripts/generate_catalog.py > providers/ec2/data/catalog.csv
+	cargo run --locked --quiet -- crds > deploy/crds.yaml
+
+tools: $(TOOLS)/kubernetes-installed ## Install etcd, the Kubernetes servers and kubectl in .tools/bin
+
+$(TOOLS)/kubernetes-installed: scripts/install-kubernetes.sh
+	$< "$(TOOLS)"
+	touch "$@"
+
+$(TOOLS)/bin/shellcheck:
+	scripts/install-shellcheck.sh "$(TOOLS)"
+
+$(TOOLS)/moto/installed: scripts/requirements-test.txt
+	scripts/install-python-tools.sh "$(@D)" $<
+	touch "$@"
+
+$(TOOLS)/linters/installed: scripts/requirements-lint.txt
+	scripts/install-python-tools.sh "$(@D)" $<
+	touch "$@"

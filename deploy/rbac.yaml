@@ -1,0 +1,62 @@
+# The permissions that `tenon run` needs, for the service account kube-system/tenon.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: tenon, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tenon}
+rules:
+  - apiGroups: [""]
+    resources: [pods, limitranges]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [events, pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/status, nodeclaims/status]
+    verbs: [patch]
+  # Needed to set blockOwnerDeletion where OwnerReferencesPermissionEnforcement is on.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/finalizers, nodeclaims/finalizers]
+    verbs: [update]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list, watch, patch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses/status]
+    verbs: [patch]
+  - apiGroups: [tenon.sh]
+    resources: [nodeprofiles]
+    verbs: [list, watch]
+  - apiGroups: [tenon.sh]
+    resources: [nodeprofiles/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tenon}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tenon}
+subjects:
+  - {kind: ServiceAccount, name: tenon, namespace: kube-system}

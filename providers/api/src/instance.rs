@@ -1,0 +1,124 @@
+//! What a cloud sells, and what it is running.
+
+use std::fmt;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Price, Resources, labels};
+
+/// Ordered by preference at equal price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CapacityType {
+    Spot,
+    OnDemand,
+}
+
+impl CapacityType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Spot => "spot",
+            Self::OnDemand => "on-demand",
+        }
+    }
+}
+
+/// An instance type as a node class would configure it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstanceType {
+    pub name: String,
+    /// The labels that do not depend on the offering.
+    pub labels: Labels,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// Bare metal or accelerated: slow to boot or scarce, so never a fallback for an ordinary type.
+    pub specialised: bool,
+    pub offerings: Vec<Offering>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offering {
+    pub zone: String,
+    pub zone_id: Option<String>,
+    pub capacity_type: CapacityType,
+    pub price: Price,
+}
+
+impl InstanceType {
+    /// The value that a node of this type and offering has for a label.
+    pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a str> {
+        match key {
+            labels::ZONE => Some(&offering.zone),
+            labels::ZONE_ID => offering.zone_id.as_deref(),
+            labels::CAPACITY_TYPE => Some(offering.capacity_type.as_str()),
+            _ => self.labels.get(key).map(String::as_str),
+        }
+    }
+
+    pub fn all_labels(&self, offering: &Offering) -> Labels {
+        let of_offering = [labels::ZONE, labels::ZONE_ID, labels::CAPACITY_TYPE]
+            .into_iter()
+            .filter_map(|key| Some((key.to_owned(), self.label(offering, key)?.to_owned())));
+        self.labels.clone().into_iter().chain(of_offering).collect()
+    }
+
+    pub fn offering_id(&self, offering: &Offering) -> OfferingId {
+        OfferingId {
+            instance_type: self.name.clone(),
+            zone: offering.zone.clone(),
+            capacity_type: offering.capacity_type,
+        }
+    }
+
+    pub fn offering(&self, id: &OfferingId) -> Option<&Offering> {
+        self.offerings.iter().find(|offering| {
+            self.name == id.instance_type && offering.zone == id.zone && offering.capacity_type == id.capacity_type
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OfferingId {
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: CapacityType,
+}
+
+impl fmt::Display for OfferingId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {} in {}", self.capacity_type.as_str(), self.instance_type, self.zone)
+    }
+}
+
+/// Spelt as EC2 spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InstanceState {
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    ShuttingDown,
+    Terminated,
+}
+
+impl InstanceState {
+    /// Whether the instance still needs to be terminated to stop costing money.
+    pub fn is_live(self) -> bool {
+        !matches!(self, Self::ShuttingDown | Self::Terminated)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    /// The value that its Node will have in `spec.providerID`.
+    pub provider_id: String,
+    pub offering: OfferingId,
+    pub image_id: String,
+    pub state: InstanceState,
+    /// The UID of the NodeClaim that it was launched for.
+    pub claim_uid: String,
+    pub launched_at: Timestamp,
+}

@@ -1,0 +1,84 @@
+//! EC2 instance shapes and their prices.
+
+mod csv_file;
+
+use serde::{Deserialize, Serialize};
+use tenon_provider::Price;
+
+pub use csv_file::CatalogError;
+
+/// One row of a catalog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub name: String,
+    /// `amd64` or `arm64`.
+    pub arch: String,
+    pub vcpu: i64,
+    pub memory_mib: i64,
+    pub gpus: i64,
+    pub gpu_manufacturer: String,
+    pub gpu_name: String,
+    /// Network interfaces on the default card.
+    pub max_enis: i64,
+    pub ipv4_per_eni: i64,
+    pub on_demand: Price,
+    pub spot: Option<Price>,
+    /// Empty means every zone.
+    pub zones: Vec<String>,
+    pub details: Details,
+}
+
+/// Facts from optional columns. Zero or empty means none, or not known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub cpu_manufacturer: String,
+    pub cpu_mhz: i64,
+    pub hypervisor: String,
+    pub encryption_in_transit: String,
+    pub gpu_memory_mib: i64,
+    pub accelerator_name: String,
+    pub accelerators: i64,
+    pub neuron_cores: i64,
+    pub local_nvme_gb: i64,
+    pub ebs_mbps: i64,
+    pub network_mbps: i64,
+    pub branch_enis: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub shapes: Vec<Shape>,
+}
+
+const DEFAULT_ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
+
+impl Catalog {
+    /// What users must be told whenever they see a built-in price.
+    pub const BUILT_IN_NOTICE: &str =
+        "prices are estimates from us-east-1 per-family rates of 2026-07-20; pass --catalog for your own";
+
+    pub fn built_in() -> Result<Self, CatalogError> {
+        csv_file::read(include_str!("../../data/catalog.csv"), None)
+    }
+
+    /// Reads a catalog CSV. For an optional column that the file lacks, a type that the built-in
+    /// catalog knows takes the built-in fact, so that its nodes carry their usual labels.
+    pub fn parse(text: &str) -> Result<Self, CatalogError> {
+        csv_file::read(text, Some(&Self::built_in()?))
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&Shape> {
+        self.shapes.iter().find(|shape| shape.name == name)
+    }
+
+    /// The zones to assume when there are no subnets to ask.
+    pub fn zones(&self) -> Vec<String> {
+        let mut zones: Vec<String> = self.shapes.iter().flat_map(|shape| shape.zones.clone()).collect();
+        if zones.is_empty() {
+            zones.extend(DEFAULT_ZONES.map(str::to_owned));
+        }
+        zones.sort();
+        zones.dedup();
+        zones
+    }
+}

@@ -1,0 +1,25 @@
+//! What Tenon knows about EC2 without calling it: the EC2NodeClass resource, the catalog of
+//! instance types, allocatable resources and user data. The AWS provider and the simulator share it.
+
+pub mod allocatable;
+pub mod catalog;
+mod instance_types;
+pub mod node_class;
+pub mod tags;
+pub mod user_data;
+
+pub use allocatable::Estimates;
+pub use catalog::{Catalog, Shape};
+pub use instance_types::{Zone, instance_types, label_keys, region_of, resolved_class};
+pub use node_class::{EC2NodeClass, EC2NodeClassStatus};
+
+pub type Ec2Provider = dyn tenon_provider::Provider<Class = EC2NodeClass, ClassStatus = EC2NodeClassStatus>;
+
+pub fn provider_id(zone: &str, instance_id: &str) -> String {
+    format!("aws:///{zone}/{instance_id}")
+}
+
+pub fn instance_id(provider_id: &str) -> Option<&str> {
+    let (_zone, id) = provider_id.strip_prefix("aws:///")?.split_once('/')?;
+    Some(id).filter(|id| id.starts_with("i-"))
+}

@@ -1,0 +1,63 @@
+//! containerd's configuration for extra runtime handlers.
+
+use toml::{Table, Value};
+
+use super::mime::{NODE_CONFIG, Part};
+
+const SCHEMA_2_PLUGIN: &str = "io.containerd.grpc.v1.cri";
+const SCHEMA_3_PLUGIN: &str = "io.containerd.cri.v1.runtime";
+
+/// The TOML that adds these handlers, or `None` when there are none to add.
+pub fn handlers_toml(handlers: &[String], own_parts: &[Part]) -> Option<String> {
+    // Every image has runc configured already.
+    let runtimes: Table =
+        handlers.iter().filter(|name| *name != "runc").map(|name| (name.clone(), handler(name).into())).collect();
+    if runtimes.is_empty() {
+        return None;
+    }
+    // Schema 2 works on containerd 1.7 and 2.x. But once the merged text has a schema 3 name,
+    // nodeadm writes a schema 3 file, in which containerd ignores schema 2 tables.
+    let schema_3 = own_parts.iter().any(|part| {
+        part.content_type == NODE_CONFIG
+            && [SCHEMA_3_PLUGIN, "io.containerd.cri.v1.images"].iter().any(|name| part.text.contains(name))
+    });
+    let plugin = if schema_3 { SCHEMA_3_PLUGIN } else { SCHEMA_2_PLUGIN };
+    let path = ["runtimes", "containerd", plugin, "plugins"];
+    Some(path.into_iter().fold(runtimes, |inner, key| table([(key, inner.into())])).to_string())
+}
+
+/// The handlers that a containerd configuration defines, in either schema.
+pub fn handlers_in(config: &Table) -> impl Iterator<Item = &String> {
+    [SCHEMA_2_PLUGIN, SCHEMA_3_PLUGIN]
+        .into_iter()
+        .filter_map(|plugin| config.get("plugins")?.get(plugin)?.get("containerd")?.get("runtimes")?.as_table())
+        .flat_map(Table::keys)
+}
+
+fn handler(name: &str) -> Table {
+    if name == "runsc" || name == "gvisor" {
+        return table([("runtime_type", "io.containerd.runsc.v1".into())]);
+    }
+    if name == "kata" || name.starts_with("kata-") {
+        return kata(name);
+    }
+    let options = table([("BinaryName", format!("/usr/bin/{name}").into()), ("SystemdCgroup", true.into())]);
+    table([("runtime_type", "io.containerd.runc.v2".into()), ("options", options.into())])
+}
+
+/// Paths are those of Kata's static release, unpacked in /opt/kata.
+fn kata(name: &str) -> Table {
+    let variant = name.strip_prefix("kata-").unwrap_or("qemu-runtime-rs");
+    let shim = if variant.ends_with("runtime-rs") { "runtime-rs/" } else { "" };
+    let config = format!("/opt/kata/share/defaults/kata-containers/{shim}configuration-{variant}.toml");
+    table([
+        ("runtime_type", format!("io.containerd.{name}.v2").into()),
+        ("runtime_path", format!("/opt/kata/{shim}bin/containerd-shim-kata-v2").into()),
+        ("privileged_without_host_devices", true.into()),
+        ("options", table([("ConfigPath", config.into())]).into()),
+    ])
+}
+
+fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}

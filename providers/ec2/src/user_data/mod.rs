@@ -1,0 +1,122 @@
+//! The user data that joins an instance to the cluster.
+
+mod containerd;
+mod mime;
+mod node_config;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tenon_provider::{Effect, LaunchRequest, Taint, labels};
+
+use crate::Shape;
+use crate::allocatable::{self, Estimates, SettingError};
+use crate::node_class::{AmiFamily, EC2NodeClassSpec};
+use mime::Part;
+pub use node_config::NodeSettings;
+
+/// EC2's limit, before base64.
+const MAX_BYTES: usize = 16 * 1024;
+
+/// What a node needs to know to find its cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterInfo {
+    pub name: String,
+    pub api_server_endpoint: String,
+    /// Base64 of the PEM bundle.
+    pub certificate_authority: String,
+    /// The range of Service addresses.
+    pub cidr: String,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum UserDataError {
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("user data is malformed: {0}")]
+    Malformed(String),
+    #[error("user data comes to {0} bytes, and EC2 takes {MAX_BYTES}")]
+    TooLarge(usize),
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+}
+
+/// User data for one instance type: the class's own parts, then the generated NodeConfig.
+pub fn render(
+    cluster: &ClusterInfo,
+    class: &EC2NodeClassSpec,
+    shape: &Shape,
+    estimates: Estimates,
+    request: &LaunchRequest,
+) -> Result<String, UserDataError> {
+    if let Some(reason) = class.launch_blocker() {
+        return Err(UserDataError::Unsupported(reason));
+    }
+    let own = class.user_data.clone().unwrap_or_default();
+    let text = if class.family() == AmiFamily::Custom {
+        own
+    } else {
+        let mut parts = mime::split(&own)?;
+        let mut spec = json!({
+            "cluster": cluster,
+            "kubelet": {"config": kubelet_config(class, shape, estimates, request)?, "flags": [label_flag(request)]},
+        });
+        if let Some(config) = containerd::handlers_toml(&request.runtime_handlers, &parts) {
+            spec["containerd"] = json!({"config": config});
+        }
+        if let Some(policy) = class.instance_store_policy {
+            spec["instance"] = json!({"localStorage": {"strategy": policy}});
+        }
+        // JSON is YAML, and unlike a template it cannot let a value become structure.
+        let config = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
+        parts.push(Part::new(mime::NODE_CONFIG, format!("{config:#}\n")));
+        mime::join(&parts)
+    };
+    if text.len() > MAX_BYTES { Err(UserDataError::TooLarge(text.len())) } else { Ok(text) }
+}
+
+/// Checks the class's own user data, so that a mistake shows on its status before any launch.
+pub fn validate(class: &EC2NodeClassSpec) -> Result<(), UserDataError> {
+    let own = class.user_data.as_deref().unwrap_or_default();
+    if own.len() > MAX_BYTES {
+        return Err(UserDataError::TooLarge(own.len()));
+    }
+    if class.family() == AmiFamily::AL2023 { NodeSettings::read(own).map(drop) } else { Ok(()) }
+}
+
+fn kubelet_config(
+    class: &EC2NodeClassSpec,
+    shape: &Shape,
+    estimates: Estimates,
+    request: &LaunchRequest,
+) -> Result<Value, UserDataError> {
+    let sizing = allocatable::size(shape, class, estimates)?;
+    let mut kubelet = class.kubelet.clone().unwrap_or_default();
+    kubelet.max_pods = Some(i32::try_from(sizing.capacity.pods).unwrap_or(i32::MAX));
+    // nodeadm's own default follows its own pod count, which would not match the plan.
+    for (name, amount) in sizing.kube_reserved.to_quantities() {
+        kubelet.kube_reserved.entry(name).or_insert(amount.0);
+    }
+    let mut taints = request.taints.clone();
+    taints.push(Taint::new(Taint::UNREGISTERED, Effect::NoExecute));
+    let mut config = json!(kubelet);
+    config["registerWithTaints"] = json!(taints);
+    Ok(config)
+}
+
+/// Labels that a kubelet may not set are left to the controller, which adds them at registration.
+fn label_flag(request: &LaunchRequest) -> String {
+    let settable: BTreeMap<&str, &str> = request
+        .labels
+        .iter()
+        .filter(|(key, value)| {
+            labels::kubelet_may_set(key) && labels::is_valid_key(key) && labels::is_valid_value(value)
+        })
+        .map(|(key, value)| (key.as_str(), value.as_str()))
+        .chain([(labels::DO_NOT_SYNC_TAINTS, "true")])
+        .collect();
+    let pairs: Vec<String> = settable.into_iter().map(|(key, value)| format!("{key}={value}")).collect();
+    format!("--node-labels={}", pairs.join(","))
+}

@@ -1,0 +1,156 @@
+//! The simulated cloud. It lives in the sandbox's process, so its machines outlive the controller.
+
+mod protocol;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tenon_ec2::Shape;
+use tenon_ec2::tags::Tags;
+use tenon_provider::{CapacityType, InstanceState};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
+
+use crate::kubelet::{Host, Kubelets};
+pub(crate) use protocol::address_file;
+pub use protocol::{Account, Fault, LaunchOption, Machine, Request, call};
+
+pub(crate) struct Cloud {
+    account: Account,
+    kubelets: Arc<Kubelets>,
+    boot_time: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    records: Vec<Record>,
+    /// Each client token's record, so that a repeated launch gets the first answer.
+    tokens: HashMap<String, usize>,
+    reply_faults: VecDeque<Fault>,
+    sold_out: HashSet<String>,
+}
+
+struct Record {
+    machine: Machine,
+    user_data: String,
+    power: AbortHandle,
+}
+
+impl State {
+    fn record(&mut self, id: &str) -> Option<&mut Record> {
+        self.records.iter_mut().find(|record| record.machine.id == id)
+    }
+}
+
+impl Cloud {
+    pub fn new(account: Account, kubelets: Arc<Kubelets>, boot_time: Duration) -> Arc<Self> {
+        Arc::new(Self { account, kubelets, boot_time, state: Mutex::default() })
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
+        loop {
+            let (stream, _) = listener.accept().await?;
+            let cloud = self.clone();
+            tokio::spawn(async move {
+                if let Err(error) = cloud.converse(stream).await {
+                    tracing::debug!("a call to the simulated cloud failed: {error:#}");
+                }
+            });
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream) -> Result<()> {
+        let mut stream = BufReader::new(stream);
+        let mut line = String::new();
+        stream.read_line(&mut line).await?;
+        let (reply, fault) = self.answer(serde_json::from_str(&line)?).await;
+        match fault {
+            None => stream.write_all(format!("{reply}\n").as_bytes()).await?,
+            Some(Fault::StallReply) => drop(stream.read_line(&mut line).await?),
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn answer(self: &Arc<Self>, request: Request) -> (Value, Option<Fault>) {
+        let mut state = self.state.lock().await;
+        let reply = match request {
+            Request::Describe => json!(self.account),
+            Request::Launch { token, tags, options } => {
+                return (json!(self.launch(&mut state, token, tags, options)), state.reply_faults.pop_front());
+            }
+            Request::List => state.records.iter().map(|record| json!(record.machine)).collect(),
+            Request::Get { id } => json!(state.record(&id).map(|record| &record.machine)),
+            Request::UserData { id } => json!(state.record(&id).map(|record| &record.user_data)),
+            Request::Terminate { id } => {
+                if let Some(record) = state.record(&id) {
+                    record.power.abort();
+                    record.machine.state = InstanceState::Terminated;
+                }
+                Value::Null
+            }
+            Request::Inject(Fault::SellOut(instance_type)) => {
+                state.sold_out.insert(instance_type);
+                Value::Null
+            }
+            Request::Inject(fault) => {
+                state.reply_faults.push_back(fault);
+                Value::Null
+            }
+        };
+        (reply, None)
+    }
+
+    fn launch(
+        self: &Arc<Self>,
+        state: &mut State,
+        token: String,
+        tags: Tags,
+        options: Vec<LaunchOption>,
+    ) -> Option<Machine> {
+        if let Some(index) = state.tokens.get(&token) {
+            return Some(state.records[*index].machine.clone());
+        }
+        let (option, shape) = options.into_iter().find_map(|option| {
+            let shape = self.account.catalog.shape(&option.offering.instance_type)?;
+            (!state.sold_out.contains(&shape.name)).then_some((option, shape))
+        })?;
+        let index = state.records.len();
+        let machine = Machine {
+            id: format!("i-{:017x}", index + 1),
+            price_per_hour: match option.offering.capacity_type {
+                CapacityType::Spot => shape.spot.unwrap_or(shape.on_demand),
+                CapacityType::OnDemand => shape.on_demand,
+            },
+            offering: option.offering.clone(),
+            state: InstanceState::Pending,
+            image_id: option.image_id.clone(),
+            launch_time: Timestamp::now(),
+            tags,
+        };
+        let user_data = option.user_data.clone();
+        let power = tokio::spawn(self.clone().boot(machine.id.clone(), shape.clone(), option)).abort_handle();
+        state.tokens.insert(token, index);
+        state.records.push(Record { machine: machine.clone(), user_data, power });
+        Some(machine)
+    }
+
+    async fn boot(self: Arc<Self>, id: String, shape: Shape, option: LaunchOption) {
+        tokio::time::sleep(self.boot_time).await;
+        if let Some(record) = self.state.lock().await.record(&id).filter(|record| record.machine.state.is_live()) {
+            record.machine.state = InstanceState::Running;
+        }
+        let host = Host { id: id.clone(), shape, zone: option.offering.zone, disk_bytes: option.disk_bytes };
+        // As on EC2, the machine goes on running and costing money when its kubelet fails.
+        if let Err(error) = self.kubelets.run(&self.account.cluster, host, &option.user_data).await {
+            tracing::warn!("the kubelet on {id} failed: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What a kubelet refuses. Requests are added up here, apart from the planner's own arithmetic,
+//! so that the sandbox can catch a mistake in it.
+
+use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
+use tenon_provider::Resources;
+
+/// The sysctls that Kubernetes 1.34 lets any pod set.
+const SAFE_SYSCTLS: [&str; 12] = [
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
+];
+
+pub struct Refusal {
+    pub reason: String,
+    pub message: String,
+}
+
+pub fn refusal(
+    spec: &PodSpec,
+    allowed_sysctls: &[String],
+    allocatable: &Resources,
+    used: &Resources,
+) -> Option<Refusal> {
+    let sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
+    if let Some(sysctl) = sysctls.into_iter().find(|sysctl| !is_allowed(&sysctl.name, allowed_sysctls)) {
+        let message = format!("Pod was rejected: forbidden sysctl: {:?} not allowlisted", sysctl.name);
+        return Some(Refusal { reason: "SysctlForbidden".to_owned(), message });
+    }
+    let mut free = allocatable.clone();
+    free.subtract(used);
+    let wanted = requests(spec);
+    let name = wanted.shortfall(&free)?;
+    let message = format!(
+        "Pod was rejected: Node didn't have enough resource: {name}, requested: {}, used: {}, capacity: {}",
+        wanted.get(name),
+        used.get(name),
+        allocatable.get(name)
+    );
+    Some(Refusal { reason: format!("OutOf{name}"), message })
+}
+
+fn is_allowed(name: &str, patterns: &[String]) -> bool {
+    let name = name.replace('/', ".");
+    SAFE_SYSCTLS.contains(&name.as_str())
+        || patterns
+            .iter()
+            .any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |prefix| name.starts_with(prefix)))
+}
+
+/// The most that the pod holds at any point in its life.
+pub fn requests(spec: &PodSpec) -> Resources {
+    let of = |resources: &Option<ResourceRequirements>| {
+        let requests = resources.as_ref().and_then(|resources| resources.requests.as_ref());
+        requests.and_then(|requests| Resources::parse(requests).ok()).unwrap_or_default()
+    };
+    let (mut running, mut peak) = (Resources::default(), Resources::default());
+    for container in spec.init_containers.iter().flatten() {
+        running.add(&of(&container.resources));
+        peak.raise_to(&running);
+        if container.restart_policy.as_deref() != Some("Always") {
+            running.subtract(&of(&container.resources));
+        }
+    }
+    for container in &spec.containers {
+        running.add(&of(&container.resources));
+    }
+    peak.raise_to(&running);
+    for (name, amount) in of(&spec.resources).iter() {
+        peak.set(name, amount);
+    }
+    peak.add(&spec.overhead.as_ref().and_then(|overhead| Resources::parse(overhead).ok()).unwrap_or_default());
+    peak.pods = 1;
+    peak
+}

@@ -1,0 +1,109 @@
+//! Simulated kubelets. Each is configured only by its machine's hardware and user data, and acts
+//! under its own node identity.
+
+mod admission;
+mod node;
+mod pods;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use futures::StreamExt;
+use http::HeaderValue;
+use k8s_openapi::api::core::v1::Pod;
+use kube::client::Body;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use tenon_ec2::Shape;
+use tenon_ec2::user_data::{ClusterInfo, NodeSettings};
+use tokio::sync::{Mutex, mpsc};
+
+use node::Machine;
+use pods::{PodEvent, PodRunner};
+
+/// The hardware that a kubelet finds itself on.
+pub struct Host {
+    pub id: String,
+    pub shape: Shape,
+    pub zone: String,
+    pub disk_bytes: i64,
+}
+
+/// All kubelets share one pod watch and one connection pool, so that hundreds fit on a laptop.
+pub struct Kubelets {
+    admin: Client,
+    version: String,
+    inboxes: Mutex<HashMap<String, mpsc::UnboundedSender<PodEvent>>>,
+}
+
+impl Kubelets {
+    pub fn new(admin: Client, version: String) -> Arc<Self> {
+        Arc::new(Self { admin, version, inboxes: Mutex::default() })
+    }
+
+    /// Hands each bound pod's changes to its kubelet.
+    pub async fn watch_pods(self: Arc<Self>) {
+        let config = watcher::Config::default().fields("spec.nodeName!=");
+        let mut events = watcher(Api::<Pod>::all(self.admin.clone()), config).default_backoff().boxed();
+        let mut homes: HashMap<String, String> = HashMap::new();
+        let mut unseen = HashMap::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => unseen = homes.clone(),
+                Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
+                    let uid = pod.uid().unwrap_or_default();
+                    let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
+                    self.deliver(&node, PodEvent::Changed(Box::new(pod))).await;
+                    unseen.remove(&uid);
+                    homes.insert(uid, node);
+                }
+                Ok(watcher::Event::Delete(pod)) => self.forget(&mut homes, pod.uid().unwrap_or_default()).await,
+                Ok(watcher::Event::InitDone) => {
+                    for (uid, _) in unseen.drain() {
+                        self.forget(&mut homes, uid).await;
+                    }
+                }
+                Err(error) => tracing::debug!("the kubelets' pod watch failed: {error}"),
+            }
+        }
+    }
+
+    async fn forget(&self, homes: &mut HashMap<String, String>, uid: String) {
+        if let Some(node) = homes.remove(&uid) {
+            self.deliver(&node, PodEvent::Gone(uid)).await;
+        }
+    }
+
+    async fn deliver(&self, node: &str, event: PodEvent) {
+        let mut inboxes = self.inboxes.lock().await;
+        if inboxes.get(node).is_some_and(|inbox| inbox.send(event).is_err()) {
+            inboxes.remove(node);
+        }
+    }
+
+    /// Runs one machine's kubelet until the future is dropped. An error means it could not start.
+    pub async fn run(&self, cluster: &ClusterInfo, host: Host, user_data: &str) -> Result<()> {
+        let settings = NodeSettings::read(user_data)?;
+        ensure!(settings.cluster == *cluster, "its user data does not describe this cluster");
+        let machine = Machine::new(host, settings, &self.version)?;
+        let client = self.client_for(&machine.name)?;
+        let (inbox, events) = mpsc::unbounded_channel();
+        self.inboxes.lock().await.insert(machine.name.clone(), inbox);
+        tokio::join!(machine.report(client.clone()), PodRunner::new(&machine, client).run(events));
+        Ok(())
+    }
+
+    /// Impersonation puts the request through the Node authoriser and NodeRestriction.
+    fn client_for(&self, node: &str) -> Result<Client> {
+        let user = HeaderValue::try_from(format!("system:node:{node}"))?;
+        let admin = self.admin.clone();
+        let service = tower::service_fn(move |mut request: http::Request<Body>| {
+            request.headers_mut().insert("impersonate-user", user.clone());
+            request.headers_mut().insert("impersonate-group", HeaderValue::from_static("system:nodes"));
+            let admin = admin.clone();
+            async move { admin.send(request).await }
+        });
+        Ok(Client::new(service, "default"))
+    }
+}

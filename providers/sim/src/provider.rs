@@ -1,0 +1,123 @@
+//! The provider that launches into a sandbox's simulated cloud.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use tenon_ec2::node_class::{Ami, SecurityGroup, Subnet};
+use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus, Estimates, allocatable, tags, user_data};
+use tenon_provider::{Instance, InstanceState, LaunchRequest, OfferingId, Provider, ProviderError, ResolvedClass};
+
+use crate::cloud::{self, Account, LaunchOption, Machine, Request};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct SimProvider {
+    dir: PathBuf,
+    account: Account,
+    estimates: Estimates,
+}
+
+impl SimProvider {
+    pub async fn connect(dir: PathBuf, estimates: Estimates) -> anyhow::Result<Self> {
+        let account = cloud::call(&dir, &Request::Describe).await?;
+        Ok(Self { dir, account, estimates })
+    }
+
+    async fn call<Reply: DeserializeOwned>(&self, request: Request) -> Result<Reply, ProviderError> {
+        match tokio::time::timeout(CALL_TIMEOUT, cloud::call(&self.dir, &request)).await {
+            Ok(reply) => reply.map_err(|error| ProviderError::Uncertain(format!("{error:#}"))),
+            Err(_) => Err(ProviderError::Uncertain("the simulated cloud did not reply in time".to_owned())),
+        }
+    }
+
+    fn option(
+        &self,
+        class: &EC2NodeClass,
+        request: &LaunchRequest,
+        offering: &OfferingId,
+    ) -> anyhow::Result<LaunchOption> {
+        let Account { cluster, catalog } = &self.account;
+        let shape = catalog
+            .shape(&offering.instance_type)
+            .ok_or_else(|| anyhow::anyhow!("{offering} is not in the catalog"))?;
+        Ok(LaunchOption {
+            offering: offering.clone(),
+            image_id: image_id(&shape.arch),
+            disk_bytes: allocatable::size(shape, &class.spec, self.estimates)?.capacity.storage,
+            user_data: user_data::render(cluster, &class.spec, shape, self.estimates, request)?,
+        })
+    }
+}
+
+fn image_id(arch: &str) -> String {
+    format!("ami-sandbox{arch}")
+}
+
+fn instance_id(provider_id: &str) -> String {
+    tenon_ec2::instance_id(provider_id).unwrap_or(provider_id).to_owned()
+}
+
+impl From<Machine> for Instance {
+    fn from(mut machine: Machine) -> Self {
+        Self {
+            provider_id: tenon_ec2::provider_id(&machine.offering.zone, &machine.id),
+            offering: machine.offering,
+            image_id: machine.image_id,
+            state: machine.state,
+            claim_uid: machine.tags.remove(tags::CLAIM_UID).unwrap_or_default(),
+            launched_at: machine.launch_time,
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for SimProvider {
+    type Class = EC2NodeClass;
+    type ClassStatus = EC2NodeClassStatus;
+
+    /// Every selector finds one subnet in each zone, one security group and an image for each architecture.
+    async fn resolve(&self, class: &EC2NodeClass) -> Result<ResolvedClass<EC2NodeClassStatus>, ProviderError> {
+        let subnet = |zone: String| Subnet { id: format!("subnet-{}", zone.replace('-', "")), zone, zone_id: None };
+        let status = EC2NodeClassStatus {
+            subnets: self.account.catalog.zones().into_iter().map(subnet).collect(),
+            security_groups: vec![SecurityGroup { id: "sg-sandbox".to_owned(), name: None }],
+            amis: ["amd64", "arm64"].map(|arch| Ami::for_arch(image_id(arch), None, arch)).into(),
+            instance_profile: class.spec.instance_profile.clone().or_else(|| class.spec.role.clone()),
+            ..Default::default()
+        };
+        tenon_ec2::resolved_class(&self.account.catalog, &class.spec, status, self.estimates)
+    }
+
+    async fn launch(&self, class: &EC2NodeClass, request: &LaunchRequest) -> Result<Instance, ProviderError> {
+        let options: anyhow::Result<_> =
+            request.offerings.iter().map(|offering| self.option(class, request, offering)).collect();
+        let launch = Request::Launch {
+            token: format!("{}/{}", request.claim_uid, request.attempt),
+            tags: tags::for_instance(&self.account.cluster.name, class, request),
+            options: options.map_err(|error| ProviderError::Refused(error.to_string()))?,
+        };
+        self.call::<Option<Machine>>(launch).await?.map(Instance::from).ok_or_else(|| ProviderError::NoCapacity {
+            offerings: request.offerings.clone(),
+            message: "InsufficientInstanceCapacity".to_owned(),
+        })
+    }
+
+    async fn list(&self) -> Result<Vec<Instance>, ProviderError> {
+        let machines: Vec<Machine> = self.call(Request::List).await?;
+        Ok(machines
+            .into_iter()
+            .filter(|machine| machine.state != InstanceState::Terminated)
+            .map(Instance::from)
+            .collect())
+    }
+
+    async fn get(&self, provider_id: &str) -> Result<Option<Instance>, ProviderError> {
+        Ok(self.call::<Option<Machine>>(Request::Get { id: instance_id(provider_id) }).await?.map(Instance::from))
+    }
+
+    async fn terminate(&self, provider_id: &str) -> Result<(), ProviderError> {
+        self.call(Request::Terminate { id: instance_id(provider_id) }).await
+    }
+}

@@ -1,0 +1,39 @@
+//! Annotations, finalizers and condition types. docs/resources.md describes each.
+
+pub const FINALIZER: &str = "karpenter.sh/termination";
+pub const CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// On a Node whose cordon is Tenon's. The value is the reason.
+pub const HOLD: &str = "tenon.sh/hold";
+pub const HOLD_STARTUP: &str = "Startup";
+pub const HOLD_DAEMON_REPAIR: &str = "DaemonRepair";
+/// Set by users on a Node: its cordon outlasts Tenon's hold.
+pub const KEEP_CORDONED: &str = "tenon.sh/keep-cordoned";
+
+/// On a NodeClaim: a JSON map from `namespace/workload` to the number of pods planned for it.
+pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
+/// On a NodeClaim launched by daemon repair: a JSON map from each planned DaemonSet to its size.
+pub const REPAIRED_FOR: &str = "tenon.sh/repaired-for";
+/// On a NodeClaim: the runtime handlers in its user data, separated by commas.
+pub const RUNTIME_HANDLERS: &str = "tenon.sh/runtime-handlers";
+/// On a NodeClaim: how many launches were definitely refused.
+pub const LAUNCH_ATTEMPT: &str = "tenon.sh/launch-attempt";
+/// On a NodeClaim: the generation of the EC2NodeClass that it was launched from.
+pub const CLASS_GENERATION: &str = "tenon.sh/nodeclass-generation";
+/// On a NodeClaim: since when its node has had no workload.
+pub const EMPTY_SINCE: &str = "tenon.sh/empty-since";
+/// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.
+pub const OBSERVED_ALLOCATABLE: &str = "tenon.sh/observed-allocatable";
+
+pub const LAUNCHED: &str = "Launched";
+pub const REGISTERED: &str = "Registered";
+pub const DAEMONS_BOUND: &str = "DaemonsBound";
+pub const INITIALIZED: &str = "Initialized";
+pub const DISRUPTION_REASON: &str = "DisruptionReason";
+pub const DRAINED: &str = "Drained";
+pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+pub const FIELDS_HONOURED: &str = "FieldsHonoured";
+pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
+pub const NODE_CLASS_READY: &str = "NodeClassReady";

@@ -1,0 +1,21 @@
+//! The custom resources that Tenon serves, and the keys that it writes on other objects.
+
+pub mod duration;
+pub mod keys;
+pub mod node_claim;
+pub mod node_pool;
+pub mod node_profile;
+mod requirement;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use node_claim::NodeClaim;
+pub use node_pool::NodePool;
+pub use node_profile::NodeProfile;
+pub use requirement::{Operator, Requirement};
+pub use tenon_ec2::EC2NodeClass;
+
+pub fn crds() -> [CustomResourceDefinition; 4] {
+    [NodePool::crd(), NodeClaim::crd(), EC2NodeClass::crd(), NodeProfile::crd()]
+}

@@ -1,0 +1,126 @@
+//! `tenon.sh/v1alpha1` NodeProfile: all that Tenon adds to Karpenter's resources.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tenon_provider::Labels;
+use tenon_provider::condition::Conditions;
+use tenon_provider::quantity::{self, QuantityMap};
+
+/// What a group of nodes provides, and what must be in place before pods land on them.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tenon.sh",
+    version = "v1alpha1",
+    kind = "NodeProfile",
+    category = "tenon",
+    status = "NodeProfileStatus",
+    derive = "PartialEq",
+    doc = "Says what a group of nodes provides before pods land on them.",
+    printcolumn(name = "NodePools", type_ = "string", json_path = ".spec.nodePools"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.nodePools) || has(self.nodeSelector)", "message": "set nodePools or nodeSelector"},
+]))]
+pub struct NodeProfileSpec {
+    /// The NodePools that this profile applies to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 1000))]
+    pub node_pools: Vec<String>,
+    /// Labels of nodes that Tenon did not launch, and that this profile applies to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<Labels>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub runtimes: Vec<Runtime>,
+    /// Labels that something else sets later: planned for, never written.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub expected_labels: Labels,
+    /// Unsafe sysctls that the kubelet allows. A trailing `*` matches any ending.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsafe_sysctls: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
+    #[serde(default)]
+    pub on_reboot: OnReboot,
+    /// Room kept free for DaemonSets that do not exist yet.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "quantity::map_schema")]
+    pub daemon_headroom: QuantityMap,
+    /// Whether to replace a node on which a DaemonSet's pod cannot fit, or only report it.
+    #[serde(default)]
+    pub daemon_repair: DaemonRepair,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Runtime {
+    /// The RuntimeClass that gives the handler, node selector, tolerations and overhead.
+    #[schemars(length(min = 1, max = 253))]
+    pub runtime_class: String,
+    #[serde(default)]
+    pub source: RuntimeSource,
+}
+
+/// How a runtime gets onto a node: baked into the image, installed at boot, or by an installer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum RuntimeSource {
+    #[default]
+    Image,
+    Boot,
+    DaemonSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Gate {
+    /// `namespace/name` of a DaemonSet whose pod must be Ready.
+    #[schemars(pattern("^[a-z0-9-]+/[a-z0-9.-]+$"))]
+    pub daemon_set: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnReboot {
+    Ignore,
+    #[default]
+    Hold,
+    Restart,
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum DaemonRepair {
+    #[default]
+    Enabled,
+    Disabled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeProfileStatus {
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
+}
+
+impl NodeProfileSpec {
+    /// What the profile asks for that Tenon does not do.
+    pub fn ignored_fields(&self) -> Vec<String> {
+        let fields = [
+            (self.node_selector.is_some(), "spec.nodeSelector is ignored"),
+            (
+                self.runtimes.iter().any(|runtime| runtime.source != RuntimeSource::Image),
+                "spec.runtimes: sources other than Image are ignored",
+            ),
+            (!self.expected_labels.is_empty(), "spec.expectedLabels is ignored"),
+            (!self.unsafe_sysctls.is_empty(), "spec.unsafeSysctls is ignored"),
+            (!self.gates.is_empty(), "spec.gates is ignored"),
+            (self.on_reboot != OnReboot::Ignore, "spec.onReboot acts as Ignore"),
+            (!self.daemon_headroom.is_empty(), "spec.daemonHeadroom is ignored"),
+        ];
+        fields.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| message.to_owned()).collect()
+    }
+}

@@ -1,0 +1,95 @@
+//! The `tenon` command.
+
+mod ignored_flags;
+mod options;
+mod plan;
+mod report;
+mod run;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+mod table;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// A Kubernetes node provisioner that reads Karpenter's manifests.
+#[derive(Parser)]
+#[command(name = "tenon", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controller
+    Run(Box<run::Args>),
+    /// Work out the cheapest nodes for some manifests, or for the current cluster's pending pods
+    ///
+    /// Exits with 0 if every pod has a place, 3 if some have none, and 1 on an error.
+    Plan(plan::Args),
+    /// Run a real control plane with a simulated cloud, on this machine
+    #[cfg(feature = "sandbox")]
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
+
+pub fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            error.print().ok();
+            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    let outcome = match command {
+        Command::Plan(args) => plan::run(args),
+        Command::Run(args) => block_on(run::run(*args)).map(|()| ExitCode::SUCCESS),
+        #[cfg(feature = "sandbox")]
+        Command::Sandbox(command) => block_on(sandbox::run(command)).map(|()| ExitCode::SUCCESS),
+        Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn print_crds() -> Result<()> {
+    print(&serde_saphyr::to_string_multiple(&crate::api::crds())?)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A solver that is still running has no one left to answer.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Writes to standard output. A reader such as `head` may close it early.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Catches the stop signals from now on. The future completes at the first.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hang_up.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,95 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tenon_ec2::{Catalog, Estimates};
+
+use crate::api::duration;
+use crate::cluster::files;
+use crate::planner;
+
+/// A duration that is safe to add to a clock.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = duration::parse(text)?;
+    if parsed > Duration::from_secs(365 * 86_400) { Err(format!("{text:?} is more than a year")) } else { Ok(parsed) }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct CatalogArgs {
+    /// Instance types and prices, as CSV [default: built-in estimates]
+    #[arg(long, env = "TENON_CATALOG", value_name = "CSV")]
+    pub catalog: Option<PathBuf>,
+}
+
+impl CatalogArgs {
+    pub fn load(&self) -> Result<Catalog> {
+        Ok(match &self.catalog {
+            Some(path) => files::read_catalog(path)?,
+            None => Catalog::built_in()?,
+        })
+    }
+
+    pub fn notice(&self) -> Option<&'static str> {
+        self.catalog.is_none().then_some(Catalog::BUILT_IN_NOTICE)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PlannerArgs {
+    /// How long to look for a cheaper plan; 0s gives the greedy answer
+    #[arg(long, env = "TENON_TIME_LIMIT", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    time_limit: Duration,
+    /// The share of an instance's memory that is lost to the hypervisor and the kernel
+    #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT", default_value = "0.075", value_parser = parse_share, value_name = "SHARE")]
+    vm_memory_overhead_percent: f64,
+    /// Network interfaces that pods cannot use
+    #[arg(long, env = "RESERVED_ENIS", default_value = "0", value_name = "COUNT")]
+    reserved_enis: u16,
+}
+
+fn parse_share(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..1.0).contains(share))
+        .ok_or_else(|| "write a share from 0 to 1, such as 0.075".to_owned())
+}
+
+impl PlannerArgs {
+    pub fn options(&self) -> planner::Options {
+        planner::Options { time_limit: self.time_limit, ..Default::default() }
+    }
+
+    pub fn estimates(&self) -> Estimates {
+        Estimates { vm_memory_overhead: self.vm_memory_overhead_percent, reserved_enis: self.reserved_enis.into() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct KubeArgs {
+    /// The kubeconfig to use [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl KubeArgs {
+    #[cfg(feature = "sandbox")]
+    pub fn path(&self) -> Option<PathBuf> {
+        self.kubeconfig.clone().or_else(|| std::env::var_os("KUBECONFIG").map(PathBuf::from))
+    }
+
+    pub async fn config(&self) -> Result<Config> {
+        let Some(path) = &self.kubeconfig else { return Config::infer().await.context("finding a cluster") };
+        let kubeconfig = Kubeconfig::read_from(path).with_context(|| format!("reading {}", path.display()))?;
+        Ok(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)
+    }
+}

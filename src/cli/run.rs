@@ -1,0 +1,146 @@
+//! `tenon run`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tenon_ec2::Ec2Provider;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::ignored_flags::IgnoredFlags;
+use super::options::{CatalogArgs, KubeArgs, PlannerArgs, parse_duration};
+use super::stop_signal;
+use crate::controllers::{self, Settings};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ProviderName {
+    /// Launch EC2 instances
+    Aws,
+    /// Launch into a sandbox's simulated cloud
+    Sim,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, env = "TENON_PROVIDER", default_value = "aws")]
+    provider: ProviderName,
+    /// The directory of the sandbox, for --provider sim
+    #[arg(long, env = "TENON_SANDBOX_DIR", value_name = "DIR")]
+    sandbox_dir: Option<std::path::PathBuf>,
+    /// The EKS cluster's name
+    #[arg(long, env = "CLUSTER_NAME", value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// The URL at which nodes reach the API server
+    #[arg(long, env = "CLUSTER_ENDPOINT", value_name = "URL")]
+    cluster_endpoint: Option<String>,
+    /// The API server's certificate authority, in base64
+    #[arg(long, env = "CLUSTER_CA_BUNDLE", hide_env_values = true, value_name = "BASE64")]
+    cluster_ca_bundle: Option<String>,
+    /// The range of Service addresses, such as 10.100.0.0/16
+    #[arg(long, env = "CLUSTER_CIDR", value_name = "CIDR")]
+    cluster_cidr: Option<String>,
+    /// A batch closes after this long without a new pod
+    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    batch_idle_duration: Duration,
+    /// A batch closes after this long at the latest
+    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    batch_max_duration: Duration,
+    /// How long a Ready node is held for a daemon's pod to be bound
+    #[arg(long, env = "TENON_DAEMON_TIMEOUT", default_value = "1m", value_parser = parse_duration, value_name = "DURATION")]
+    daemon_timeout: Duration,
+    /// How long an instance has to join the cluster before it is terminated
+    #[arg(long, env = "TENON_REGISTRATION_TIMEOUT", default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
+    registration_timeout: Duration,
+    /// How long a node must have been empty, or a daemon stuck, before a node is disrupted
+    #[arg(long, env = "TENON_SETTLE_TIME", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    settle_time: Duration,
+    /// How often to look for instances without claims, and claims without instances
+    #[arg(long, env = "TENON_SWEEP_INTERVAL", default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
+    sweep_interval: Duration,
+    /// error, warn, info or debug
+    #[arg(long, env = "LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: LevelFilter,
+    #[command(flatten)]
+    catalog: CatalogArgs,
+    #[command(flatten)]
+    planner: PlannerArgs,
+    #[command(flatten)]
+    kube: KubeArgs,
+    #[command(flatten)]
+    ignored: IgnoredFlags,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let levels =
+        Targets::new().with_default(args.log_level.min(LevelFilter::WARN)).with_target("tenon", args.log_level);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().json().flatten_event(true))
+        .with(levels)
+        .init();
+    for flag in &args.ignored.0 {
+        tracing::warn!("Karpenter's setting --{flag} is accepted, and has no effect");
+    }
+    let settings = Settings {
+        batch_idle: args.batch_idle_duration,
+        batch_max: args.batch_max_duration,
+        planner: args.planner.options(),
+        daemon_timeout: args.daemon_timeout,
+        registration_timeout: args.registration_timeout,
+        settle_time: args.settle_time,
+        sweep_interval: args.sweep_interval.max(Duration::from_millis(100)),
+    };
+    let stop = stop_signal()?;
+    let work = async {
+        let provider = match args.provider {
+            ProviderName::Aws => aws(&args).await?,
+            ProviderName::Sim => sim(&args).await?,
+        };
+        controllers::run(args.kube.config().await?, provider, settings).await
+    };
+    // Every step is safe to cut short, so there is nothing to wait for.
+    tokio::select! {
+        outcome = work => outcome,
+        () = stop => Ok(()),
+    }
+}
+
+#[cfg(feature = "aws")]
+async fn aws(args: &Args) -> Result<Arc<Ec2Provider>> {
+    let needed = |value: &Option<String>, flag: &str| {
+        value.clone().filter(|value| !value.is_empty()).ok_or_else(|| anyhow::anyhow!("--provider aws needs --{flag}"))
+    };
+    let cluster = tenon_ec2::user_data::ClusterInfo {
+        name: needed(&args.cluster_name, "cluster-name")?,
+        api_server_endpoint: needed(&args.cluster_endpoint, "cluster-endpoint")?,
+        certificate_authority: needed(&args.cluster_ca_bundle, "cluster-ca-bundle")?,
+        cidr: needed(&args.cluster_cidr, "cluster-cidr")?,
+    };
+    if let Some(notice) = args.catalog.notice() {
+        tracing::warn!("{notice}");
+    }
+    Ok(Arc::new(tenon_aws::AwsProvider::from_env(cluster, args.catalog.load()?, args.planner.estimates()).await?))
+}
+
+#[cfg(not(feature = "aws"))]
+async fn aws(_: &Args) -> Result<Arc<Ec2Provider>> {
+    anyhow::bail!("this build has no AWS provider: build it with `cargo build --release --features aws`")
+}
+
+#[cfg(feature = "sandbox")]
+async fn sim(args: &Args) -> Result<Arc<Ec2Provider>> {
+    // The sandbox writes its kubeconfig into its directory.
+    let beside_kubeconfig = || Some(args.kube.path()?.parent()?.to_owned());
+    let dir = args
+        .sandbox_dir
+        .clone()
+        .or_else(beside_kubeconfig)
+        .ok_or_else(|| anyhow::anyhow!("--provider sim needs --sandbox-dir"))?;
+    Ok(Arc::new(tenon_sim::SimProvider::connect(dir, args.planner.estimates()).await?))
+}
+
+#[cfg(not(feature = "sandbox"))]
+async fn sim(_: &Args) -> Result<Arc<Ec2Provider>> {
+    anyhow::bail!("this build has no simulator: build it with the feature `sandbox`")
+}

@@ -1,0 +1,109 @@
+//! Builds a [`Cluster`] from manifests, with no API server.
+
+mod objects;
+mod text;
+mod workloads;
+mod yaml;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use tenon_ec2::node_class::EC2NodeClassSpec;
+use tenon_ec2::{Catalog, Estimates, Zone};
+
+use super::{ClassResolution, Cluster, FieldError, Observed, Pool};
+use crate::api::{EC2NodeClass, NodePool};
+use objects::Loader;
+pub use text::{Source, read_catalog, read_sources};
+
+/// A mistake in a user's file.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{file}{}: {cause}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct InputError {
+    pub file: String,
+    pub line: Option<u64>,
+    pub cause: String,
+}
+
+pub struct Loaded {
+    pub cluster: Cluster,
+    /// Assumptions made in place of missing objects.
+    pub notes: Vec<String>,
+    /// Objects and files that were left out.
+    pub errors: Vec<InputError>,
+}
+
+const GETTING_STARTED_POOL: &str = include_str!("getting_started_pool.yaml");
+
+pub fn load(sources: &[Source], catalog: &Catalog, estimates: Estimates) -> Loaded {
+    let mut loader = Loader::default();
+    for source in sources {
+        loader.read(source);
+    }
+    if !loader.saw_kind("NodePool") {
+        loader.read(&Source { name: "the getting-started pool".to_owned(), text: GETTING_STARTED_POOL.to_owned() });
+        loader.notes.push(
+            "the input has no NodePool, so this assumes Karpenter's getting-started pool without its CPU limit: \
+             on-demand amd64 c, m and r types after generation 2"
+                .to_owned(),
+        );
+    }
+    let mut loaded = loader.finish();
+    loaded.notes.extend(resolve_offline(&mut loaded.cluster, catalog, estimates));
+    loaded
+}
+
+/// Gives each pool's class the catalog's types, in place of asking a cloud. Returns notes.
+pub(crate) fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimates) -> Vec<String> {
+    let mut notes = Vec::new();
+    let class_name = |pool: &Arc<NodePool>| pool.spec.template.spec.node_class_ref.name.clone();
+    for name in cluster.pools.values().map(class_name).collect::<BTreeSet<String>>() {
+        let class = cluster.classes.named(&name).cloned().unwrap_or_else(|| {
+            notes.push(format!("the input has no EC2NodeClass {name}, so this assumes AL2023 with default settings"));
+            let class = EC2NodeClass::new(&name, EC2NodeClassSpec::default());
+            cluster.classes.observe(&class.metadata, class.clone());
+            Arc::new(class)
+        });
+        let subnets = class.status.iter().flat_map(|status| &status.subnets);
+        let mut zones: BTreeSet<_> = subnets.map(|subnet| (subnet.zone.clone(), subnet.zone_id.clone())).collect();
+        if zones.is_empty() {
+            zones.extend(catalog.zones().into_iter().map(|zone| (zone, None)));
+        }
+        let zones: Vec<Zone> = zones.into_iter().map(|(name, id)| Zone { name, id }).collect();
+        let observed = Observed::of(&class);
+        let types = tenon_ec2::instance_types(&catalog.shapes, &class.spec, &zones, estimates).map(|mut types| {
+            types.iter_mut().for_each(|instance_type| observed.correct(instance_type));
+            types.into()
+        });
+        cluster.resolutions.insert(name, ClassResolution::new(&class, types.map_err(|error| error.to_string())));
+    }
+    notes
+}
+
+impl Cluster {
+    /// Valid settings in pools, classes and profiles that would not take effect.
+    pub fn unsupported(&self, pools: &[Pool]) -> Vec<String> {
+        let about = |kind: &'static str, name: String| move |message: String| format!("{kind} {name}: {message}");
+        let mut messages = Vec::new();
+        for pool in self.pools.values() {
+            messages.extend(pool.spec.ignored_fields().into_iter().map(about("NodePool", pool.name_any())));
+        }
+        for class in self.classes.values() {
+            let ignored = class.spec.launch_blocker().into_iter().chain(class.spec.ignored_fields());
+            messages.extend(ignored.map(about("EC2NodeClass", class.name_any())));
+        }
+        for profile in self.profiles.values() {
+            let ignored = Pool::profile_problems(profile, pools, self).into_iter().chain(profile.spec.ignored_fields());
+            messages.extend(ignored.map(about("NodeProfile", profile.name_any())));
+        }
+        messages
+    }
+}
+
+/// Sizes one made-up machine, to find any setting that would fail for all of them.
+fn validate_class(class: &EC2NodeClass) -> Result<(), FieldError> {
+    let sized = tenon_ec2::allocatable::size(&tenon_ec2::Shape::default(), &class.spec, Estimates::default());
+    sized.map_err(|error| FieldError { path: error.path, cause: error.cause })?;
+    tenon_ec2::user_data::validate(&class.spec).map_err(|error| FieldError::new(&["spec", "userData"], error))
+}

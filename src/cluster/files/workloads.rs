@@ -1,0 +1,173 @@
+//! Works out which pods the controllers and bare pods in users' files stand for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{self as core, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use super::objects::typed;
+use crate::cluster::{Cluster, FieldError, PodShape, Workload, admission};
+
+const MAX_REPLICAS: u32 = 1_000_000;
+
+/// Namespace, kind and name.
+type Key = (String, String, String);
+
+#[derive(Default)]
+pub struct Declared {
+    entries: BTreeMap<Key, Entry>,
+    /// The fewest replicas that an autoscaler allows each target.
+    minimums: BTreeMap<Key, u32>,
+}
+
+struct Entry {
+    owner: Option<Key>,
+    count: u32,
+    template: PodTemplateSpec,
+    /// The whole object, for a Pod.
+    pod: Option<core::Pod>,
+}
+
+fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(object, |value, step| &value[step])
+}
+
+fn typed_field<T: serde::de::DeserializeOwned>(object: &Value, path: &[&str]) -> Result<T, FieldError> {
+    typed(field(object, path)).map_err(|error| error.under(path))
+}
+
+fn count(object: &Value, path: &[&str]) -> Result<Option<u32>, FieldError> {
+    match typed_field(object, path)? {
+        Some(count) if count > MAX_REPLICAS => {
+            Err(FieldError::new(path, format!("{count} is over the limit of {MAX_REPLICAS}")))
+        }
+        count => Ok(count),
+    }
+}
+
+/// How many pods a Job spec runs at once.
+fn job_width(object: &Value, spec: &[&str]) -> Result<u32, FieldError> {
+    let parallelism = count(object, &[spec, &["parallelism"]].concat())?.unwrap_or(1);
+    let completions: Option<u32> = typed_field(object, &[spec, &["completions"]].concat())?;
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let has_ended = conditions.any(|condition| {
+        matches!(condition["type"].as_str(), Some("Complete" | "Failed")) && condition["status"] == "True"
+    });
+    let is_idle = has_ended || object["spec"]["suspend"] == true || field(object, spec)["suspend"] == true;
+    Ok(if is_idle { 0 } else { parallelism.min(completions.unwrap_or(u32::MAX)) })
+}
+
+impl Declared {
+    pub fn add(&mut self, object: &Value) -> Result<(), FieldError> {
+        let metadata: ObjectMeta = typed_field(object, &["metadata"])?;
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let (count, path): (u32, &[&str]) = match kind {
+            "Pod" => (u32::from(!matches!(object["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))), &[]),
+            "Job" => (job_width(object, &["spec"])?, &["spec", "template"]),
+            "CronJob" => {
+                (job_width(object, &["spec", "jobTemplate", "spec"])?, &["spec", "jobTemplate", "spec", "template"])
+            }
+            _ => (count(object, &["spec", "replicas"])?.unwrap_or(1), &["spec", "template"]),
+        };
+        let template: PodTemplateSpec = typed_field::<Option<_>>(object, path)?.unwrap_or_default();
+        let spec = template.spec.as_ref().filter(|spec| !spec.containers.is_empty());
+        let checked = spec.ok_or_else(|| FieldError::new(&["containers"], "is missing")).and_then(admission::validate);
+        checked.map_err(|error| error.under(&["spec"]).under(path))?;
+
+        let namespace = metadata.namespace.clone().unwrap_or_default();
+        let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let entry = Entry {
+            owner: owner.map(|owner| (namespace.clone(), owner.kind.clone(), owner.name.clone())),
+            count,
+            template,
+            pod: (kind == "Pod").then(|| typed(object)).transpose()?,
+        };
+        self.entries.insert((namespace, kind.to_owned(), metadata.name.unwrap_or_default()), entry);
+        Ok(())
+    }
+
+    pub fn add_autoscaler(&mut self, object: &Value) -> Result<(), FieldError> {
+        let text = |path: &[&str]| typed_field::<String>(object, path);
+        let target = (
+            text(&["metadata", "namespace"])?,
+            text(&["spec", "scaleTargetRef", "kind"])?,
+            text(&["spec", "scaleTargetRef", "name"])?,
+        );
+        self.minimums.insert(target, count(object, &["spec", "minReplicas"])?.unwrap_or(1));
+        Ok(())
+    }
+
+    /// The outermost owner that the input holds, so that a Deployment, its ReplicaSet and its pods
+    /// count once between them.
+    fn root<'a>(&'a self, mut key: &'a Key) -> &'a Key {
+        // Real chains are two long. The limit is for a file in which they loop.
+        for _ in 0..4 {
+            let Some(owner) = self.entries.get(key).and_then(|entry| entry.owner.as_ref()) else { break };
+            let deployment = owner.2.rsplit_once('-').filter(|_| owner.1 == "ReplicaSet");
+            let deployment =
+                deployment.map(|(name, _hash)| (owner.0.clone(), "Deployment".to_owned(), name.to_owned()));
+            match self.entries.get_key_value(owner).or_else(|| self.entries.get_key_value(&deployment?)) {
+                Some((found, _)) => key = found,
+                None => break,
+            }
+        }
+        key
+    }
+
+    /// Pods on Nodes that are in the input stay there. All others are planned afresh. Returns notes.
+    pub fn add_to(self, cluster: &mut Cluster) -> Vec<String> {
+        let mut running: BTreeMap<&Key, u32> = BTreeMap::new();
+        for (key, entry) in self.entries.iter().filter(|(_, entry)| entry.count > 0) {
+            let is_placed = |pod: &&core::Pod| {
+                pod.spec.iter().flat_map(|spec| &spec.node_name).any(|node| cluster.nodes.named(node).is_some())
+            };
+            if let Some(pod) = entry.pod.as_ref().filter(is_placed).cloned()
+                && cluster.observe(pod).is_ok()
+            {
+                *running.entry(self.root(key)).or_default() += 1;
+            }
+        }
+        let mut notes = BTreeSet::new();
+        for (key, entry) in self.entries.iter().filter(|(key, _)| self.root(key) == *key) {
+            let (namespace, _, name) = key;
+            let wanted = entry.count.max(self.minimums.get(key).copied().unwrap_or(0));
+            let count = wanted.saturating_sub(running.get(key).copied().unwrap_or(0));
+            let Some(template) = entry.template.spec.as_ref().filter(|_| count > 0) else { continue };
+            match &entry.owner {
+                Some((_, kind, name)) if kind == "DaemonSet" && cluster.daemon_sets.get(namespace, name).is_none() => {
+                    notes.insert(format!(
+                        "the input has pods of DaemonSet {namespace}/{name} but not the DaemonSet, so it is not counted"
+                    ));
+                    continue;
+                }
+                Some((_, kind, _)) if kind == "DaemonSet" || kind == "Node" => continue,
+                _ => {}
+            }
+            notes.extend(missing_runtime_class(template, cluster));
+            // Every quantity was checked when the object was read.
+            let Ok(shape) = PodShape::parse(&admission::admit(template, namespace, cluster)) else { continue };
+            cluster.declared.push(Workload {
+                namespace: namespace.clone(),
+                name: name.clone(),
+                labels: Arc::new(
+                    entry.template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default(),
+                ),
+                shape: Arc::new(shape),
+                count,
+                pods: Vec::new(),
+                nominated: None,
+                leaving: None,
+            });
+        }
+        let daemon_templates = cluster.daemon_sets.values().filter_map(|set| set.spec.as_ref()?.template.spec.as_ref());
+        notes.extend(daemon_templates.filter_map(|template| missing_runtime_class(template, cluster)));
+        notes.into_iter().collect()
+    }
+}
+
+fn missing_runtime_class(template: &core::PodSpec, cluster: &Cluster) -> Option<String> {
+    let name = template.runtime_class_name.as_ref().filter(|name| cluster.runtime_classes.named(name).is_none())?;
+    Some(format!("the input has no RuntimeClass {name}, so its overhead and node selector are not counted"))
+}

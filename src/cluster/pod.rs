@@ -1,0 +1,184 @@
+//! A stored pod, reduced to what Tenon needs.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{self as core, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use tenon_provider::Labels;
+
+use super::{FieldError, NodeSelector, PodShape};
+use crate::api::{duration, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
+    pub labels: Arc<Labels>,
+    pub shape: Arc<PodShape>,
+    pub owner: Owner,
+    /// The node that it is bound to.
+    pub node: Option<String>,
+    /// For a daemon pod, the node that it is for, bound or not.
+    pub daemon_node: Option<String>,
+    pub nominated: Option<String>,
+    /// Whether the scheduler has tried it and found no node.
+    pub unschedulable: bool,
+    pub ready: bool,
+    /// Succeeded or Failed, and so holding nothing.
+    pub finished: bool,
+    /// When its grace period ends, once it is being deleted.
+    pub deleted_at: Option<Timestamp>,
+    /// Until when it asks not to be disrupted.
+    pub protected_until: Option<Timestamp>,
+    pub critical: bool,
+}
+
+/// The controller of a pod, with its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    DaemonSet(String),
+    Job(String),
+    StatefulSet(String),
+    /// The pod mirrors a static pod.
+    Node,
+    /// A ReplicaSet, or some other controller that is expected to replace an evicted pod.
+    Other(String),
+}
+
+impl Owner {
+    pub(super) fn of(metadata: &ObjectMeta) -> Self {
+        let references = || metadata.owner_references.iter().flatten();
+        let Some(owner) = references().find(|owner| owner.controller == Some(true)) else { return Self::None };
+        let name = owner.name.clone();
+        match owner.kind.as_str() {
+            "DaemonSet" => Self::DaemonSet(name),
+            "Job" => Self::Job(name),
+            "StatefulSet" => Self::StatefulSet(name),
+            "Node" => Self::Node,
+            _ => Self::Other(name),
+        }
+    }
+}
+
+impl Pod {
+    /// Reduces a pod that was read straight from the API server.
+    pub fn read(pod: &core::Pod) -> Result<Self, FieldError> {
+        Self::parse(pod, &mut Shared::default())
+    }
+
+    pub(super) fn parse(pod: &core::Pod, shared: &mut Shared) -> Result<Self, FieldError> {
+        let spec = pod.spec.as_ref().ok_or_else(|| FieldError::new(&["spec"], "is missing"))?;
+        let status = pod.status.as_ref();
+        let condition = |kind: &str| status?.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+        let owner = Owner::of(&pod.metadata);
+        let mut shape = PodShape::parse(spec).map_err(|error| error.under(&["spec"]))?;
+        let mut daemon_node = None;
+        if matches!(owner, Owner::DaemonSet(_)) {
+            // Without its pin to one node, a daemon pod's shape is the same as its siblings'.
+            let pinned = shape.selector.requirements().find(|requirement| requirement.key == NodeSelector::NODE_NAME);
+            daemon_node = spec.node_name.clone().or_else(|| pinned?.values.first().cloned());
+            shape.selector = NodeSelector::default();
+        }
+        Ok(Self {
+            namespace: pod.namespace().unwrap_or_default(),
+            name: pod.name_any(),
+            uid: pod.uid().unwrap_or_default(),
+            created: pod.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            labels: shared.labels.share(pod.labels().clone()),
+            shape: shared.shapes.share(shape),
+            owner,
+            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            daemon_node,
+            nominated: status.and_then(|status| status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
+            unschedulable: condition("PodScheduled")
+                .is_some_and(|found| found.reason.as_deref() == Some("Unschedulable")),
+            ready: condition("Ready").is_some_and(|found| found.status == "True"),
+            finished: matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")),
+            deleted_at: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            protected_until: protected_until(pod),
+            critical: matches!(
+                spec.priority_class_name.as_deref(),
+                Some("system-cluster-critical" | "system-node-critical")
+            ),
+        })
+    }
+
+    /// The name of its controller, or its own.
+    pub fn workload(&self) -> &str {
+        match &self.owner {
+            Owner::DaemonSet(name) | Owner::Job(name) | Owner::StatefulSet(name) | Owner::Other(name) => name,
+            Owner::None | Owner::Node => &self.name,
+        }
+    }
+
+    /// Daemon and static pods belong to their node, and never move to another.
+    pub fn is_node_bound(&self) -> bool {
+        matches!(self.owner, Owner::DaemonSet(_) | Owner::Node)
+    }
+
+    pub fn is_protected(&self, now: Timestamp) -> bool {
+        self.deleted_at.is_none() && self.protected_until.is_some_and(|until| now < until)
+    }
+
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Pod".to_owned()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(self.name.clone()),
+            uid: Some(self.uid.clone()),
+            ..Default::default()
+        }
+    }
+}
+
+/// The annotation is `true`, or a duration counted from the pod's start.
+fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
+    let text = pod.annotations().get(keys::DO_NOT_DISRUPT)?;
+    if text == "true" {
+        return Some(Timestamp::MAX);
+    }
+    let lasts = duration::parse(text).ok().filter(|lasts| !lasts.is_zero())?;
+    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+    Some(started.and_then(|started| started.0.checked_add(lasts).ok()).unwrap_or(Timestamp::MAX))
+}
+
+/// The values that pods share with their siblings.
+#[derive(Default)]
+pub struct Shared {
+    labels: Interner<Labels>,
+    shapes: Interner<PodShape>,
+}
+
+#[derive(Default)]
+struct Interner<T> {
+    values: HashSet<Arc<T>>,
+    sweep_at: usize,
+}
+
+impl<T: Eq + Hash> Interner<T> {
+    fn share(&mut self, value: T) -> Arc<T> {
+        if let Some(shared) = self.values.get(&value) {
+            return shared.clone();
+        }
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.sweep_at = 2 * self.values.len() + 64;
+        }
+        let shared = Arc::new(value);
+        self.values.insert(shared.clone());
+        shared
+    }
+}

@@ -1,0 +1,231 @@
+//! A NodePool joined with its class and profiles: everything that decides what its nodes are like.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tenon_ec2::node_class::AmiFamily;
+use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
+
+use super::{Budget, Cluster, FieldError};
+use crate::api::node_pool::{NodePoolSpec, TemplateMetadata};
+use crate::api::node_profile::{DaemonRepair, RuntimeSource};
+use crate::api::{NodePool, NodeProfile, Operator, Requirement, duration};
+
+/// The limit that counts nodes rather than a resource.
+pub const NODES: &str = "nodes";
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub source: Arc<NodePool>,
+    pub name: String,
+    pub weight: i32,
+    /// Labels that every node gets, beside those of its machine.
+    pub labels: Labels,
+    pub requirements: Vec<Requirement>,
+    pub limits: BTreeMap<String, i64>,
+    pub instance_types: Arc<[InstanceType]>,
+    pub runtimes: Vec<Runtime>,
+    pub budgets: Vec<Budget>,
+    /// How long a node stays empty before it goes, or `None` to keep it.
+    pub empty_after: Option<Duration>,
+    pub repairs_daemons: bool,
+    /// The first mistake in its spec. Such a pool launches and disrupts nothing.
+    pub invalid: Option<FieldError>,
+    /// Why its class cannot launch.
+    pub class_problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runtime {
+    pub class: String,
+    pub handler: String,
+}
+
+impl Pool {
+    pub(super) fn new(source: &Arc<NodePool>, cluster: &Cluster) -> Self {
+        let (name, spec) = (source.name_any(), &source.spec);
+        let class = &spec.template.spec.node_class_ref;
+        let instance_types = match class.is_ec2() {
+            true => cluster.instance_types(&class.name),
+            false => Err(format!("its nodeClassRef is a {}, not an EC2NodeClass", class.kind)),
+        };
+        // A template label that the machine decides can only be a requirement on the machine.
+        let (selected, mut own): (Labels, Labels) =
+            metadata(spec).labels.into_iter().partition(|(key, _)| labels::is_well_known(key));
+        own.insert(labels::NODE_POOL.to_owned(), name.clone());
+        own.insert(labels::NODE_CLASS.to_owned(), class.name.clone());
+        let mut requirements = spec.template.spec.requirements.clone();
+        requirements.extend(selected.iter().map(|(key, value)| Requirement::equals(key, value)));
+        let invalid = validate(spec).err();
+        let mut pool = Self {
+            source: source.clone(),
+            name,
+            weight: spec.weight.unwrap_or(0),
+            labels: own,
+            requirements,
+            limits: limits(spec).unwrap_or_default(),
+            class_problem: instance_types.as_ref().err().cloned(),
+            instance_types: instance_types.unwrap_or_default(),
+            runtimes: Vec::new(),
+            budgets: budgets(spec)
+                .ok()
+                .filter(|_| invalid.is_none() && spec.replicas.is_none())
+                .unwrap_or_else(|| vec![Budget::closed()]),
+            empty_after: duration::parse_or_never(&spec.disruption.consolidate_after).ok().flatten(),
+            repairs_daemons: true,
+            invalid,
+        };
+        for profile in cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&source.name_any()))
+        {
+            pool.apply(profile, cluster);
+        }
+        pool
+    }
+
+    fn apply(&mut self, profile: &NodeProfile, cluster: &Cluster) {
+        self.repairs_daemons &= profile.spec.daemon_repair == DaemonRepair::Enabled;
+        for runtime in profile.spec.runtimes.iter().filter(|runtime| runtime.source == RuntimeSource::Image) {
+            if let Ok((handler, selected)) = self.image_runtime(&runtime.runtime_class, cluster) {
+                self.labels.extend(selected);
+                self.runtimes.push(Runtime { class: runtime.runtime_class.clone(), handler });
+            }
+        }
+    }
+
+    /// The handler and the labels that this pool's nodes need for a RuntimeClass in their image.
+    fn image_runtime(&self, name: &str, cluster: &Cluster) -> Result<(String, Labels), String> {
+        let class = cluster.runtime_classes.named(name).ok_or_else(|| format!("RuntimeClass {name} does not exist"))?;
+        let node_class = cluster.classes.named(&self.source.spec.template.spec.node_class_ref.name);
+        if node_class.is_some_and(|class| class.spec.family() == AmiFamily::Custom) {
+            return Err(format!(
+                "NodePool {} has the Custom family, whose user data Tenon cannot add {name} to",
+                self.name
+            ));
+        }
+        let mut selected =
+            class.scheduling.as_ref().and_then(|scheduling| scheduling.node_selector.clone()).unwrap_or_default();
+        selected.retain(|key, _| !labels::is_well_known(key));
+        let contradicts = |(key, value): &(&String, &String)| {
+            self.labels.get(*key).is_some_and(|ours| ours != *value)
+                || self
+                    .requirements
+                    .iter()
+                    .any(|requirement| requirement.key == **key && !requirement.allows(Some(value)))
+        };
+        match selected.iter().find(contradicts) {
+            Some((key, value)) => {
+                Err(format!("RuntimeClass {name} selects {key}={value}, which NodePool {} rules out", self.name))
+            }
+            None => Ok((class.handler.clone(), selected)),
+        }
+    }
+
+    /// Why it launches nothing, if so.
+    pub fn blocker(&self) -> Option<String> {
+        if self.source.metadata.deletion_timestamp.is_some() {
+            Some("it is being deleted".to_owned())
+        } else if self.source.spec.replicas.is_some() {
+            Some("it is a static pool".to_owned())
+        } else {
+            self.invalid.as_ref().map(FieldError::to_string).or_else(|| self.class_problem.clone())
+        }
+    }
+
+    pub fn taints(&self) -> &[Taint] {
+        &self.source.spec.template.spec.taints
+    }
+
+    pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.instance_types.iter().find(|instance_type| instance_type.name == name)
+    }
+
+    /// What stops a profile from taking effect in full.
+    pub(crate) fn profile_problems(profile: &NodeProfile, pools: &[Self], cluster: &Cluster) -> Vec<String> {
+        let mut problems = Vec::new();
+        for name in &profile.spec.node_pools {
+            let Some(pool) = pools.iter().find(|pool| pool.name == *name) else {
+                problems.push(format!("NodePool {name} does not exist"));
+                continue;
+            };
+            let in_image = profile.spec.runtimes.iter().filter(|runtime| runtime.source == RuntimeSource::Image);
+            problems.extend(in_image.filter_map(|runtime| pool.image_runtime(&runtime.runtime_class, cluster).err()));
+        }
+        problems.dedup();
+        problems
+    }
+}
+
+fn metadata(spec: &NodePoolSpec) -> TemplateMetadata {
+    spec.template.metadata.clone().unwrap_or_default()
+}
+
+fn limits(spec: &NodePoolSpec) -> Result<BTreeMap<String, i64>, FieldError> {
+    let parse = |(name, text): (&String, &k8s_openapi::apimachinery::pkg::api::resource::Quantity)| {
+        let amount = Resources::parse_amount(name, &text.0)
+            .map_err(|cause| FieldError::new(&["spec", "limits", name], cause))?;
+        Ok((name.clone(), amount))
+    };
+    spec.limits.iter().map(parse).collect()
+}
+
+fn budgets(spec: &NodePoolSpec) -> Result<Vec<Budget>, FieldError> {
+    let parse = |(index, budget): (usize, _)| {
+        Budget::parse(budget).map_err(|error| error.under(&["spec", "disruption", "budgets", &index.to_string()]))
+    };
+    spec.disruption.budgets.iter().enumerate().map(parse).collect()
+}
+
+/// Checks what the CRD cannot, and for files, which no API server has seen, what it would have.
+pub(super) fn validate(spec: &NodePoolSpec) -> Result<(), FieldError> {
+    limits(spec)?;
+    budgets(spec)?;
+    duration::parse_or_never(&spec.disruption.consolidate_after)
+        .map_err(|cause| FieldError::new(&["spec", "disruption", "consolidateAfter"], cause))?;
+    for (key, value) in &metadata(spec).labels {
+        check_syntax(key, value)
+            .map_err(|cause| FieldError::new(&["spec", "template", "metadata", "labels", key], cause))?;
+    }
+    let template = &spec.template.spec;
+    let in_template = |path: &[&str], cause: String| FieldError::new(path, cause).under(&["spec", "template", "spec"]);
+    duration::parse_or_never(&template.expire_after).map_err(|cause| in_template(&["expireAfter"], cause))?;
+    for (index, requirement) in template.requirements.iter().enumerate() {
+        check_requirement(requirement).map_err(|cause| in_template(&["requirements", &index.to_string()], cause))?;
+    }
+    let mut seen: Vec<&Taint> = Vec::new();
+    for (list, taints) in [("taints", &template.taints), ("startupTaints", &template.startup_taints)] {
+        for (index, taint) in taints.iter().enumerate() {
+            let at_taint = |cause: String| in_template(&[list, &index.to_string()], cause);
+            check_syntax(&taint.key, &taint.value).map_err(at_taint)?;
+            if seen.iter().any(|earlier| earlier.same_slot(taint)) {
+                return Err(at_taint(format!("{taint} repeats the key and effect of another taint")));
+            }
+            seen.push(taint);
+        }
+    }
+    Ok(())
+}
+
+fn check_syntax(key: &str, value: &str) -> Result<(), String> {
+    if !labels::is_valid_key(key) {
+        return Err(format!("{key:?} is not a valid key"));
+    }
+    if labels::is_valid_value(value) { Ok(()) } else { Err(format!("{value:?} is not a valid value")) }
+}
+
+fn check_requirement(requirement: &Requirement) -> Result<(), String> {
+    let Requirement { key, operator, values, .. } = requirement;
+    check_syntax(key, "")?;
+    values.iter().try_for_each(|value| check_syntax(key, value))?;
+    let known_capacity_type = ["spot", "on-demand", "reserved"].iter().any(|known| requirement.allows(Some(known)));
+    if *operator == Operator::In && values.is_empty() {
+        Err("In needs at least one value".to_owned())
+    } else if requirement.is_comparison() && requirement.bound().is_none() {
+        Err(format!("{operator:?} needs one whole number"))
+    } else if key == labels::CAPACITY_TYPE && !known_capacity_type {
+        Err(format!("{requirement} allows neither spot nor on-demand"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! The cluster at one moment, in the form that the planner reads.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use tenon_provider::{Labels, OfferingId};
+
+use super::{Cluster, Daemon, Node, NodeRecord, Owner, Pdb, Pod, PodShape, Pool, Stage};
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub pools: Vec<Pool>,
+    pub daemons: Vec<Daemon>,
+    /// Every Node, and every claim that has no Node yet.
+    pub nodes: Vec<Node>,
+    /// Pods that need a place: those that the scheduler gave up on, and those on leaving nodes.
+    pub pending: Vec<Workload>,
+    pub pdbs: Vec<Arc<Pdb>>,
+    /// Offerings that recently had no capacity.
+    pub unavailable: BTreeSet<OfferingId>,
+}
+
+/// Pods of one controller that are alike in every way that bears on their placement.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub namespace: String,
+    /// The controller's name, or a bare pod's own.
+    pub name: String,
+    pub labels: Arc<Labels>,
+    pub shape: Arc<PodShape>,
+    pub count: u32,
+    /// The pods themselves. Empty for a workload read from a file.
+    pub pods: Vec<Arc<Pod>>,
+    /// The node that they are nominated for.
+    pub nominated: Option<String>,
+    /// The leaving node that they run on.
+    pub leaving: Option<String>,
+}
+
+impl Workload {
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Snapshot {
+    pub fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.name == name)
+    }
+
+    /// The position of one of this snapshot's own pools. They are in name order.
+    pub fn pool_index(&self, pool: &Pool) -> usize {
+        self.pools.partition_point(|known| known.name < pool.name)
+    }
+
+    pub fn pool_of(&self, node: &Node) -> Option<&Pool> {
+        self.pool(node.pool_name()?)
+    }
+
+    pub fn nodes_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
+        self.nodes.iter().filter(|node| node.pool_name() == Some(&pool.name))
+    }
+
+    /// The cluster as it would be if these nodes were leaving too.
+    pub fn with_leaving(&self, nodes: &[usize]) -> Self {
+        let mut snapshot = self.clone();
+        for index in nodes {
+            let node = &mut snapshot.nodes[*index];
+            node.stage = Stage::Leaving;
+            snapshot.pending.extend(workloads(displaced(node)));
+        }
+        snapshot
+    }
+}
+
+impl Cluster {
+    pub fn snapshot(&self, now: Timestamp) -> Snapshot {
+        let pools: Vec<Pool> = self.pools.values().map(|pool| Pool::new(pool, self)).collect();
+        let mut nodes = self.join_nodes_and_claims(&pools, now);
+        let index: HashMap<String, usize> =
+            nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
+        let mut unschedulable = Vec::new();
+        let mut newest_daemon_pods: HashMap<(&str, &str), &Arc<Pod>> = HashMap::new();
+        for pod in self.pods.values().filter(|pod| !pod.finished) {
+            if let Owner::DaemonSet(name) = &pod.owner {
+                let newest = newest_daemon_pods.entry((&pod.namespace, name)).or_insert(pod);
+                *newest = std::cmp::max_by_key(*newest, pod, |pod| pod.created);
+            }
+            let home = pod.node.as_ref().or(pod.daemon_node.as_ref()).and_then(|name| index.get(name));
+            match home {
+                Some(home) if pod.node.is_some() => nodes[*home].pods.push(pod.clone()),
+                _ if pod.node.is_some() || pod.deleted_at.is_some() => {}
+                Some(home) => nodes[*home].waiting_daemons.push(pod.clone()),
+                None if pod.unschedulable && !pod.is_node_bound() => unschedulable.push(pod),
+                None => {}
+            }
+        }
+        let leaving = nodes.iter().filter(|node| node.stage == Stage::Leaving).flat_map(displaced);
+        let mut pending = self.declared.clone();
+        pending.extend(workloads(unschedulable.into_iter().chain(leaving)));
+        let daemons =
+            self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
+                let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
+                // The template was checked when it was stored.
+                Daemon::new(set, newest_daemon_pods.get(&(namespace.as_str(), name.as_str())).copied(), self).ok()
+            });
+        Snapshot {
+            now,
+            daemons: daemons.collect(),
+            pools,
+            nodes,
+            pending,
+            pdbs: self.pdbs.values().cloned().collect(),
+            unavailable: self.unavailable.iter().filter(|(_, until)| now < **until).map(|(id, _)| id.clone()).collect(),
+        }
+    }
+
+    fn join_nodes_and_claims(&self, pools: &[Pool], now: Timestamp) -> Vec<Node> {
+        let mut by_provider_id: HashMap<&str, &Arc<NodeRecord>> =
+            self.nodes.values().filter_map(|record| Some((record.provider_id.as_deref()?, record))).collect();
+        let mut claimed = BTreeSet::new();
+        let mut nodes = Vec::new();
+        // A claim of some other kind of class belongs to some other controller.
+        for claim in self.claims.values().filter(|claim| claim.spec.node.node_class_ref.is_ec2()) {
+            let record = claim.provider_id().and_then(|id| by_provider_id.remove(id));
+            claimed.extend(record.map(|record| &record.name));
+            let pool = pools.iter().find(|pool| Some(pool.name.as_str()) == claim.pool_name());
+            nodes.push(Node::new(record.cloned(), Some(claim.clone()), pool, now));
+        }
+        let others = self.nodes.values().filter(|record| !claimed.contains(&record.name));
+        nodes.extend(others.map(|record| Node::new(Some(record.clone()), None, None, now)));
+        nodes
+    }
+}
+
+/// The pods of a leaving node that will need room elsewhere.
+fn displaced(node: &Node) -> impl Iterator<Item = &Arc<Pod>> {
+    node.workload_pods().filter(|pod| match pod.owner {
+        // Its successor appears only once it has gone. Other controllers replace a pod at once.
+        Owner::StatefulSet(_) => true,
+        Owner::None => false,
+        _ => pod.deleted_at.is_none(),
+    })
+}
+
+fn workloads<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Workload> {
+    let mut positions = HashMap::new();
+    let mut workloads: Vec<Workload> = Vec::new();
+    for pod in pods {
+        let nominated = pod.nominated.as_ref().filter(|_| pod.node.is_none());
+        // Equal shapes and labels are one allocation, so their addresses can stand for them.
+        let key =
+            (&pod.namespace, pod.workload(), Arc::as_ptr(&pod.shape), Arc::as_ptr(&pod.labels), nominated, &pod.node);
+        let position = *positions.entry(key).or_insert_with(|| {
+            workloads.push(Workload {
+                namespace: pod.namespace.clone(),
+                name: pod.workload().to_owned(),
+                labels: pod.labels.clone(),
+                shape: pod.shape.clone(),
+                count: 0,
+                pods: Vec::new(),
+                nominated: nominated.cloned(),
+                leaving: pod.node.clone(),
+            });
+            workloads.len() - 1
+        });
+        workloads[position].count += 1;
+        workloads[position].pods.push(pod.clone());
+    }
+    workloads
+}

@@ -1,0 +1,169 @@
+//! Everything that Tenon knows of a cluster, one table for each kind.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{self as core, LimitRange};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::jiff::Timestamp;
+use kube::Resource;
+use serde::de::DeserializeOwned;
+use tenon_provider::{InstanceType, OfferingId};
+
+use super::pod::Shared;
+use super::requests::parse_map;
+use super::table::Table;
+use super::{FieldError, NodeRecord, Pdb, Pod, Workload, admission, daemon};
+use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
+
+#[derive(Default)]
+pub struct Cluster {
+    pub(crate) pods: Table<Pod>,
+    pub(crate) nodes: Table<NodeRecord>,
+    pub(crate) claims: Table<NodeClaim>,
+    pub(crate) pools: Table<NodePool>,
+    pub(crate) classes: Table<EC2NodeClass>,
+    pub(crate) profiles: Table<NodeProfile>,
+    pub(crate) daemon_sets: Table<DaemonSet>,
+    pub(crate) limit_ranges: Table<LimitRange>,
+    pub(crate) runtime_classes: Table<RuntimeClass>,
+    pub(crate) priority_classes: Table<PriorityClass>,
+    pub(crate) pdbs: Table<Pdb>,
+    /// What the provider made of each class.
+    pub(crate) resolutions: BTreeMap<String, ClassResolution>,
+    /// Offerings that failed to launch, and until when to avoid them.
+    pub(crate) unavailable: BTreeMap<OfferingId, Timestamp>,
+    /// Pods that exist only as manifests.
+    pub(super) declared: Vec<Workload>,
+    pub(super) shared: Shared,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClassResolution {
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub instance_types: Result<Arc<[InstanceType]>, String>,
+}
+
+impl ClassResolution {
+    pub fn new(class: &EC2NodeClass, instance_types: Result<Arc<[InstanceType]>, String>) -> Self {
+        Self { uid: class.metadata.uid.clone(), generation: class.metadata.generation, instance_types }
+    }
+
+    pub fn is_of(&self, class: &EC2NodeClass) -> bool {
+        self.uid == class.metadata.uid && self.generation == class.metadata.generation
+    }
+}
+
+impl Cluster {
+    /// What a class can launch, or why it cannot.
+    pub(crate) fn instance_types(&self, class_name: &str) -> Result<Arc<[InstanceType]>, String> {
+        let problem = |what: &str| format!("EC2NodeClass {class_name} {what}");
+        let class = self.classes.named(class_name).ok_or_else(|| problem("does not exist"))?;
+        if class.metadata.deletion_timestamp.is_some() {
+            return Err(problem("is being deleted"));
+        }
+        let resolution = self.resolutions.get(class_name).filter(|resolution| resolution.is_of(class));
+        let resolution = resolution.ok_or_else(|| problem("has yet to be resolved"))?;
+        resolution.instance_types.clone().map_err(|cause| problem(&format!("is not ready: {cause}")))
+    }
+
+    /// Stores an object that came from a watch or a file. Returns whether anything changed.
+    pub(crate) fn observe<K: Stored>(&mut self, object: K) -> Result<bool, FieldError> {
+        let metadata = identity(&object);
+        let row = object.reduce(&mut self.shared)?;
+        Ok(K::table(self).observe(&metadata, row))
+    }
+
+    /// Stores the reply to one of Tenon's own writes.
+    pub(crate) fn written<K: Stored>(&mut self, object: K) -> bool {
+        let metadata = identity(&object);
+        object.reduce(&mut self.shared).is_ok_and(|row| K::table(self).written(&metadata, row))
+    }
+}
+
+fn identity(object: &impl Resource) -> kube::api::ObjectMeta {
+    let metadata = object.meta();
+    kube::api::ObjectMeta {
+        name: metadata.name.clone(),
+        namespace: metadata.namespace.clone(),
+        resource_version: metadata.resource_version.clone(),
+        ..Default::default()
+    }
+}
+
+/// A kind that the cluster keeps.
+pub(crate) trait Stored:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+    type Row: PartialEq;
+
+    fn reduce(self, shared: &mut Shared) -> Result<Self::Row, FieldError>;
+
+    fn table(cluster: &mut Cluster) -> &mut Table<Self::Row>;
+}
+
+macro_rules! stored {
+    ($kind:ty => $table:ident: $row:ty, $reduce:expr) => {
+        impl Stored for $kind {
+            type Row = $row;
+
+            fn reduce(mut self, shared: &mut Shared) -> Result<$row, FieldError> {
+                self.metadata.managed_fields = None;
+                let reduce: fn(Self, &mut Shared) -> Result<$row, FieldError> = $reduce;
+                reduce(self, shared)
+            }
+
+            fn table(cluster: &mut Cluster) -> &mut Table<$row> {
+                &mut cluster.$table
+            }
+        }
+    };
+    ($kind:ty => $table:ident) => {
+        stored!($kind => $table: $kind, |object, _| Ok(object));
+    };
+}
+
+stored!(core::Pod => pods: Pod, |pod, shared| Pod::parse(&pod, shared));
+stored!(core::Node => nodes: NodeRecord, |node, _| NodeRecord::parse(&node));
+stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
+stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));
+stored!(LimitRange => limit_ranges: LimitRange, |range, _| check_limit_range(&range).map(|()| range));
+stored!(RuntimeClass => runtime_classes: RuntimeClass, |class, _| check_overhead(&class).map(|()| class));
+stored!(PriorityClass => priority_classes);
+stored!(NodeClaim => claims);
+stored!(NodePool => pools);
+stored!(EC2NodeClass => classes);
+stored!(NodeProfile => profiles);
+
+/// Its status changes with every node, and says nothing that its pods do not.
+fn reduce_daemon_set(mut daemon_set: DaemonSet) -> Result<DaemonSet, FieldError> {
+    admission::validate(daemon::template(&daemon_set)?).map_err(|error| error.under(&["spec", "template", "spec"]))?;
+    daemon_set.status = None;
+    daemon_set.metadata.resource_version = None;
+    Ok(daemon_set)
+}
+
+fn check_limit_range(range: &LimitRange) -> Result<(), FieldError> {
+    for (index, item) in range.spec.iter().flat_map(|spec| &spec.limits).enumerate() {
+        let maps = [
+            ("defaultRequest", &item.default_request),
+            ("default", &item.default),
+            ("max", &item.max),
+            ("min", &item.min),
+        ];
+        for (field, map) in maps {
+            parse_map(map.as_ref(), &["spec", "limits", &index.to_string(), field])?;
+        }
+    }
+    Ok(())
+}
+
+fn check_overhead(class: &RuntimeClass) -> Result<(), FieldError> {
+    parse_map(class.overhead.as_ref().and_then(|overhead| overhead.pod_fixed.as_ref()), &["overhead", "podFixed"])
+        .map(drop)
+}

@@ -1,0 +1,70 @@
+//! Writes a planned node down as a NodeClaim.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use serde_json::json;
+use tenon_provider::labels;
+
+use super::context::as_owner;
+use crate::api::node_claim::{ClaimResources, NodeClaimSpec};
+use crate::api::{NodeClaim, Operator, Requirement, keys};
+use crate::cluster::Snapshot;
+use crate::planner::PlannedNode;
+
+pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
+    let pool = &snapshot.pools[node.pool];
+    let template = &pool.source.spec.template;
+    let narrowed = [
+        Requirement::new(labels::INSTANCE_TYPE, Operator::In, node.instance_types.iter()),
+        Requirement::new(labels::ZONE, Operator::In, node.zones.iter()),
+        Requirement::equals(labels::CAPACITY_TYPE, node.offering.capacity_type.as_str()),
+    ];
+    let mut spec = template.spec.clone();
+    spec.requirements.retain(|requirement| narrowed.iter().all(|ours| ours.key != requirement.key));
+    spec.requirements.extend(narrowed);
+    let resources = Some(ClaimResources { requests: node.requests.to_quantities() });
+
+    // Named here, not by the server, so that a create which the client retries cannot make two.
+    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
+    let mut claim = NodeClaim::new(&format!("{}-{suffix}", pool.name), NodeClaimSpec { node: spec, resources });
+    *claim.labels_mut() = (*node.labels).clone();
+    if let Some(instance_type) = pool.instance_type(&node.offering.instance_type) {
+        claim.labels_mut().extend(
+            instance_type.offering(&node.offering).into_iter().flat_map(|offering| instance_type.all_labels(offering)),
+        );
+    }
+    *claim.annotations_mut() = template.metadata.clone().unwrap_or_default().annotations;
+    claim.annotations_mut().extend(annotations(snapshot, node).into_iter().map(|(key, value)| (key.to_owned(), value)));
+    claim.finalizers_mut().push(keys::FINALIZER.to_owned());
+    claim.owner_references_mut().extend(as_owner(&*pool.source));
+    claim
+}
+
+fn annotations(snapshot: &Snapshot, node: &PlannedNode) -> Vec<(&'static str, String)> {
+    let mut planned: BTreeMap<String, u32> = BTreeMap::new();
+    for (workload, count) in &node.pods {
+        *planned.entry(snapshot.pending[*workload].id()).or_default() += count;
+    }
+    let mut annotations = vec![(keys::PLANNED_PODS, json!(planned).to_string())];
+
+    let handlers: Vec<&str> =
+        snapshot.pools[node.pool].runtimes.iter().map(|runtime| runtime.handler.as_str()).collect();
+    if !handlers.is_empty() {
+        annotations.push((keys::RUNTIME_HANDLERS, handlers.join(",")));
+    }
+    let mut origins = node.pods.iter().filter_map(|(workload, _)| snapshot.pending[*workload].leaving.as_ref());
+    let is_under_repair = |name: &String| {
+        snapshot
+            .nodes
+            .iter()
+            .any(|old| old.name == *name && old.claim.as_ref().is_some_and(|claim| claim.is(keys::DISRUPTION_REASON)))
+    };
+    if origins.any(is_under_repair) {
+        let daemons = node.daemons.iter().map(|daemon| &snapshot.daemons[*daemon]);
+        let sizes: BTreeMap<String, String> =
+            daemons.map(|daemon| (daemon.id(), daemon.shape.requests.to_string())).collect();
+        annotations.push((keys::REPAIRED_FOR, json!(sizes).to_string()));
+    }
+    annotations
+}

@@ -1,0 +1,142 @@
+//! Resolves each EC2NodeClass to the types that it can launch, and keeps its status.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::ResourceExt;
+use serde_json::json;
+use tenon_provider::{InstanceType, ProviderError, labels};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::context::{Context, now};
+use super::status::set_fields_honoured;
+use super::tasks::{Next, Tasks};
+use crate::api::{EC2NodeClass, keys};
+use crate::cluster::{ClassResolution, Observed, Snapshot};
+
+const REFRESH: Duration = Duration::from_secs(60);
+const REFRESH_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const READY_PARTS: [&str; 4] = ["AMIsReady", "SubnetsReady", "SecurityGroupsReady", "InstanceProfileReady"];
+
+/// The provider's last answer for a class.
+#[derive(Default)]
+struct Known {
+    /// Holds estimates. The cache gets them corrected by `applied`.
+    resolution: Option<(ClassResolution, Instant)>,
+    applied: Option<Observed>,
+}
+
+pub async fn run(context: Arc<Context>) {
+    let mut tasks = Tasks::new(&context, Duration::from_millis(100));
+    let mut known: HashMap<String, Arc<Mutex<Known>>> = HashMap::new();
+    loop {
+        tasks.next_pass().await;
+        let snapshot = context.cache.snapshot();
+        let classes: Vec<Arc<EC2NodeClass>> = context.cache.read(|cluster| cluster.classes.values().cloned().collect());
+        known.retain(|name, _| classes.iter().any(|class| class.name_any() == *name));
+        for class in classes {
+            let (context, snapshot, known) =
+                (context.clone(), snapshot.clone(), known.entry(class.name_any()).or_default().clone());
+            tasks.spawn(&class.name_any(), async move {
+                reconcile(&context, &snapshot, &class, &mut *known.lock().await).await?;
+                Ok(Next::Now)
+            });
+        }
+    }
+}
+
+async fn reconcile(context: &Context, snapshot: &Snapshot, class: &EC2NodeClass, known: &mut Known) -> Result<()> {
+    let name = class.name_any();
+    if class.metadata.deletion_timestamp.is_some() {
+        let is_used = snapshot
+            .nodes
+            .iter()
+            .filter_map(|node| node.claim.as_ref())
+            .any(|claim| claim.spec.node.node_class_ref.name == name);
+        return if is_used {
+            Ok(())
+        } else {
+            context.set_finalizer(class, keys::CLASS_FINALIZER, false).await.map(drop)
+        };
+    }
+    let mut class = context.set_finalizer(class, keys::CLASS_FINALIZER, true).await?;
+    if known
+        .resolution
+        .as_ref()
+        .is_none_or(|(resolution, stale_at)| !resolution.is_of(&class) || Instant::now() >= *stale_at)
+    {
+        class = resolve(context, &class, known).await?;
+    }
+
+    let observed = observe(snapshot, &class);
+    if let Some((resolution, _)) = known.resolution.as_ref().filter(|_| known.applied.as_ref() != Some(&observed)) {
+        let corrected = resolution.instance_types.clone().map(|estimates| {
+            let mut types: Vec<InstanceType> = estimates.to_vec();
+            types.iter_mut().for_each(|instance_type| observed.correct(instance_type));
+            types.into()
+        });
+        context.cache.update(|cluster| {
+            cluster
+                .resolutions
+                .insert(name.clone(), ClassResolution { instance_types: corrected, ..resolution.clone() });
+            true
+        });
+        known.applied = Some(observed.clone());
+    }
+    if observed != Observed::of(&class) {
+        let patch = json!({"metadata": {"annotations": {keys::OBSERVED_ALLOCATABLE: json!(observed).to_string()}}});
+        context.patch::<EC2NodeClass>(&name, patch).await?;
+    }
+    Ok(())
+}
+
+/// The status is written first, since a launch takes its subnets and images from there.
+async fn resolve(context: &Context, class: &EC2NodeClass, known: &mut Known) -> Result<EC2NodeClass> {
+    let resolved = context.provider.resolve(class).await;
+    // An outage is no reason to stop using a good answer.
+    if let (Err(ProviderError::Uncertain(message)), Some((resolution, stale_at))) = (&resolved, &mut known.resolution)
+        && resolution.is_of(class)
+    {
+        tracing::warn!(class = class.name_any(), "could not refresh the class: {message}");
+        *stale_at = Instant::now() + REFRESH_AFTER_FAILURE;
+        return Ok(class.clone());
+    }
+    let problem = resolved.as_ref().err().map(ProviderError::to_string);
+    let old = class.status.clone().unwrap_or_default();
+    let (mut status, now) = (resolved.as_ref().map_or_else(|_| old.clone(), |resolved| resolved.status.clone()), now());
+    status.conditions = old.conditions;
+    for part in READY_PARTS {
+        if problem.is_some() { status.conditions.remove(part) } else { status.conditions.set_true(part, now) }
+    }
+    status.conditions.set_unless(keys::VALIDATION_SUCCEEDED, "NotResolved", problem.as_deref(), now);
+    status.conditions.derive_ready(&[keys::VALIDATION_SUCCEEDED], now);
+    set_fields_honoured(&mut status.conditions, &class.spec.ignored_fields(), now);
+    status.conditions.observe(class.metadata.generation);
+    let written = context.set_status(class, class.status.as_ref(), &status).await?;
+
+    let stale_at = Instant::now() + if problem.is_some() { REFRESH_AFTER_FAILURE } else { REFRESH };
+    let types = resolved.map(|resolved| resolved.instance_types.into()).map_err(|error| error.to_string());
+    *known = Known { resolution: Some((ClassResolution::new(class, types), stale_at)), applied: None };
+    Ok(written)
+}
+
+/// What is on record, and what the Ready nodes launched from this generation of the class report.
+fn observe(snapshot: &Snapshot, class: &EC2NodeClass) -> Observed {
+    let mut observed = Observed::of(class);
+    let (name, generation) = (class.name_any(), class.metadata.generation.unwrap_or(0).to_string());
+    for node in &snapshot.nodes {
+        if let (Some(claim), Some(record)) = (&node.claim, &node.record)
+            && claim.spec.node.node_class_ref.name == name
+            && claim.annotation(keys::CLASS_GENERATION) == Some(&generation)
+            && record.ready
+            && record.allocatable.memory > 0
+            && let Some(instance_type) = claim.labels().get(labels::INSTANCE_TYPE)
+        {
+            observed.record(instance_type, &record.allocatable);
+        }
+    }
+    observed
+}

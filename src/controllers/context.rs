@@ -1,0 +1,174 @@
+//! What the loops share, and their writes to the API server. Every reply goes into the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tenon_ec2::Ec2Provider;
+
+use super::Settings;
+use super::events::Events;
+use crate::api::node_claim::NodeClaimStatus;
+use crate::api::{NodeClaim, keys};
+use crate::cluster::watch::Cache;
+use crate::cluster::{NodeRecord, Pod, Stored};
+
+/// The client has no read timeout, and one hung request must not stall a claim for ever.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Context {
+    pub client: Client,
+    /// Does not retry by itself.
+    pub impatient: Client,
+    pub cache: Arc<Cache>,
+    pub provider: Arc<Ec2Provider>,
+    pub events: Events,
+    pub settings: Settings,
+}
+
+pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(REQUEST_TIMEOUT, request).await.context("the API server did not answer in time")??)
+}
+
+pub fn status_code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// To the second, which is all that the API server keeps.
+pub fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}
+
+/// These are for cluster-scoped kinds.
+impl Context {
+    pub async fn create<K: Stored + Serialize>(&self, object: &K) -> Result<K> {
+        self.keep(&object.name_any(), timed(Api::all(self.client.clone()).create(&PostParams::default(), object)).await)
+    }
+
+    /// Sends a JSON merge patch.
+    pub async fn patch<K: Stored>(&self, name: &str, patch: Value) -> Result<K> {
+        self.keep(
+            name,
+            timed(Api::all(self.client.clone()).patch(name, &PatchParams::default(), &Patch::Merge(patch))).await,
+        )
+    }
+
+    /// Writes `new` over `old`, unless they are equal or the object has changed since it was read.
+    pub async fn set_status<K: Stored, S: Serialize>(&self, object: &K, old: Option<&S>, new: &S) -> Result<K> {
+        let (old, mut new) = (json!(old), json!(new));
+        if old == new {
+            return Ok(object.clone());
+        }
+        clear_missing(&old, &mut new);
+        let name = object.name_any();
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": object.resource_version()}, "status": new}));
+        self.keep(
+            &name,
+            timed(Api::all(self.client.clone()).patch_status(&name, &PatchParams::default(), &patch)).await,
+        )
+    }
+
+    /// Deletes this very object. It is no error if it has gone already.
+    pub async fn delete<K: Stored>(&self, name: &str, uid: Option<String>) -> Result<()> {
+        let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+        let reply = timed(Api::<K>::all(self.client.clone()).delete_opt(name, &options)).await?;
+        self.cache.update(|cluster| match reply.and_then(|reply| reply.left()) {
+            Some(object) if !object.finalizers().is_empty() => cluster.written(object),
+            _ => K::table(cluster).forget("", name),
+        });
+        Ok(())
+    }
+
+    pub async fn set_finalizer<K: Stored>(&self, object: &K, finalizer: &str, present: bool) -> Result<K> {
+        let finalizers = with_finalizer(object.finalizers(), finalizer, present);
+        if finalizers == object.finalizers() {
+            return Ok(object.clone());
+        }
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
+        self.patch(&object.name_any(), patch).await
+    }
+
+    fn keep<K: Stored>(&self, name: &str, reply: Result<K>) -> Result<K> {
+        self.cache.update(|cluster| match &reply {
+            Ok(object) if object.meta().deletion_timestamp.is_some() && object.finalizers().is_empty() => {
+                K::table(cluster).forget("", name)
+            }
+            Ok(object) => cluster.written(object.clone()),
+            Err(error) => status_code(error) == Some(404) && K::table(cluster).forget("", name),
+        });
+        reply.with_context(|| format!("writing {} {name}", K::kind(&())))
+    }
+}
+
+impl Context {
+    /// Fails if the Node has changed since it was read, which a patch to a list depends on.
+    pub async fn patch_node(&self, node: &NodeRecord, mut patch: Value) -> Result<()> {
+        patch["metadata"]["resourceVersion"] = json!(node.version);
+        self.patch::<core::Node>(&node.name, patch).await.map(drop)
+    }
+
+    pub async fn update_claim(
+        &self,
+        claim: &NodeClaim,
+        change: impl FnOnce(&mut NodeClaimStatus, Timestamp),
+    ) -> Result<NodeClaim> {
+        let (mut status, now) = (claim.status.clone().unwrap_or_default(), now());
+        change(&mut status, now);
+        status.conditions.derive_ready(&[keys::LAUNCHED, keys::REGISTERED, keys::INITIALIZED], now);
+        status.conditions.observe(claim.metadata.generation);
+        self.set_status(claim, claim.status.as_ref(), &status).await
+    }
+
+    /// `None` removes the annotation.
+    pub async fn annotate_claim(&self, claim: &NodeClaim, key: &str, value: Option<String>) -> Result<NodeClaim> {
+        self.patch(&claim.name_any(), json!({"metadata": {"uid": claim.uid(), "annotations": {key: value}}})).await
+    }
+
+    pub async fn delete_claim(&self, claim: &NodeClaim, why: &str) -> Result<()> {
+        self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
+        tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {why}");
+        Ok(())
+    }
+
+    /// The unfinished pods on a node, from the API server rather than the cache.
+    pub async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let listed = timed(Api::<core::Pod>::all(self.client.clone()).list(&on_node)).await?;
+        let pods: Vec<Pod> = listed.iter().map(Pod::read).collect::<Result<_, _>>()?;
+        Ok(pods.into_iter().filter(|pod| !pod.finished).collect())
+    }
+}
+
+/// A reference that makes the owner's foreground deletion wait for its dependent.
+pub fn as_owner(owner: &impl Stored) -> Option<OwnerReference> {
+    Some(OwnerReference { block_owner_deletion: Some(true), ..owner.owner_ref(&())? })
+}
+
+pub fn with_finalizer(finalizers: &[String], finalizer: &str, present: bool) -> Vec<String> {
+    let mut finalizers = finalizers.to_vec();
+    if !present {
+        finalizers.retain(|known| known != finalizer);
+    } else if !finalizers.iter().any(|known| known == finalizer) {
+        finalizers.push(finalizer.to_owned());
+    }
+    finalizers
+}
+
+/// A merge patch removes a key only when told to, with a null.
+fn clear_missing(old: &Value, new: &mut Value) {
+    if let (Value::Object(old), Value::Object(new)) = (old, new) {
+        for (key, old) in old {
+            clear_missing(old, new.entry(key).or_insert(Value::Null));
+        }
+    }
+}

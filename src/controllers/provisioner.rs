@@ -1,0 +1,143 @@
+//! Batches pending pods, plans for them and writes the claims. No other loop creates a claim, so
+//! limits cannot be raced.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use tokio::time::Instant;
+
+use super::claims;
+use super::context::Context;
+use crate::api::duration;
+use crate::cluster::{Snapshot, Stage};
+use crate::planner::{self, Plan};
+
+/// Pods that stay pending are planned for again this often.
+const RETRY: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(100);
+const CONCURRENT_WRITES: usize = 16;
+/// How long the scheduler may leave a pod off a node that has room before the user is told.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn run(context: Arc<Context>) {
+    let mut changes = context.cache.changes();
+    let mut batch = Batch::default();
+    let mut last_plan = Instant::now();
+    loop {
+        changes.mark_unchanged();
+        let snapshot = context.cache.snapshot();
+        batch.observe(&snapshot);
+        let settings = context.settings;
+        let due = batch.closes_at(settings.batch_idle, settings.batch_max).unwrap_or(last_plan + RETRY);
+        if Instant::now() >= due {
+            batch.window = None;
+            if let Err(error) = provision(&context, snapshot).await {
+                tracing::warn!("provisioning failed, and will retry: {error:#}");
+            }
+            last_plan = Instant::now();
+            continue;
+        }
+        tokio::select! {
+            () = tokio::time::sleep_until(due) => {}
+            _ = changes.changed() => tokio::time::sleep_until(due.min(Instant::now() + POLL)).await,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    pods: HashSet<String>,
+    /// What else the last answer depended on. A change may give waiting pods a place.
+    circumstances: Vec<String>,
+    staying_nodes: usize,
+    /// When the first and the latest pod of the open batch arrived.
+    window: Option<(Instant, Instant)>,
+}
+
+impl Batch {
+    fn observe(&mut self, snapshot: &Snapshot) {
+        let pods: HashSet<String> =
+            snapshot.pending.iter().flat_map(|workload| &workload.pods).map(|pod| pod.uid.clone()).collect();
+        let pools = snapshot
+            .pools
+            .iter()
+            .map(|pool| format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.blocker(), &pool.runtimes)));
+        let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
+        let circumstances: Vec<String> = pools.chain(daemons).chain([snapshot.unavailable.len().to_string()]).collect();
+        let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
+        let has_changed = circumstances != self.circumstances || staying_nodes < self.staying_nodes;
+        if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {
+            let now = Instant::now();
+            self.window = Some((self.window.map_or(now, |(opened, _)| opened), now));
+        }
+        (self.pods, self.circumstances, self.staying_nodes) = (pods, circumstances, staying_nodes);
+    }
+
+    fn closes_at(&self, idle: Duration, most: Duration) -> Option<Instant> {
+        self.window.map(|(opened, latest)| (latest + idle).min(opened + most))
+    }
+}
+
+async fn provision(context: &Context, snapshot: Arc<Snapshot>) -> Result<()> {
+    if snapshot.pending.is_empty() {
+        return Ok(());
+    }
+    let (input, options, started) = (snapshot.clone(), context.settings.planner, Instant::now());
+    let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
+    report(context, &snapshot, &plan);
+    if plan.nodes.is_empty() {
+        return Ok(());
+    }
+    tracing::info!(
+        nodes = plan.nodes.len(),
+        pods = plan.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| count).sum::<u32>(),
+        price_per_hour = f64::from(plan.price()),
+        lower_bound_per_hour = f64::from(plan.lower_bound),
+        timed_out = plan.timed_out,
+        seconds = started.elapsed().as_secs_f64(),
+        "planned new nodes"
+    );
+    let claims: Vec<_> = plan.nodes.iter().map(|node| claims::for_node(&snapshot, node)).collect();
+    let writes = futures::stream::iter(claims).map(|claim| async move { context.create(&claim).await.map(drop) });
+    writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
+    for violation in &plan.rejected {
+        tracing::error!("the checker refused a plan, which is a bug: {violation}");
+    }
+    for oversized in &plan.oversized_daemons {
+        context.events.warning(snapshot.daemons[oversized.daemon].reference.clone(), "DaemonTooBig", &oversized.reason);
+    }
+    for unplaced in &plan.unplaced {
+        for pod in snapshot.pending[unplaced.workload].pods.iter().rev().take(unplaced.count as usize) {
+            context.events.warning(pod.reference(), "NoNodeFits", &unplaced.reason);
+        }
+    }
+    // The brake. A pod with a seat causes no launch, so say why it is still waiting.
+    for seat in &plan.seats {
+        let (node, workload) = (&snapshot.nodes[seat.node], &snapshot.pending[seat.workload]);
+        let Some(pod) = workload.pods.first().filter(|_| node.stage == Stage::Serving && workload.leaving.is_none())
+        else {
+            continue;
+        };
+        let opened =
+            node.claim.as_ref().and_then(|claim| claim.true_since(crate::api::keys::INITIALIZED)).unwrap_or_default();
+        let cause = match workload.shape.repelled_by(&node.overlooked_taints().cloned().collect::<Vec<_>>()) {
+            Some(taint) => {
+                format!("it has the taint {taint}, which its NodePool does not list in taints or startupTaints")
+            }
+            None if !duration::has_passed(PATIENCE, pod.created.max(opened), snapshot.now) => continue,
+            None if workload.shape.unplanned.is_empty() => "the scheduler's own event says why".to_owned(),
+            None => format!("Tenon does not plan for its {}", workload.shape.unplanned.join(" or ")),
+        };
+        let message = format!(
+            "Node {} has room for this pod, so no node is launched for it, yet it is not bound: {cause}",
+            node.name
+        );
+        context.events.warning(pod.reference(), "NotBound", &message);
+    }
+}

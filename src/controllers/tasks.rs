@@ -1,0 +1,119 @@
+//! Paces a loop, and runs its work: one task at a time for each object, with backoff.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::{Id, JoinError, JoinSet};
+use tokio::time::Instant;
+
+use super::context::{Context, status_code};
+
+/// Timeouts have no event, so a loop looks this often even when nothing changes.
+const TICK: Duration = Duration::from_secs(1);
+const CONCURRENCY: usize = 32;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// When an object may next be worked on.
+pub enum Next {
+    Now,
+    After(Duration),
+}
+
+pub struct Tasks {
+    changes: watch::Receiver<()>,
+    /// The shortest time between passes, which merges a burst of changes into one.
+    pause: Duration,
+    last_pass: Instant,
+    running: JoinSet<Result<Next>>,
+    keys: HashMap<Id, String>,
+    states: HashMap<String, State>,
+    permits: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` while its task runs.
+    idle_until: Option<Instant>,
+    failures: u32,
+    /// Whether to look again as soon as it is idle.
+    is_wanted: bool,
+}
+
+impl Tasks {
+    pub fn new(context: &Context, pause: Duration) -> Self {
+        let mut changes = context.cache.changes();
+        changes.mark_changed();
+        Self {
+            changes,
+            pause,
+            last_pass: Instant::now(),
+            running: JoinSet::new(),
+            keys: HashMap::new(),
+            states: HashMap::new(),
+            permits: Arc::new(Semaphore::new(CONCURRENCY)),
+        }
+    }
+
+    /// Waits for a reason to look again. A snapshot taken after this holds the writes of every
+    /// task that counts as finished, so no step is decided twice.
+    pub async fn next_pass(&mut self) {
+        // A task that ends is no reason by itself, or a loop whose tasks found nothing to do would spin.
+        loop {
+            let waits = self.states.values().filter(|state| state.is_wanted).filter_map(|state| state.idle_until);
+            let due = waits.fold(self.last_pass + TICK, Instant::min);
+            tokio::select! {
+                _ = self.changes.changed() => break,
+                () = tokio::time::sleep_until(due) => break,
+                Some(ended) = self.running.join_next_with_id() => self.finish(ended),
+            }
+        }
+        tokio::time::sleep_until(self.last_pass + self.pause).await;
+        while let Some(ended) = self.running.try_join_next_with_id() {
+            self.finish(ended);
+        }
+        self.changes.mark_unchanged();
+        let now = Instant::now();
+        self.states.retain(|_, state| state.idle_until.is_none_or(|until| now < until + LONGEST_BACKOFF));
+        self.states.values_mut().for_each(|state| state.is_wanted = false);
+        self.last_pass = now;
+    }
+
+    /// Does nothing if the object is being worked on, or is waiting.
+    pub fn spawn(&mut self, key: &str, work: impl Future<Output = Result<Next>> + Send + 'static) {
+        if let Some(state) =
+            self.states.get_mut(key).filter(|state| state.idle_until.is_none_or(|until| Instant::now() < until))
+        {
+            state.is_wanted = true;
+            return;
+        }
+        self.states.entry(key.to_owned()).or_default().idle_until = None;
+        let permits = self.permits.clone();
+        let task = self.running.spawn(async move {
+            let _permit = permits.acquire().await?;
+            work.await
+        });
+        self.keys.insert(task.id(), key.to_owned());
+    }
+
+    fn finish(&mut self, ended: Result<(Id, Result<Next>), JoinError>) {
+        let (id, outcome) = ended.unwrap_or_else(|error| (error.id(), Err(error.into())));
+        let key = self.keys.remove(&id).unwrap_or_default();
+        let state = self.states.entry(key.clone()).or_default();
+        state.failures = if outcome.is_ok() { 0 } else { state.failures + 1 };
+        let wait = match outcome {
+            Ok(Next::Now) => Duration::ZERO,
+            Ok(Next::After(wait)) => wait,
+            // The cache was behind, and its next change brings another pass.
+            Err(error) if matches!(status_code(&error), Some(404 | 409)) && state.failures < 5 => Duration::ZERO,
+            Err(error) => {
+                tracing::warn!(object = key, "will retry: {error:#}");
+                (Duration::from_millis(500) * 2_u32.pow(state.failures.min(8))).min(LONGEST_BACKOFF)
+            }
+        };
+        state.is_wanted |= !wait.is_zero();
+        state.idle_until = Some(Instant::now() + wait);
+    }
+}

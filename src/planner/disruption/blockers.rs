@@ -1,0 +1,75 @@
+//! What keeps a node from being drained voluntarily.
+
+use std::fmt;
+
+use tenon_provider::{Effect, Taint};
+
+use crate::api::keys;
+use crate::cluster::{Node, Owner, Pod, Snapshot};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    NodeProtected,
+    PodsProtected(Vec<String>),
+    /// Pods whose successors could land on the same node again.
+    TolerateDisruption(Vec<String>),
+    /// A pod that the Eviction API would refuse now, with its PDBs.
+    Pdb(String, Vec<String>),
+    /// Job pods and pods with no owner. Evicting one would lose its work.
+    Unfinished(Vec<String>),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NodeProtected => write!(formatter, "the node has {}", keys::DO_NOT_DISRUPT),
+            Self::PodsProtected(pods) => write!(formatter, "{} is set on {}", keys::DO_NOT_DISRUPT, some_of(pods)),
+            Self::TolerateDisruption(pods) => {
+                write!(formatter, "the taint {} cannot keep off {}", Taint::DISRUPTED, some_of(pods))
+            }
+            Self::Pdb(pod, pdbs) if pdbs.len() > 1 => {
+                write!(formatter, "{pod} cannot be evicted, as it has several PDBs: {}", some_of(pdbs))
+            }
+            Self::Pdb(pod, pdbs) => write!(formatter, "PDB {} allows no disruption of {pod}", some_of(pdbs)),
+            Self::Unfinished(pods) => {
+                write!(formatter, "waiting for Job pods and pods with no owner to finish: {}", some_of(pods))
+            }
+        }
+    }
+}
+
+pub(super) fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(5) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+/// A PDB comes last: it is the one blocker that a drain in progress causes and outlasts by itself.
+pub fn blocker(snapshot: &Snapshot, node: &Node) -> Option<Blocker> {
+    let on_claim = node.claim.as_ref().and_then(|claim| claim.annotation(keys::DO_NOT_DISRUPT)) == Some("true");
+    if on_claim || node.record.as_ref().is_some_and(|record| record.is_annotated(keys::DO_NOT_DISRUPT)) {
+        return Some(Blocker::NodeProtected);
+    }
+    let live = || node.pods.iter().filter(|pod| pod.deleted_at.is_none());
+    let named = |test: &dyn Fn(&Pod) -> bool| {
+        Some(live().filter(|pod| test(pod)).map(|pod| pod.id()).collect::<Vec<_>>()).filter(|pods| !pods.is_empty())
+    };
+    let taint = Taint::new(Taint::DISRUPTED, Effect::NoSchedule);
+    named(&|pod| pod.is_protected(snapshot.now))
+        .map(Blocker::PodsProtected)
+        .or_else(|| named(&|pod| matches!(pod.owner, Owner::Job(_) | Owner::None)).map(Blocker::Unfinished))
+        .or_else(|| named(&|pod| !pod.is_node_bound() && pod.shape.tolerates(&taint)).map(Blocker::TolerateDisruption))
+        .or_else(|| live().filter(|pod| !pod.is_node_bound()).find_map(|pod| pdb_blocker(snapshot, pod)))
+}
+
+fn pdb_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
+    let covering: Vec<_> = snapshot.pdbs.iter().filter(|pdb| pdb.covers(pod)).collect();
+    let blocks = match covering.as_slice() {
+        [] => false,
+        [pdb] => pdb.disruptions_allowed < 1 && (pod.ready || !pdb.always_allows_unready),
+        _ => true,
+    };
+    blocks
+        .then(|| Blocker::Pdb(pod.id(), covering.iter().map(|pdb| format!("{}/{}", pdb.namespace, pdb.name)).collect()))
+}

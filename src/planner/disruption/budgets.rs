@@ -1,0 +1,68 @@
+//! One ledger of how many more nodes each pool may disrupt.
+
+use std::collections::HashMap;
+
+use super::Reason;
+use crate::api::keys;
+use crate::cluster::{Pool, Snapshot, Stage};
+
+pub struct Ledger<'a> {
+    snapshot: &'a Snapshot,
+    pools: HashMap<&'a str, Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    /// Initialised nodes whose instances are not yet terminating.
+    nodes: usize,
+    /// Those of them that are leaving or not Ready.
+    disrupted: usize,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut pools: HashMap<&str, Tally> = HashMap::new();
+        for node in &snapshot.nodes {
+            let counts = node
+                .claim
+                .as_ref()
+                .is_some_and(|claim| claim.is(keys::INITIALIZED) && !claim.is(keys::INSTANCE_TERMINATING));
+            if let Some(pool) = node.pool_name().filter(|_| counts) {
+                let tally = pools.entry(pool).or_default();
+                tally.nodes += 1;
+                tally.disrupted += usize::from(
+                    node.stage == Stage::Leaving || node.record.as_ref().is_none_or(|record| !record.ready),
+                );
+            }
+        }
+        Self { snapshot, pools }
+    }
+
+    /// How many nodes the budgets allow at once. `None` is no limit.
+    pub fn allowance(&self, pool: &Pool, reason: Reason) -> Option<usize> {
+        pool.budgets
+            .iter()
+            .filter_map(|budget| budget.allows(reason.budget(), self.tally(pool).nodes, self.snapshot.now))
+            .min()
+    }
+
+    /// `Err` says why no further node may be disrupted.
+    pub fn check(&self, pool: &Pool, reason: Reason) -> Result<(), String> {
+        match self.allowance(pool, reason) {
+            Some(allowed) if self.tally(pool).disrupted >= allowed => Err(format!(
+                "the budgets of NodePool {} allow {allowed} at a time for the reason {:?}",
+                pool.name,
+                reason.budget()
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn spend(&mut self, pool: &'a Pool) {
+        self.pools.entry(&pool.name).or_default().disrupted += 1;
+    }
+
+    fn tally(&self, pool: &Pool) -> Tally {
+        self.pools.get(pool.name.as_str()).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,19 @@
+//! Variable-sized vector bin packing, in integers and with no knowledge of Kubernetes.
+//!
+//! A *pattern* is a bin with the items in it. [`greedy`] gives a first answer. [`optimise`] then
+//! solves a linear programme over patterns, generating them as it needs them, rounds the result,
+//! and repacks a few nodes at a time until the deadline. The programme's duals put a *value* on
+//! each item, which steers the heuristics and proves the lower bound.
+
+mod bound;
+mod columns;
+pub mod greedy;
+mod knapsack;
+mod load;
+mod master;
+mod problem;
+mod search;
+
+pub use bound::quick_bound;
+pub use problem::{Bin, Item, Packing, Pattern, Problem, RuleUse};
+pub use search::optimise;
