@@ -66,7 +66,7 @@ fn parse_share(text: &str) -> Result<f64, String> {
 
 impl PlannerArgs {
     pub fn options(&self) -> planner::Options {
-        planner::Options { time_limit: self.time_limit, ..Default::default() }
+        planner::Options { time_limit: self.time_limit, ..planner::Options::DEFAULT }
     }
 
     pub fn estimates(&self) -> Estimates {

@@ -98,7 +98,7 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn up(args: Up) -> Result<()> {
-    let logs = tracing_subscriber::fmt().with_env_filter("error,tenon=info").with_target(false);
+    let logs = tracing_subscriber::fmt().with_env_filter("tenon=info").with_target(false);
     logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
     let mut objects: Vec<DynamicObject> = serde_json::from_value(serde_json::to_value(crate::api::crds())?)?;
     objects.extend(serde_saphyr::from_multiple(RBAC)?);

@@ -32,13 +32,9 @@ pub struct Options {
     pub seed: u64,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self { time_limit: Duration::from_secs(1), seed: 0 }
-    }
-}
-
 impl Options {
+    pub const DEFAULT: Self = Self { time_limit: Duration::from_secs(1), seed: 0 };
+
     pub fn greedy(self) -> Self {
         Self { time_limit: Duration::ZERO, ..self }
     }

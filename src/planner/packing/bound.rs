@@ -5,7 +5,7 @@
 //! is, so nothing here has to trust the solver.
 
 use super::Problem;
-use super::knapsack::Knapsack;
+use super::knapsack::{Knapsack, dot};
 
 /// Covers rounding in the sums.
 const SAFETY: f64 = 1.0 - 1e-9;
@@ -27,6 +27,16 @@ pub fn from_values(problem: &Problem, values: &[f64], node_limit: u32) -> f64 {
         .enumerate()
         .map(|(index, bin)| knapsack.solve(index, bin.price as f64, &mut weights, node_limit).ceiling);
     from_ceilings(problem, &counts, values, ceilings)
+}
+
+/// For values that are linear in size, no bin holds more than the value of its room.
+pub fn from_unit_prices(problem: &Problem, unit_prices: &[f64]) -> f64 {
+    let ceilings = problem.bins.iter().map(|bin| dot(unit_prices, &bin.room));
+    from_ceilings(problem, &problem.counts(), &linear_values(problem, unit_prices), ceilings)
+}
+
+pub fn linear_values(problem: &Problem, unit_prices: &[f64]) -> Vec<f64> {
+    problem.items.iter().map(|item| dot(unit_prices, &item.size)).collect()
 }
 
 /// Needs no solver: the scarcest dimension at its best unit price, or the dearest single item.

@@ -108,9 +108,9 @@ fn tighten(entries: &mut [Entry], room: &[i64], weights: &mut Vec<f64>, good_eno
 /// The value of the best fractional filling, and the share of each dimension that it takes.
 fn relax(entries: &mut [Entry], room: &[i64], weights: &[f64]) -> (f64, Vec<f64>) {
     let per_unit: Vec<f64> = weights.iter().zip(room).map(|(weight, room)| weight / (*room).max(1) as f64).collect();
-    entries.iter_mut().for_each(|entry| entry.weight = merged(&per_unit, &entry.item.size));
+    entries.iter_mut().for_each(|entry| entry.weight = dot(&per_unit, &entry.item.size));
     entries.sort_by(|a, b| (a.weight / a.value).total_cmp(&(b.weight / b.value)));
-    let (mut left, mut value, mut usage) = (merged(&per_unit, room), 0.0, vec![0.0; room.len()]);
+    let (mut left, mut value, mut usage) = (dot(&per_unit, room), 0.0, vec![0.0; room.len()]);
     for entry in entries.iter() {
         let copies = f64::from(entry.most).min(left / entry.weight);
         value += copies * entry.value;
@@ -125,7 +125,7 @@ fn relax(entries: &mut [Entry], room: &[i64], weights: &[f64]) -> (f64, Vec<f64>
     (value, usage)
 }
 
-fn merged(per_unit: &[f64], amounts: &[i64]) -> f64 {
+pub fn dot(per_unit: &[f64], amounts: &[i64]) -> f64 {
     per_unit.iter().zip(amounts).map(|(weight, amount)| weight * *amount as f64).sum()
 }
 
@@ -170,7 +170,7 @@ impl Search<'_> {
 
     /// The most that entries from `start` on could add.
     fn promise(&self, start: usize, load: &Load) -> f64 {
-        let (mut left, mut value) = (merged(&self.per_unit, &load.free), 0.0);
+        let (mut left, mut value) = (dot(&self.per_unit, &load.free), 0.0);
         for entry in &self.entries[start..] {
             let most = f64::from(load.copies(entry.item).min(entry.most));
             if most * entry.weight > left {

@@ -83,10 +83,10 @@ pub fn relax(problem: &Problem, partial: &Partial, patterns: &[Pattern], deadlin
     })
 }
 
-/// Item values from the cheapest way to buy the total volume, as if items were liquid. This is
+/// Each dimension's unit price in the cheapest way to buy the total volume, as if items were liquid. This is
 /// quick however many kinds of item there are, and close to the truth when they are small.
-pub fn volume_values(problem: &Problem, counts: &[u32], deadline: Instant) -> Option<Vec<f64>> {
-    let volume = problem.volume(counts);
+pub fn unit_prices(problem: &Problem, deadline: Instant) -> Option<Vec<f64>> {
+    let volume = problem.volume(&problem.counts());
     let largest =
         |dimension: usize| problem.bins.iter().map(|bin| bin.room[dimension]).max().unwrap_or(0).max(1) as f64;
     let scales: Vec<f64> = (0..volume.len()).map(largest).collect();
@@ -99,8 +99,5 @@ pub fn volume_values(problem: &Problem, counts: &[u32], deadline: Instant) -> Op
         rows: (0..volume.len()).map(row).collect(),
     };
     let (_, duals) = programme.solve(deadline)?;
-    let value = |item: &super::Item| {
-        item.size.iter().zip(&duals).zip(&scales).map(|((amount, dual), scale)| *amount as f64 * dual / scale).sum()
-    };
-    Some(problem.items.iter().map(value).collect())
+    Some(duals.iter().zip(&scales).map(|(dual, scale)| dual / scale).collect())
 }

@@ -78,10 +78,10 @@ impl Search<'_> {
 
     fn use_volume(&mut self) {
         let problem = self.problem;
-        let Some(values) = master::volume_values(problem, &problem.counts(), self.deadline) else { return };
-        let (bound, packing) = both(|| bound::from_values(problem, &values, 0), || guided(problem, &values));
-        self.bound = self.bound.max(bound);
-        self.offer(packing);
+        let Some(unit_prices) = master::unit_prices(problem, self.deadline) else { return };
+        let values = bound::linear_values(problem, &unit_prices);
+        self.bound = self.bound.max(bound::from_unit_prices(problem, &unit_prices));
+        self.offer(guided(problem, &values));
         self.values = values;
     }
 

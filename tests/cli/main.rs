@@ -1,0 +1,66 @@
+//! `tenon plan` and the other commands that need no cluster, through the real binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod errors;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
+mod manifests;
+
+use std::process::Command;
+
+use serde_json::Value;
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).expect(&self.stderr)
+    }
+
+    /// Each workload's name and placed pods, in name order.
+    fn placed(&self) -> Vec<(String, u64)> {
+        let mut counts = std::collections::BTreeMap::new();
+        for node in self.json()["nodes"].as_array().unwrap() {
+            for pods in node["pods"].as_array().unwrap() {
+                *counts.entry(pods["name"].as_str().unwrap().to_owned()).or_default() +=
+                    pods["count"].as_u64().unwrap();
+            }
+        }
+        counts.into_iter().collect()
+    }
+}
+
+/// Runs `tenon` in a fresh directory that holds `files`.
+fn tenon(files: &[(&str, &[u8])], arguments: &[&str]) -> Run {
+    let dir = tempfile::tempdir().unwrap();
+    for (name, contents) in files {
+        let path = dir.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_tenon")).args(arguments).current_dir(dir.path()).env_clear().output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+fn plan_text(manifests: &str) -> Run {
+    tenon(&[("in.yaml", manifests.as_bytes())], &["plan", "-f", "in.yaml", "-o", "json"])
+}
+
+#[test]
+fn the_committed_crds_match_the_types() {
+    assert!(tenon(&[], &["crds"]).stdout == include_str!("../../deploy/crds.yaml"), "run `make generate`");
+}
+
+#[test]
+fn the_examples_plan_in_full() {
+    let run = tenon(&[], &["plan", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples")]);
+    assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
+    assert!(run.stdout.starts_with("POOL") && run.stdout.contains("No plan costs less than"), "{}", run.stdout);
+}

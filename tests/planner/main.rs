@@ -1,0 +1,14 @@
+//! The planner, from manifests to plan, with no cluster.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod checker;
+mod constraints;
+mod daemons;
+mod disruption;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
+mod packing;
+mod pools;
+mod seating;
+mod world;

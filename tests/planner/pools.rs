@@ -1,0 +1,86 @@
+use serde_json::json;
+
+use crate::fixtures::*;
+use crate::world::*;
+
+#[test]
+fn the_heaviest_pool_wins_even_when_it_is_dearer() {
+    let heavy = pool("heavy").set("spec.weight", 10).requiring(TYPE, "In", &[L]);
+    let planned = plan(&[heavy, pool("light"), pod("web", "1"), pod("big", "12")]);
+    assert_eq!((planned.pools(), planned.types()), (vec!["heavy", "light"], vec![L, XL]));
+}
+
+#[test]
+fn among_equal_weights_the_cheapest_pool_wins() {
+    let planned =
+        plan(&[pool("a").requiring(TYPE, "In", &[S]), pool("z").requiring(TYPE, "In", &[L]), pod("web", "1")]);
+    assert_eq!(planned.pools(), ["a"]);
+}
+
+#[test]
+fn pods_spill_to_a_lighter_pool_at_the_limit() {
+    let heavy = pool("heavy").set("spec.weight", 10).set("spec.limits.cpu", 4);
+    let planned = plan(&[heavy, pool("light"), deployment("web", 6, "1")]);
+    assert_eq!((planned.pools(), planned.types()), (vec!["heavy", "light"], vec![M, S]));
+}
+
+#[test]
+fn limits_count_nodes_in_flight() {
+    let planned = plan(&[pool("default").set("spec.limits.cpu", 6), claim("coming", 4), deployment("web", 10, "1")]);
+    assert_eq!((planned.types(), planned.unplaced()), (vec![S], vec![("web", 4)]));
+    assert_eq!(
+        planned.reason(),
+        "NodePool default: another node would exceed its limits (cpu 6, of which 2 was free before this plan)"
+    );
+    assert_eq!(*planned.plan.nodes[0].instance_types, [S]);
+}
+
+#[test]
+fn a_limit_on_nodes_is_spent_on_large_ones() {
+    let catalog = std::fs::read_to_string(CATALOG).unwrap().replace("15,8\n", "15,30\n");
+    let objects = [class(), pool("default").set("spec.limits.nodes", 2), deployment("web", 24, "1")];
+    let planned = Planned::of(snapshot_with(&tenon_ec2::Catalog::parse(&catalog).unwrap(), &objects));
+    assert_eq!((planned.types(), planned.unplaced()), (vec![L, XL], vec![]));
+}
+
+#[test]
+fn higher_priority_goes_first_when_limits_bite() {
+    let urgent = object("scheduling.k8s.io/v1", "PriorityClass", "urgent").set("value", 100);
+    let objects = [
+        pool("default").set("spec.limits.cpu", 8),
+        urgent,
+        deployment("bulk", 8, "1"),
+        deployment("web", 2, "3").pod("priorityClassName", "urgent"),
+    ];
+    assert_eq!(plan(&objects).unplaced(), [("bulk", 6)]);
+}
+
+#[test]
+fn nodes_rotate_through_zones_of_equal_price() {
+    let planned = plan(&[pool_of(&[S]), deployment("web", 6, "2")]);
+    for zone in ["us-east-1a", "us-east-1b", "us-east-1c"] {
+        assert_eq!(planned.plan.nodes.iter().filter(|node| node.offering.zone == zone).count(), 2);
+    }
+}
+
+#[test]
+fn an_offering_without_capacity_is_avoided() {
+    let mut snapshot = snapshot(&[pool("default").requiring(ZONE, "In", &["us-east-1a"]), pod("web", "1")]);
+    snapshot.unavailable.insert(Planned::of(snapshot.clone()).plan.nodes[0].offering.clone());
+    assert_eq!(Planned::of(snapshot).types(), [M]);
+}
+
+#[test]
+fn stand_ins_leave_out_types_whose_own_daemons_would_crowd_the_pods() {
+    let heavy_on_m = daemon_set("agent", "3").pod("nodeSelector", json!({TYPE: M}));
+    assert_eq!(*plan(&[pod("web", "2")]).plan.nodes[0].instance_types, [S, M]);
+    assert_eq!(*plan(&[heavy_on_m, pod("web", "2")]).plan.nodes[0].instance_types, [S]);
+}
+
+#[test]
+fn a_static_pool_is_never_grown() {
+    assert_eq!(
+        plan(&[pool("default").set("spec.replicas", 1), pod("web", "1")]).reason(),
+        "NodePool default: it is a static pool"
+    );
+}

@@ -1,0 +1,58 @@
+use serde_json::json;
+
+use crate::fixtures::*;
+use crate::world::*;
+
+#[test]
+fn free_room_on_nodes_and_claims_comes_first() {
+    let planned =
+        plan(&[node("theirs", 4), replica("old", "3", "theirs"), claim("coming", 2), deployment("new", 5, "1")]);
+    assert_eq!((planned.plan.seats.iter().map(|seat| seat.count).sum::<u32>(), planned.types()), (3, vec![S]));
+}
+
+#[test]
+fn a_node_in_flight_keeps_room_for_its_daemons() {
+    assert_eq!(plan(&[claim("coming", 2), daemon_set("agent", "600m"), pod("web", "1500m")]).types(), [M]);
+}
+
+#[test]
+fn a_tight_plan_is_found_again_from_the_claims() {
+    // First fit, largest first, would put 5 and 4 together and strand a 3.
+    let planned_for = |name: &str, pods: serde_json::Value| {
+        claim(name, 10).set("metadata.annotations", json!({"tenon.sh/planned-pods": pods.to_string()}))
+    };
+    let workloads = [pod("five", "5"), pod("four", "4"), deployment("three", 3, "3"), pod("two", "2")];
+    let claims = [
+        planned_for("a", json!({"default/five": 1, "default/three": 1, "default/two": 1})),
+        planned_for("b", json!({"default/four": 1, "default/three": 2})),
+    ];
+    assert_eq!(plan(&[workloads.as_slice(), &claims].concat()).types(), [""; 0]);
+    assert_eq!(plan(&[workloads.as_slice(), &[claim("a", 10), claim("b", 10)]].concat()).types(), [S]);
+}
+
+#[test]
+fn a_startup_hold_is_overlooked_and_any_other_cordon_is_not() {
+    let cordoned = node("a", 4).set("spec.unschedulable", true);
+    let held = cordoned.clone().set("metadata.annotations", json!({"tenon.sh/hold": "Startup"}));
+    assert_eq!(plan(&[claim("a", 4), held, pod("web", "1")]).types(), [""; 0]);
+    assert_eq!(plan(&[claim("a", 4), cordoned, pod("web", "1")]).types(), [S]);
+}
+
+#[test]
+fn an_undeclared_taint_causes_no_launch_while_the_node_is_new() {
+    let launches = |released: &str| {
+        let tainted = node("a", 4).set("spec.taints", json!([{"key": "agent-not-ready", "effect": "NoSchedule"}]));
+        plan(&[with_condition(claim("a", 4), "Initialized", "Initialized", released), tainted, pod("web", "1")])
+            .plan
+            .nodes
+            .len()
+    };
+    assert_eq!((launches("2026-01-05T11:59:00Z"), launches(LONG_AGO)), (0, 1));
+}
+
+#[test]
+fn the_pods_of_a_leaving_node_need_room_elsewhere() {
+    let [claim, node] = serving("old", 4);
+    let leaving = with_condition(claim, "DisruptionReason", "DaemonRepair", LONG_AGO);
+    assert_eq!(plan(&[leaving, node, replica("a", "1", "old"), replica("b", "2", "old")]).types(), [M]);
+}

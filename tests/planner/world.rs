@@ -1,0 +1,155 @@
+//! Builds snapshots from manifests, and reads plans back.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenon::cluster::Snapshot;
+use tenon::cluster::files::{self, Source};
+use tenon::planner::{self, Options, Plan};
+use tenon_ec2::Catalog;
+
+use crate::fixtures::*;
+
+pub const NOW: &str = "2026-01-05T12:00:00Z";
+pub const LONG_AGO: &str = "2026-01-05T10:00:00Z";
+/// Long enough never to be reached, so that results do not depend on the machine.
+pub const UNHURRIED: Options = Options { time_limit: Duration::from_secs(3600), ..Options::DEFAULT };
+
+pub fn snapshot_with(catalog: &Catalog, objects: &[Value]) -> Snapshot {
+    let loaded = files::load(&[Source { name: "test".into(), text: list(objects) }], catalog, Default::default());
+    assert_eq!(loaded.errors, []);
+    loaded.cluster.snapshot(NOW.parse().unwrap())
+}
+
+pub fn fixture_catalog() -> Catalog {
+    static CATALOG_ONCE: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
+    CATALOG_ONCE.get_or_init(|| files::read_catalog(CATALOG.as_ref()).unwrap()).clone()
+}
+
+/// Adds the fixture's class, and its pool unless there is one.
+pub fn snapshot(objects: &[Value]) -> Snapshot {
+    let default_pool = (!objects.iter().any(|object| object["kind"] == "NodePool")).then(|| pool("default"));
+    snapshot_with(
+        &fixture_catalog(),
+        &[class()].into_iter().chain(default_pool).chain(objects.to_vec()).collect::<Vec<_>>(),
+    )
+}
+
+pub struct Planned {
+    pub snapshot: Snapshot,
+    pub plan: Plan,
+}
+
+pub fn plan(objects: &[Value]) -> Planned {
+    Planned::of(snapshot(objects))
+}
+
+impl Planned {
+    pub fn of(snapshot: Snapshot) -> Self {
+        let plan = planner::plan(&snapshot, UNHURRIED);
+        assert_eq!(plan.rejected, [""; 0]);
+        Self { snapshot, plan }
+    }
+
+    pub fn types(&self) -> Vec<&str> {
+        let mut types: Vec<&str> = self.plan.nodes.iter().map(|node| node.offering.instance_type.as_str()).collect();
+        types.sort();
+        types
+    }
+
+    pub fn price(&self) -> f64 {
+        self.plan.price().into()
+    }
+
+    pub fn pools(&self) -> Vec<&str> {
+        self.plan.nodes.iter().map(|node| self.snapshot.pools[node.pool].name.as_str()).collect()
+    }
+
+    /// The daemons' millicores on the only new node.
+    pub fn overhead(&self) -> i64 {
+        assert_eq!(self.plan.nodes.len(), 1, "{:?}", self.plan);
+        self.plan.nodes[0].daemons.iter().map(|daemon| self.snapshot.daemons[*daemon].shape.requests.cpu).sum()
+    }
+
+    /// The new nodes that hold pods of a workload, each with how many.
+    pub fn homes(&self, name: &str) -> Vec<(&planner::PlannedNode, u32)> {
+        let count = |node: &planner::PlannedNode| {
+            node.pods
+                .iter()
+                .filter(|(workload, _)| self.snapshot.pending[*workload].name == name)
+                .map(|(_, count)| count)
+                .sum()
+        };
+        self.plan.nodes.iter().map(|node| (node, count(node))).filter(|(_, count)| *count > 0).collect()
+    }
+
+    pub fn unplaced(&self) -> Vec<(&str, u32)> {
+        self.plan
+            .unplaced
+            .iter()
+            .map(|unplaced| (self.snapshot.pending[unplaced.workload].name.as_str(), unplaced.count))
+            .collect()
+    }
+
+    pub fn reason(&self) -> &str {
+        assert_eq!(self.plan.unplaced.len(), 1, "{:?}", self.plan);
+        &self.plan.unplaced[0].reason
+    }
+}
+
+pub fn condition(kind: &str, reason: &str, since: &str) -> Value {
+    json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": since})
+}
+
+fn room(cpus: u32) -> Value {
+    json!({"cpu": cpus, "memory": format!("{}Gi", 4 * cpus), "pods": 110})
+}
+
+/// A claim of the default pool that has been launched, and has no Node yet.
+pub fn claim(name: &str, cpus: u32) -> Value {
+    let labels =
+        json!({"karpenter.sh/nodepool": "default", ZONE: "us-east-1a", "karpenter.sh/capacity-type": "on-demand"});
+    let status = json!({
+        "providerID": format!("aws:///us-east-1a/i-{name}"), "capacity": room(cpus), "allocatable": room(cpus),
+        "conditions": [condition("Launched", "Launched", LONG_AGO)],
+    });
+    object("karpenter.sh/v1", "NodeClaim", name)
+        .set("metadata.labels", labels)
+        .set("spec", pool("default")["spec"]["template"]["spec"].clone())
+        .set("status", status)
+}
+
+pub fn with_condition(mut claim: Value, kind: &str, reason: &str, since: &str) -> Value {
+    claim["status"]["conditions"].as_array_mut().unwrap().push(condition(kind, reason, since));
+    claim
+}
+
+pub fn node(name: &str, cpus: u32) -> Value {
+    let status =
+        json!({"capacity": room(cpus), "allocatable": room(cpus), "conditions": [{"type": "Ready", "status": "True"}]});
+    object("v1", "Node", name)
+        .set("metadata.labels", json!({ZONE: "us-east-1a", HOSTNAME: name}))
+        .set("spec.providerID", format!("aws:///us-east-1a/i-{name}"))
+        .set("status", status)
+}
+
+/// The claim and the Node of one of Tenon's nodes that has been in service for a while.
+pub fn serving(name: &str, cpus: u32) -> [Value; 2] {
+    [with_condition(claim(name, cpus), "Initialized", "Initialized", LONG_AGO), node(name, cpus)]
+}
+
+pub fn owned_by(pod: Value, kind: &str, name: &str) -> Value {
+    pod.set(
+        "metadata.ownerReferences",
+        json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}]),
+    )
+}
+
+/// A Ready pod of the ReplicaSet `web`.
+pub fn replica(name: &str, cpu: &str, node: &str) -> Value {
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    owned_by(pod(name, cpu), "ReplicaSet", "web")
+        .set("metadata.labels.app", "web")
+        .pod("nodeName", node)
+        .set("status.conditions", ready)
+}
