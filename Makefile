@@ -3,7 +3,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 # One feature set for everything that needs the AWS SDK, so that it compiles once.
 EVERYTHING := --locked --workspace --all-features
 
-.PHONY: demo test test-quick lint generate tools
+.PHONY: demo test test-quick bench lint generate tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -15,6 +15,9 @@ test: tools $(TOOLS)/moto/installed ## Every test, the AWS provider's included
 
 test-quick: ## The tests that need no control plane and no AWS SDK
 	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2
+
+bench: ## Planning time, price and memory
+	cargo bench --locked --bench planner
 
 lint: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
 	cargo fmt --all --check

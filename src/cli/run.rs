@@ -91,19 +91,11 @@ pub async fn run(args: Args) -> Result<()> {
         settle_time: args.settle_time,
         sweep_interval: args.sweep_interval.max(Duration::from_millis(100)),
     };
-    let stop = stop_signal()?;
-    let work = async {
-        let provider = match args.provider {
-            ProviderName::Aws => aws(&args).await?,
-            ProviderName::Sim => sim(&args).await?,
-        };
-        controllers::run(args.kube.config().await?, provider, settings).await
+    let provider = match args.provider {
+        ProviderName::Aws => aws(&args).await?,
+        ProviderName::Sim => sim(&args).await?,
     };
-    // Every step is safe to cut short, so there is nothing to wait for.
-    tokio::select! {
-        outcome = work => outcome,
-        () = stop => Ok(()),
-    }
+    controllers::run(args.kube.config().await?, provider, settings, stop_signal()?).await
 }
 
 #[cfg(feature = "aws")]

@@ -31,6 +31,8 @@ pub struct Context {
     pub provider: Arc<Ec2Provider>,
     pub events: Events,
     pub settings: Settings,
+    /// Read-locked during each eviction request.
+    pub evicting: tokio::sync::RwLock<()>,
 }
 
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {

@@ -58,6 +58,7 @@ async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
         DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
     let options = EvictParams { delete_options: Some(this_pod), ..Default::default() };
     let pods = Api::<core::Pod>::namespaced(context.impatient.clone(), &pod.namespace);
+    let _evicting = context.evicting.read().await;
     match timed(pods.evict(&pod.name, &options)).await {
         Ok(_) => {
             context.events.normal(

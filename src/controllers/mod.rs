@@ -43,13 +43,24 @@ pub struct Settings {
     pub sweep_interval: Duration,
 }
 
-/// Runs until dropped, or until a loop fails.
-pub async fn run(config: Config, provider: Arc<Ec2Provider>, settings: Settings) -> Result<()> {
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+
+/// Runs until `stop` completes, or a loop fails.
+pub async fn run(
+    config: Config,
+    provider: Arc<Ec2Provider>,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let mut stop = std::pin::pin!(stop);
     let client = Client::try_from(config.clone())?;
     // An eviction that a PDB refuses is a 429, which the usual client would keep retrying.
     let mut impatient = config;
     impatient.default_retry = false;
-    let mut watches = Watches::start(client.clone(), true).await?;
+    let mut watches = tokio::select! {
+        watches = Watches::start(client.clone(), true) => watches?,
+        () = &mut stop => return Ok(()),
+    };
     let (events, publish_events) = Events::new(client.clone());
     let context = Arc::new(Context {
         client,
@@ -58,6 +69,7 @@ pub async fn run(config: Config, provider: Arc<Ec2Provider>, settings: Settings)
         provider,
         events,
         settings,
+        evicting: Default::default(),
     });
     tracing::info!("the caches are full: starting the controllers");
 
@@ -68,9 +80,14 @@ pub async fn run(config: Config, provider: Arc<Ec2Provider>, settings: Settings)
     loops.spawn(provisioner::run(context.clone()));
     loops.spawn(lifecycle::run(context.clone()));
     loops.spawn(disruption::run(context.clone()));
-    loops.spawn(orphans::run(context));
+    loops.spawn(orphans::run(context.clone()));
     tokio::select! {
         () = watches.ended() => bail!("a watch stopped"),
         ended = loops.join_next() => bail!("a controller stopped: {ended:?}"),
+        () = stop => {}
     }
+    // Every step is safe to cut short, but an eviction dropped halfway can use up its PDB for two minutes.
+    let _no_more = tokio::time::timeout(SHUTDOWN_GRACE, context.evicting.write()).await;
+    loops.shutdown().await;
+    Ok(())
 }

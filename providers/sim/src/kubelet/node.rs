@@ -72,7 +72,7 @@ impl Machine {
                 // After a long gap the control plane may have marked the node unreachable.
                 Ok(()) if renewed.elapsed() > period * 3 && self.turn_ready(&nodes).await.is_err() => {}
                 Ok(()) => renewed = tokio::time::Instant::now(),
-                Err(error) => tracing::debug!("{} could not renew its lease: {error}", self.name),
+                Err(error) => tracing::warn!("{} could not renew its lease: {error}", self.name),
             }
             tokio::time::sleep(period).await;
         }
@@ -98,10 +98,11 @@ impl Machine {
     }
 
     async fn renew(&self, leases: &Api<Lease>, node_uid: &str) -> kube::Result<()> {
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": node_uid});
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
-            "metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": node_uid}]},
+            "metadata": {"name": self.name, "ownerReferences": [owner]},
             "spec": {"holderIdentity": self.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": MicroTime(Timestamp::now())},
         });
         leases.patch(&self.name, &PatchParams::apply("kubelet").force(), &Patch::Apply(lease)).await.map(drop)

@@ -1,0 +1,88 @@
+//! Replays every change to pods and nodes in the order that etcd stored them, so that a test can
+//! check a rule at each step rather than at the moments when it happened to look.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{WatchEvent, WatchParams};
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::harness::Sandbox;
+use crate::objects::Object;
+
+const MARKER: &str = "end-of-history";
+
+/// Objects by name.
+#[derive(Default)]
+pub struct State {
+    pub pods: BTreeMap<String, Value>,
+    pub nodes: BTreeMap<String, Value>,
+}
+
+pub struct History(tokio::task::JoinHandle<Vec<(Value, bool)>>);
+
+impl History {
+    /// Call before the first pod or node exists.
+    pub async fn record(sandbox: &Sandbox) -> Self {
+        let mut streams = Vec::new();
+        for api in [sandbox.api("Pod"), sandbox.api("Node")] {
+            let version = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+            let events = api.watch(&WatchParams::default(), &version).await.unwrap();
+            let changes = events.try_filter_map(async |event| {
+                Ok(match event {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => Some((json!(object), true)),
+                    WatchEvent::Deleted(object) => Some((json!(object), false)),
+                    WatchEvent::Bookmark(_) => None,
+                    WatchEvent::Error(error) => panic!("{error}"),
+                })
+            });
+            let ended = futures::stream::once(async { panic!("a watch ended before the history did") });
+            streams.push(
+                changes
+                    .map(Result::unwrap)
+                    .chain(ended)
+                    .take_while(|(object, _)| std::future::ready(object.name() != MARKER))
+                    .boxed(),
+            );
+        }
+        Self(tokio::spawn(futures::stream::select_all(streams).collect()))
+    }
+
+    /// Calls `visit` with the state before each change, and the object as that change left it.
+    pub async fn replay(self, sandbox: &Sandbox, mut visit: impl FnMut(&State, &Value)) {
+        let marker_node = object("v1", "Node", MARKER).set("spec.unschedulable", true);
+        sandbox.apply(&[pod(MARKER, "0").pod("schedulerName", "none"), marker_node]);
+        let mut changes = self.0.await.unwrap();
+        changes.sort_by_key(|(object, _)| object.text("/metadata/resourceVersion").parse::<u64>().unwrap());
+        let mut state = State::default();
+        for (object, exists) in changes {
+            visit(&state, &object);
+            let objects = if object["kind"] == "Pod" { &mut state.pods } else { &mut state.nodes };
+            match exists {
+                true => objects.insert(object.name().to_owned(), object),
+                false => objects.remove(object.name()),
+            };
+        }
+    }
+}
+
+impl State {
+    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.pods.values().filter(move |pod| pod.node() == node)
+    }
+
+    /// Whether this change is the one that bound a pod.
+    pub fn binds(&self, pod: &Value) -> bool {
+        !pod.node().is_empty() && self.pods.get(pod.name()).is_none_or(|before| before.node().is_empty())
+    }
+
+    /// Whether this change is the one that began a pod's deletion.
+    pub fn evicts(&self, pod: &Value) -> bool {
+        pod.is_deleting()
+            && self
+                .pods
+                .get(pod.name())
+                .is_some_and(|before| before["metadata"]["uid"] == pod["metadata"]["uid"] && !before.is_deleting())
+    }
+}

@@ -1,0 +1,19 @@
+//! The real binary against real etcd, kube-apiserver, kube-scheduler and kube-controller-manager.
+//! Each test has a sandbox of its own.
+
+#![cfg(feature = "sandbox")]
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+#[cfg(feature = "aws")]
+mod aws;
+mod crds;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
+mod gate;
+mod harness;
+mod history;
+mod kubelets;
+mod launch;
+mod objects;
+mod provisioning;
+mod repair;
