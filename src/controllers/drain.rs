@@ -53,7 +53,7 @@ pub async fn evict_next_wave(context: &Context, claim: &NodeClaim, pods: &[&Pod]
 }
 
 /// Returns the API server's words if it refuses.
-async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
+pub async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
     let this_pod =
         DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
     let options = EvictParams { delete_options: Some(this_pod), ..Default::default() };
@@ -61,11 +61,9 @@ async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
     let _evicting = context.evicting.read().await;
     match timed(pods.evict(&pod.name, &options)).await {
         Ok(_) => {
-            context.events.normal(
-                pod.reference(),
-                "Evicted",
-                &format!("Evicted from {}", pod.node.as_deref().unwrap_or_default()),
-            );
+            if let Some(node) = &pod.node {
+                context.events.normal(pod.reference(), "Evicted", &format!("Evicted from {node}"));
+            }
             Ok(None)
         }
         Err(error) => match (status_code(&error), error.downcast_ref()) {

@@ -45,6 +45,10 @@ pub async fn advance(context: &Context, node: &Node, claim: &NodeClaim) -> Resul
     if let Some(record) = &node.record {
         remove_node(context, record).await?;
     }
+    // Nothing in Kubernetes removes a daemon pod that was still Pending when its node went.
+    for pod in &node.waiting_daemons {
+        drain::evict(context, pod).await?;
+    }
     context.set_finalizer(&claim, keys::FINALIZER, false).await?;
     tracing::info!(nodeclaim = claim.name_any(), provider_id, "terminated");
     Ok(Next::Now)
