@@ -3,7 +3,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 # One feature set for everything that needs the AWS SDK, so that it compiles once.
 EVERYTHING := --locked --workspace --all-features
 
-.PHONY: demo test test-quick bench lint generate tools
+.PHONY: demo test test-quick test-differential bench lint generate tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -16,6 +16,9 @@ test: tools $(TOOLS)/moto/installed ## Every test, the AWS provider's included
 test-quick: ## The tests that need no control plane and no AWS SDK
 	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2
 
+test-differential: tools ## The scheduler judges 2,000 random cases; about 5 minutes
+	TENON_CASES=2000 cargo test --locked --test cluster differential -- --nocapture
+
 bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner
 
@@ -23,8 +26,8 @@ lint: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
 	cargo fmt --all --check
 	cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
 	$(TOOLS)/bin/shellcheck .ci/run scripts/*.sh
-	$(TOOLS)/linters/bin/ruff check scripts
-	$(TOOLS)/linters/bin/ruff format --check scripts
+	$(TOOLS)/linters/bin/ruff check scripts tests
+	$(TOOLS)/linters/bin/ruff format --check scripts tests
 	$(TOOLS)/linters/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache scripts
 
 generate: $(TOOLS)/moto/installed ## Rewrite the built-in catalog and deploy/crds.yaml

@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata: {name: tenon}
 rules:
   - apiGroups: [""]
-    resources: [pods, limitranges]
+    resources: [pods, limitranges, namespaces, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
@@ -16,6 +16,12 @@ rules:
   - apiGroups: [""]
     resources: [events, pods/eviction]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
@@ -58,5 +64,21 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: tenon}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tenon}
+subjects:
+  - {kind: ServiceAccount, name: tenon, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: tenon, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [tenon-daemon-sizes]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: tenon, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenon}
 subjects:
   - {kind: ServiceAccount, name: tenon, namespace: kube-system}

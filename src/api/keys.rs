@@ -12,10 +12,15 @@ pub const HOLD_DAEMON_REPAIR: &str = "DaemonRepair";
 /// Set by users on a Node: its cordon outlasts Tenon's hold.
 pub const KEEP_CORDONED: &str = "tenon.sh/keep-cordoned";
 
+/// On a Pod: the node that Tenon nominated it for.
+pub const NOMINATED: &str = "tenon.sh/nominated";
+
 /// On a NodeClaim: a JSON map from `namespace/workload` to the number of pods planned for it.
 pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
 /// On a NodeClaim launched by daemon repair: a JSON map from each planned DaemonSet to its size.
 pub const REPAIRED_FOR: &str = "tenon.sh/repaired-for";
+/// On a NodeClaim whose instance types fall short of its pool's `minValues`.
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 /// On a NodeClaim: the runtime handlers in its user data, separated by commas.
 pub const RUNTIME_HANDLERS: &str = "tenon.sh/runtime-handlers";
 /// On a NodeClaim: how many launches were definitely refused.

@@ -197,7 +197,6 @@ impl NodePoolSpec {
                 "spec.disruption.consolidationPolicy acts as WhenEmpty",
             ),
             (template.requirements.iter().any(reserved), "the capacity type reserved is never launched"),
-            (template.requirements.iter().any(|requirement| requirement.min_values.is_some()), "minValues is ignored"),
             (self.replicas.is_some(), "spec.replicas is not supported: a static pool is left as it is"),
         ];
         fields.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| message.to_owned()).collect()

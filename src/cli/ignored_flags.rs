@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 /// The ones that are set.
 pub struct IgnoredFlags(pub Vec<&'static str>);
 
-const IGNORED: [(&str, &str); 26] = [
+const IGNORED: [(&str, &str); 24] = [
     ("ami-refresh-interval", "AMI_REFRESH_INTERVAL"),
     ("cpu-requests", "CPU_REQUESTS"),
     ("disable-cluster-state-observability", "DISABLE_CLUSTER_STATE_OBSERVABILITY"),
@@ -30,8 +30,6 @@ const IGNORED: [(&str, &str); 26] = [
     ("log-output-paths", "LOG_OUTPUT_PATHS"),
     ("memory-limit", "MEMORY_LIMIT"),
     ("metrics-port", "METRICS_PORT"),
-    ("min-values-policy", "MIN_VALUES_POLICY"),
-    ("preference-policy", "PREFERENCE_POLICY"),
     ("subnet-refresh-interval", "SUBNET_REFRESH_INTERVAL"),
 ];
 

@@ -49,12 +49,42 @@ pub struct PlannerArgs {
     /// How long to look for a cheaper plan; 0s gives the greedy answer
     #[arg(long, env = "TENON_TIME_LIMIT", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
     time_limit: Duration,
+    /// Whether pods' preferences shape new nodes
+    #[arg(long, env = "PREFERENCE_POLICY", default_value = "Respect", ignore_case = true, value_name = "POLICY")]
+    preference_policy: PreferencePolicy,
+    /// Whether a pod waits rather than get a claim that falls short of minValues
+    #[arg(long, env = "MIN_VALUES_POLICY", default_value = "Strict", ignore_case = true, value_name = "POLICY")]
+    min_values_policy: MinValuesPolicy,
+    /// What each node costs an hour on top of its instance, such as a licence for each host
+    #[arg(long, env = "TENON_NODE_COST", default_value = "0", value_parser = parse_dollars, value_name = "DOLLARS")]
+    node_cost: f64,
     /// The share of an instance's memory that is lost to the hypervisor and the kernel
     #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT", default_value = "0.075", value_parser = parse_share, value_name = "SHARE")]
     vm_memory_overhead_percent: f64,
     /// Network interfaces that pods cannot use
     #[arg(long, env = "RESERVED_ENIS", default_value = "0", value_name = "COUNT")]
     reserved_enis: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum PreferencePolicy {
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}
+
+fn parse_dollars(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|dollars| (0.0..=10_000.0).contains(dollars))
+        .ok_or_else(|| "write dollars from 0 to 10000, such as 0.02".to_owned())
 }
 
 fn parse_share(text: &str) -> Result<f64, String> {
@@ -66,7 +96,13 @@ fn parse_share(text: &str) -> Result<f64, String> {
 
 impl PlannerArgs {
     pub fn options(&self) -> planner::Options {
-        planner::Options { time_limit: self.time_limit, ..planner::Options::DEFAULT }
+        planner::Options {
+            time_limit: self.time_limit,
+            respect_preferences: self.preference_policy == PreferencePolicy::Respect,
+            strict_min_values: self.min_values_policy == MinValuesPolicy::Strict,
+            node_cost: self.node_cost.into(),
+            ..planner::Options::DEFAULT
+        }
     }
 
     pub fn estimates(&self) -> Estimates {

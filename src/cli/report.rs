@@ -141,13 +141,6 @@ fn plan_warnings(snapshot: &Snapshot, plan: &Plan, catalog: &Catalog) -> BTreeSe
             oversized.reason
         ));
     }
-    for workload in snapshot.pending.iter().filter(|workload| !workload.shape.unplanned.is_empty()) {
-        warnings.insert(format!(
-            "{}: its {} is not planned for",
-            workload.id(),
-            workload.shape.unplanned.join(" and ")
-        ));
-    }
     let lacks_spot_price = |node: &PlannedNode| {
         node.offering.capacity_type == CapacityType::Spot
             && catalog.shape(&node.offering.instance_type).is_some_and(|shape| shape.spot.is_none())

@@ -12,7 +12,7 @@ use tracing_subscriber::prelude::*;
 use super::ignored_flags::IgnoredFlags;
 use super::options::{CatalogArgs, KubeArgs, PlannerArgs, parse_duration};
 use super::stop_signal;
-use crate::controllers::{self, Settings};
+use crate::controllers::{self, Settings, Steering};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ProviderName {
@@ -59,6 +59,12 @@ pub struct Args {
     /// How often to look for instances without claims, and claims without instances
     #[arg(long, env = "TENON_SWEEP_INTERVAL", default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
     sweep_interval: Duration,
+    /// How pods are directed to the new nodes that were planned for them
+    #[arg(long, env = "TENON_STEERING", default_value = "nominate")]
+    steering: Steering,
+    /// Size DaemonSets that have no pod yet by a dry-run pod create, which needs the permission in deploy/optional
+    #[arg(long, env = "TENON_DRY_RUN_DAEMONS")]
+    dry_run_daemons: bool,
     /// error, warn, info or debug
     #[arg(long, env = "LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: LevelFilter,
@@ -89,6 +95,8 @@ pub async fn run(args: Args) -> Result<()> {
         daemon_timeout: args.daemon_timeout,
         registration_timeout: args.registration_timeout,
         settle_time: args.settle_time,
+        steering: args.steering,
+        dry_run_daemons: args.dry_run_daemons,
         sweep_interval: args.sweep_interval.max(Duration::from_millis(100)),
     };
     let provider = match args.provider {

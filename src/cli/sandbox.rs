@@ -66,6 +66,9 @@ pub struct Up {
     /// How long a machine takes from launch to joining
     #[arg(long, default_value = "2s", value_parser = parse_duration, value_name = "DURATION")]
     boot_time: Duration,
+    /// The most that a machine takes on top of that, at random, so that nodes join at different times
+    #[arg(long, default_value = "0s", value_parser = parse_duration, value_name = "DURATION")]
+    boot_jitter: Duration,
     /// Leave it to you to start `tenon run --provider sim --sandbox-dir DIR`
     #[arg(long)]
     no_controller: bool,
@@ -106,7 +109,7 @@ async fn up(args: Up) -> Result<()> {
         dir: std::path::absolute(&args.sandbox.dir)?,
         bin_dir: args.bin_dir,
         catalog: args.catalog.load()?,
-        boot_time: args.boot_time,
+        boot_time: args.boot_time..=args.boot_time + args.boot_jitter,
         objects,
         controller: (!args.no_controller).then(std::env::current_exe).transpose()?,
     };

@@ -19,7 +19,7 @@ pub(super) fn validate(spec: &PodSpec) -> Result<(), FieldError> {
         }
     }
     limits(&spec.resources)?;
-    super::PodShape::parse(spec).map(drop)
+    super::PodShape::parse(spec, &Default::default()).map(drop)
 }
 
 /// The spec that a pod made from `template` in `namespace` would be stored with.

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ObjectReference, PodSpec};
 use kube::{Resource, ResourceExt};
-use tenon_provider::{Labels, Taint};
+use serde::{Deserialize, Serialize};
+use tenon_provider::quantity::QuantityMap;
+use tenon_provider::{Labels, Resources, Taint};
 
-use super::{Cluster, FieldError, NodeLabels, NodeSelector, Owner, Pod, PodShape, admission};
+use super::{Cluster, FieldError, NodeLabels, NodeSelector, Owner, Peer, Pod, PodShape, admission};
 use crate::api::Requirement;
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,17 @@ pub struct Daemon {
     pub reference: ObjectReference,
     pub labels: Labels,
     pub shape: PodShape,
+    /// Identifies the present template. `None` for a DaemonSet that no API server has stored.
+    pub revision: Option<String>,
+    /// Whether its size comes from a pod that has been through the cluster's webhooks.
+    pub is_measured: bool,
+}
+
+/// What a pod of one revision of a DaemonSet really requested.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LearnedSize {
+    pub revision: String,
+    pub requests: QuantityMap,
 }
 
 pub(super) fn template(daemon_set: &DaemonSet) -> Result<&PodSpec, FieldError> {
@@ -37,24 +50,35 @@ impl Daemon {
         let mut spec = admission::admit(template, &namespace, cluster);
         // The DaemonSet controller picks nodes before admission, so tolerations added there come too late.
         spec.tolerations = Some(admission::daemon_tolerations(template));
-        let mut shape = PodShape::parse(&spec)?;
+        let metadata = daemon_set.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
+        let labels = metadata.and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
+        let mut shape = PodShape::parse(&spec, &labels)?;
         if let Some(node) = template.node_name.as_ref().filter(|name| !name.is_empty()) {
             shape.selector.require(Requirement::equals(NodeSelector::NODE_NAME, node));
         }
         let generation = daemon_set.annotations().get("deprecated.daemonset.template.generation");
-        if let Some(pod) =
-            newest.filter(|pod| generation.is_some() && pod.labels.get("pod-template-generation") == generation)
-        {
-            shape.requests = pod.shape.requests.clone();
-        }
-        let metadata = daemon_set.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
+        let revision = generation.map(|generation| format!("{}/{generation}", daemon_set.uid().unwrap_or_default()));
+        let live = newest.filter(|pod| generation.is_some() && pod.labels.get("pod-template-generation") == generation);
+        let remembered = || {
+            let learned = cluster.daemon_sizes.get(&format!("{namespace}/{}", daemon_set.name_any()))?;
+            Resources::parse(&learned.requests).ok().filter(|_| Some(&learned.revision) == revision.as_ref())
+        };
+        let measured = live.map(|pod| pod.shape.requests.clone()).or_else(remembered);
+        let is_measured = measured.is_some();
+        shape.requests = measured.unwrap_or(shape.requests);
         Ok(Self {
             namespace,
             name: daemon_set.name_any(),
             reference: daemon_set.object_ref(&()),
-            labels: metadata.and_then(|metadata| metadata.labels.clone()).unwrap_or_default(),
+            labels,
             shape,
+            revision,
+            is_measured,
         })
+    }
+
+    pub fn as_peer(&self) -> Peer<'_> {
+        Peer { namespace: &self.namespace, labels: &self.labels }
     }
 
     /// `namespace/name`.

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_provider::Labels;
 
-use super::{FieldError, NodeSelector, PodShape};
+use super::{FieldError, NodeSelector, Peer, PodShape, VolumeUse};
 use crate::api::{duration, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,12 +21,17 @@ pub struct Pod {
     pub created: Timestamp,
     pub labels: Arc<Labels>,
     pub shape: Arc<PodShape>,
+    pub volumes: Vec<VolumeUse>,
     pub owner: Owner,
     /// The node that it is bound to.
     pub node: Option<String>,
     /// For a daemon pod, the node that it is for, bound or not.
     pub daemon_node: Option<String>,
     pub nominated: Option<String>,
+    /// Whether that nomination is Tenon's rather than the scheduler's.
+    pub is_steered: bool,
+    /// Kept while it is unbound, for writes that must not overtake the scheduler's.
+    pub version: Option<String>,
     /// Whether the scheduler has tried it and found no node.
     pub unschedulable: bool,
     pub ready: bool,
@@ -37,6 +42,7 @@ pub struct Pod {
     /// Until when it asks not to be disrupted.
     pub protected_until: Option<Timestamp>,
     pub critical: bool,
+    pub uses_default_scheduler: bool,
 }
 
 /// The controller of a pod, with its name.
@@ -78,7 +84,8 @@ impl Pod {
         let status = pod.status.as_ref();
         let condition = |kind: &str| status?.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let owner = Owner::of(&pod.metadata);
-        let mut shape = PodShape::parse(spec).map_err(|error| error.under(&["spec"]))?;
+        let mut shape = PodShape::parse(spec, pod.labels()).map_err(|error| error.under(&["spec"]))?;
+        let nominated = status.and_then(|status| status.nominated_node_name.clone()).filter(|name| !name.is_empty());
         let mut daemon_node = None;
         if matches!(owner, Owner::DaemonSet(_)) {
             // Without its pin to one node, a daemon pod's shape is the same as its siblings'.
@@ -93,16 +100,20 @@ impl Pod {
             created: pod.creation_timestamp().map(|time| time.0).unwrap_or_default(),
             labels: shared.labels.share(pod.labels().clone()),
             shape: shared.shapes.share(shape),
+            volumes: VolumeUse::all_of(spec, &pod.name_any()),
             owner,
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
             daemon_node,
-            nominated: status.and_then(|status| status.nominated_node_name.clone()).filter(|name| !name.is_empty()),
+            is_steered: nominated.is_some() && pod.annotations().get(keys::NOMINATED) == nominated.as_ref(),
+            nominated,
+            version: pod.resource_version().filter(|_| spec.node_name.is_none()),
             unschedulable: condition("PodScheduled")
                 .is_some_and(|found| found.reason.as_deref() == Some("Unschedulable")),
             ready: condition("Ready").is_some_and(|found| found.status == "True"),
             finished: matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")),
             deleted_at: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             protected_until: protected_until(pod),
+            uses_default_scheduler: spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler"),
             critical: matches!(
                 spec.priority_class_name.as_deref(),
                 Some("system-cluster-critical" | "system-node-critical")
@@ -125,6 +136,10 @@ impl Pod {
 
     pub fn is_protected(&self, now: Timestamp) -> bool {
         self.deleted_at.is_none() && self.protected_until.is_some_and(|until| now < until)
+    }
+
+    pub fn as_peer(&self) -> Peer<'_> {
+        Peer { namespace: &self.namespace, labels: &self.labels }
     }
 
     /// `namespace/name`.

@@ -1,10 +1,10 @@
 //! The part of a pod's spec that decides where it can go. Equal shapes share memory.
 
 use k8s_openapi::api::core::v1::{self as core, PodSpec};
-use tenon_provider::{Effect, Resources, Taint};
+use tenon_provider::{Effect, Labels, Resources, Taint};
 
 use super::requests::{is_sidecar, pod_requests};
-use super::{FieldError, NodeSelector};
+use super::{FieldError, NodeLabels, NodeSelector, Placement};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodShape {
@@ -14,13 +14,16 @@ pub struct PodShape {
     pub host_ports: Vec<HostPort>,
     pub runtime_class: Option<String>,
     pub priority: i32,
-    /// Constraints that the scheduler enforces and the planner does not.
-    pub unplanned: Vec<&'static str>,
+    pub placement: Placement,
+    /// Where its volumes can be reached. Kept apart because topology spread does not look at it.
+    pub volume_selector: NodeSelector,
+    /// Why no node would help it, if so.
+    pub blocker: Option<String>,
 }
 
 impl PodShape {
     /// `spec` must have been through admission, as a stored pod's has.
-    pub fn parse(spec: &PodSpec) -> Result<Self, FieldError> {
+    pub fn parse(spec: &PodSpec, labels: &Labels) -> Result<Self, FieldError> {
         let mut selector = NodeSelector::default();
         selector.require_labels(spec.node_selector.iter().flatten());
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
@@ -37,8 +40,18 @@ impl PodShape {
             host_ports: host_ports(spec),
             runtime_class: spec.runtime_class_name.clone(),
             priority: spec.priority.unwrap_or(0),
-            unplanned: unplanned(spec),
+            placement: Placement::parse(spec, labels)?,
+            volume_selector: NodeSelector::default(),
+            blocker: blocker(spec),
         })
+    }
+
+    /// Whether the scheduler would let it onto such a node, room and other pods aside.
+    pub fn is_admitted(&self, node: &impl NodeLabels, taints: &[Taint]) -> bool {
+        self.blocker.is_none()
+            && self.repelled_by(taints).is_none()
+            && self.selector.matches(node)
+            && self.volume_selector.matches(node)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -55,16 +68,14 @@ impl PodShape {
     }
 }
 
-fn unplanned(spec: &PodSpec) -> Vec<&'static str> {
-    let affinity = spec.affinity.as_ref();
-    let constraints = [
-        (affinity.is_some_and(|affinity| affinity.pod_affinity.is_some()), "pod affinity"),
-        (affinity.is_some_and(|affinity| affinity.pod_anti_affinity.is_some()), "pod anti-affinity"),
-        (spec.topology_spread_constraints.iter().flatten().next().is_some(), "topology spread"),
-        (spec.volumes.iter().flatten().any(|volume| volume.persistent_volume_claim.is_some()), "volume zones"),
-        (spec.resource_claims.iter().flatten().next().is_some(), "resource claims"),
-    ];
-    constraints.into_iter().filter(|(present, _)| *present).map(|(_, name)| name).collect()
+fn blocker(spec: &PodSpec) -> Option<String> {
+    let gate = spec
+        .scheduling_gates
+        .iter()
+        .flatten()
+        .next()
+        .map(|gate| format!("it is held by the scheduling gate {}", gate.name));
+    gate.or_else(|| spec.resource_claims.iter().flatten().next().map(|_| "resource claims are unsupported".to_owned()))
 }
 
 /// `None` in a field matches anything.

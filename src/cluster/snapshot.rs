@@ -1,13 +1,14 @@
 //! The cluster at one moment, in the form that the planner reads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use tenon_provider::{Labels, OfferingId};
+use tenon_provider::{InstanceType, Labels, OfferingId, Resources, labels};
 
-use super::{Cluster, Daemon, Node, NodeRecord, Owner, Pdb, Pod, PodShape, Pool, Stage};
+use super::attachments::Attachments;
+use super::{AttachLimits, Cluster, Daemon, Node, NodeRecord, Owner, Pdb, Peer, Pod, PodShape, Pool, Stage};
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -19,6 +20,9 @@ pub struct Snapshot {
     /// Pods that need a place: those that the scheduler gave up on, and those on leaving nodes.
     pub pending: Vec<Workload>,
     pub pdbs: Vec<Arc<Pdb>>,
+    /// Each namespace's labels.
+    pub namespaces: BTreeMap<String, Labels>,
+    pub attach_limits: AttachLimits,
     /// Offerings that recently had no capacity.
     pub unavailable: BTreeSet<OfferingId>,
 }
@@ -41,6 +45,10 @@ pub struct Workload {
 }
 
 impl Workload {
+    pub fn as_peer(&self) -> Peer<'_> {
+        Peer { namespace: &self.namespace, labels: &self.labels }
+    }
+
     /// `namespace/name`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
@@ -65,6 +73,21 @@ impl Snapshot {
         self.nodes.iter().filter(|node| node.pool_name() == Some(&pool.name))
     }
 
+    /// How much of a resource a new node of this type would offer, attachment slots included.
+    pub fn allocatable(&self, instance_type: &InstanceType, resource: &str) -> i64 {
+        match instance_type.allocatable.get(resource) {
+            0 => self.attach_limits.expected(resource, &instance_type.name).unwrap_or(0),
+            amount => amount,
+        }
+    }
+
+    /// All that such a node would offer a pod with these requests.
+    pub fn allocatable_for(&self, instance_type: &InstanceType, requests: &Resources) -> Resources {
+        let mut allocatable = instance_type.allocatable.clone();
+        requests.extended().for_each(|(name, _)| allocatable.set(name, self.allocatable(instance_type, name)));
+        allocatable
+    }
+
     /// The cluster as it would be if these nodes were leaving too.
     pub fn with_leaving(&self, nodes: &[usize]) -> Self {
         let mut snapshot = self.clone();
@@ -83,6 +106,17 @@ impl Cluster {
         let mut nodes = self.join_nodes_and_claims(&pools, now);
         let index: HashMap<String, usize> =
             nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
+        let attach_limits = AttachLimits::learn(self);
+        for node in &mut nodes {
+            let own_type =
+                node.claim.as_ref().map(|claim| claim.labels().get(labels::INSTANCE_TYPE).map_or("", String::as_str));
+            attach_limits.grant(
+                &mut node.allocatable,
+                self.node_slots.named(&node.name).map(|slots| &**slots),
+                own_type,
+            );
+        }
+        let mut attachments = Attachments::new(self, &attach_limits);
         let mut unschedulable = Vec::new();
         let mut newest_daemon_pods: HashMap<(&str, &str), &Arc<Pod>> = HashMap::new();
         for pod in self.pods.values().filter(|pod| !pod.finished) {
@@ -92,16 +126,17 @@ impl Cluster {
             }
             let home = pod.node.as_ref().or(pod.daemon_node.as_ref()).and_then(|name| index.get(name));
             match home {
-                Some(home) if pod.node.is_some() => nodes[*home].pods.push(pod.clone()),
+                Some(home) if pod.node.is_some() => attachments.bind(pod, &mut nodes[*home]),
                 _ if pod.node.is_some() || pod.deleted_at.is_some() => {}
                 Some(home) => nodes[*home].waiting_daemons.push(pod.clone()),
                 None if pod.unschedulable && !pod.is_node_bound() => unschedulable.push(pod),
                 None => {}
             }
         }
+        let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
         let leaving = nodes.iter().filter(|node| node.stage == Stage::Leaving).flat_map(displaced);
         let mut pending = self.declared.clone();
-        pending.extend(workloads(unschedulable.into_iter().chain(leaving)));
+        pending.extend(workloads(unschedulable.iter().chain(leaving)));
         let daemons =
             self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
                 let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
@@ -114,6 +149,8 @@ impl Cluster {
             pools,
             nodes,
             pending,
+            namespaces: self.namespaces.values().map(|namespace| (**namespace).clone()).collect(),
+            attach_limits,
             pdbs: self.pdbs.values().cloned().collect(),
             unavailable: self.unavailable.iter().filter(|(_, until)| now < **until).map(|(id, _)| id.clone()).collect(),
         }

@@ -9,15 +9,18 @@ use k8s_openapi::api::core::v1::{self as core, LimitRange};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use k8s_openapi::jiff::Timestamp;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use tenon_provider::{InstanceType, OfferingId};
+use tenon_provider::{InstanceType, Labels, OfferingId};
 
+use super::placement::NAMESPACE_NAME;
 use super::pod::Shared;
 use super::requests::parse_map;
 use super::table::Table;
-use super::{FieldError, NodeRecord, Pdb, Pod, Workload, admission, daemon};
+use super::volumes::{ClaimRecord, ClassRecord, NodeSlots, VolumeRecord};
+use super::{FieldError, LearnedSize, NodeRecord, Pdb, Pod, Workload, admission, daemon};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 
 #[derive(Default)]
@@ -33,6 +36,14 @@ pub struct Cluster {
     pub(crate) runtime_classes: Table<RuntimeClass>,
     pub(crate) priority_classes: Table<PriorityClass>,
     pub(crate) pdbs: Table<Pdb>,
+    pub(crate) namespaces: Table<(String, Labels)>,
+    pub(crate) volume_claims: Table<ClaimRecord>,
+    pub(crate) volumes: Table<VolumeRecord>,
+    pub(crate) storage_classes: Table<ClassRecord>,
+    pub(crate) node_slots: Table<NodeSlots>,
+    /// By `namespace/name`. These outlast the pods that they were learned from.
+    pub(crate) daemon_sizes: BTreeMap<String, LearnedSize>,
+    pub(super) is_from_files: bool,
     /// What the provider made of each class.
     pub(crate) resolutions: BTreeMap<String, ClassResolution>,
     /// Offerings that failed to launch, and until when to avoid them.
@@ -134,6 +145,11 @@ stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
 stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));
 stored!(LimitRange => limit_ranges: LimitRange, |range, _| check_limit_range(&range).map(|()| range));
 stored!(RuntimeClass => runtime_classes: RuntimeClass, |class, _| check_overhead(&class).map(|()| class));
+stored!(core::Namespace => namespaces: (String, Labels), |namespace, _| Ok(reduce_namespace(&namespace)));
+stored!(core::PersistentVolumeClaim => volume_claims: ClaimRecord, |claim, _| Ok(ClaimRecord::of(claim)));
+stored!(core::PersistentVolume => volumes: VolumeRecord, |volume, _| VolumeRecord::parse(&volume));
+stored!(StorageClass => storage_classes: ClassRecord, |class, _| Ok(ClassRecord::of(&class)));
+stored!(CSINode => node_slots: NodeSlots, |node, _| Ok(NodeSlots::of(&node)));
 stored!(PriorityClass => priority_classes);
 stored!(NodeClaim => claims);
 stored!(NodePool => pools);
@@ -146,6 +162,12 @@ fn reduce_daemon_set(mut daemon_set: DaemonSet) -> Result<DaemonSet, FieldError>
     daemon_set.status = None;
     daemon_set.metadata.resource_version = None;
     Ok(daemon_set)
+}
+
+fn reduce_namespace(namespace: &core::Namespace) -> (String, Labels) {
+    let mut labels = namespace.labels().clone();
+    labels.insert(NAMESPACE_NAME.to_owned(), namespace.name_any());
+    (namespace.name_any(), labels)
 }
 
 fn check_limit_range(range: &LimitRange) -> Result<(), FieldError> {

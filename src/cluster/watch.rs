@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{self as core, LimitRange};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
@@ -121,6 +122,11 @@ impl Watches {
         watches.add::<RuntimeClass>(true).await?;
         watches.add::<PriorityClass>(true).await?;
         watches.add::<PodDisruptionBudget>(true).await?;
+        watches.add::<core::Namespace>(true).await?;
+        watches.add::<core::PersistentVolumeClaim>(true).await?;
+        watches.add::<core::PersistentVolume>(true).await?;
+        watches.add::<StorageClass>(true).await?;
+        watches.add::<CSINode>(true).await?;
         for filled in watches.filled.drain(..) {
             filled.await.context("a watch ended before its first list")?;
         }

@@ -9,7 +9,7 @@ use tenon_provider::labels;
 use super::context::as_owner;
 use crate::api::node_claim::{ClaimResources, NodeClaimSpec};
 use crate::api::{NodeClaim, Operator, Requirement, keys};
-use crate::cluster::Snapshot;
+use crate::cluster::{ATTACHMENTS, Snapshot};
 use crate::planner::PlannedNode;
 
 pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
@@ -23,7 +23,9 @@ pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     let mut spec = template.spec.clone();
     spec.requirements.retain(|requirement| narrowed.iter().all(|ours| ours.key != requirement.key));
     spec.requirements.extend(narrowed);
-    let resources = Some(ClaimResources { requests: node.requests.to_quantities() });
+    let mut requests = node.requests.to_quantities();
+    requests.retain(|name, _| !name.starts_with(ATTACHMENTS));
+    let resources = Some(ClaimResources { requests });
 
     // Named here, not by the server, so that a create which the client retries cannot make two.
     let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
@@ -48,6 +50,9 @@ fn annotations(snapshot: &Snapshot, node: &PlannedNode) -> Vec<(&'static str, St
     }
     let mut annotations = vec![(keys::PLANNED_PODS, json!(planned).to_string())];
 
+    if !node.meets_min_values {
+        annotations.push((keys::MIN_VALUES_RELAXED, "true".to_owned()));
+    }
     let handlers: Vec<&str> =
         snapshot.pools[node.pool].runtimes.iter().map(|runtime| runtime.handler.as_str()).collect();
     if !handlers.is_empty() {

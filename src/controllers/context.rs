@@ -33,6 +33,8 @@ pub struct Context {
     pub settings: Settings,
     /// Read-locked during each eviction request.
     pub evicting: tokio::sync::RwLock<()>,
+    /// Locked while a node is being opened to its pods.
+    pub opening: tokio::sync::Mutex<()>,
 }
 
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {

@@ -3,6 +3,8 @@
 //! A cordon is the one gate that daemon pods pass and others do not. Behind a taint, daemons would
 //! get no pod until it lifted, and would then race the waiting workloads for the room.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
@@ -10,10 +12,13 @@ use tenon_provider::condition::Truth;
 use tenon_provider::{Effect, Taint, labels};
 
 use super::context::{Context, now};
+use super::steering;
 use super::tasks::Next;
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, NodeRecord};
 use crate::planner::gate::{Gate, missing_device};
+
+const AWAIT_TURN: Next = Next::After(Duration::from_millis(10));
 
 pub async fn advance(
     context: &Context,
@@ -49,7 +54,9 @@ pub async fn advance(
         .await;
     }
 
-    release(context, record).await?;
+    if !steering::open(context, record).await? {
+        return Ok(AWAIT_TURN);
+    }
     let late = (!missing.is_empty())
         .then(|| format!("Released without a pod of DaemonSet {}: none was bound in {timeout:?}", missing.join(", ")));
     context

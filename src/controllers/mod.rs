@@ -4,6 +4,7 @@
 mod claims;
 mod classes;
 mod context;
+mod daemon_sizes;
 mod disruption;
 mod drain;
 mod events;
@@ -14,6 +15,7 @@ mod orphans;
 mod provisioner;
 mod registration;
 mod status;
+mod steering;
 mod tasks;
 mod termination;
 
@@ -29,6 +31,7 @@ use crate::cluster::watch::Watches;
 use crate::planner;
 use context::Context;
 use events::Events;
+pub use steering::Steering;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -39,6 +42,8 @@ pub struct Settings {
     pub daemon_timeout: Duration,
     pub registration_timeout: Duration,
     pub settle_time: Duration,
+    pub steering: Steering,
+    pub dry_run_daemons: bool,
     /// How often instances are compared with claims.
     pub sweep_interval: Duration,
 }
@@ -70,7 +75,9 @@ pub async fn run(
         events,
         settings,
         evicting: Default::default(),
+        opening: Default::default(),
     });
+    daemon_sizes::load(&context).await;
     tracing::info!("the caches are full: starting the controllers");
 
     let mut loops = JoinSet::new();
@@ -78,6 +85,8 @@ pub async fn run(
     loops.spawn(classes::run(context.clone()));
     loops.spawn(status::run(context.clone()));
     loops.spawn(provisioner::run(context.clone()));
+    loops.spawn(daemon_sizes::run(context.clone()));
+    loops.spawn(steering::withdraw_stale(context.clone()));
     loops.spawn(lifecycle::run(context.clone()));
     loops.spawn(disruption::run(context.clone()));
     loops.spawn(orphans::run(context.clone()));

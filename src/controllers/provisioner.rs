@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::claims;
 use super::context::Context;
+use super::daemon_sizes::DryRuns;
 use crate::api::duration;
 use crate::cluster::{Snapshot, Stage};
 use crate::planner::{self, Plan};
@@ -25,6 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub async fn run(context: Arc<Context>) {
     let mut changes = context.cache.changes();
     let mut batch = Batch::default();
+    let mut dry_runs = DryRuns::default();
     let mut last_plan = Instant::now();
     loop {
         changes.mark_unchanged();
@@ -34,7 +36,10 @@ pub async fn run(context: Arc<Context>) {
         let due = batch.closes_at(settings.batch_idle, settings.batch_max).unwrap_or(last_plan + RETRY);
         if Instant::now() >= due {
             batch.window = None;
-            if let Err(error) = provision(&context, snapshot).await {
+            if settings.dry_run_daemons && !snapshot.pending.is_empty() {
+                dry_runs.size_unmeasured(&context, &snapshot).await;
+            }
+            if let Err(error) = provision(&context, context.cache.snapshot()).await {
                 tracing::warn!("provisioning failed, and will retry: {error:#}");
             }
             last_plan = Instant::now();
@@ -131,8 +136,7 @@ fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
                 format!("it has the taint {taint}, which its NodePool does not list in taints or startupTaints")
             }
             None if !duration::has_passed(PATIENCE, pod.created.max(opened), snapshot.now) => continue,
-            None if workload.shape.unplanned.is_empty() => "the scheduler's own event says why".to_owned(),
-            None => format!("Tenon does not plan for its {}", workload.shape.unplanned.join(" or ")),
+            None => "the scheduler's own event says why".to_owned(),
         };
         let message = format!(
             "Node {} has room for this pod, so no node is launched for it, yet it is not bound: {cause}",

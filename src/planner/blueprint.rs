@@ -65,8 +65,13 @@ pub fn allowed<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<
 }
 
 /// A pool that requires a custom label without fixing it, such as `team In [a, b]`, leaves the
-/// value to the planner. These are the pool's labels with each choice that a selector could want.
-pub fn label_sets<'a>(pool: &Pool, selectors: impl Iterator<Item = &'a NodeSelector>) -> Vec<Arc<Labels>> {
+/// value to the planner. These are the pool's labels with each choice that a pod could want.
+/// Each pod is given as what it requires and what it prefers.
+pub fn label_sets<'a>(
+    pool: &Pool,
+    selectors: impl Iterator<Item = (&'a NodeSelector, &'a NodeSelector)>,
+    spread_keys: &[&str],
+) -> Vec<Arc<Labels>> {
     let is_open = |key: &&str| !labels::is_well_known(key) && !pool.labels.contains_key(*key);
     let mut open_keys: Vec<&str> =
         pool.requirements.iter().map(|requirement| requirement.key.as_str()).filter(is_open).collect();
@@ -89,10 +94,11 @@ pub fn label_sets<'a>(pool: &Pool, selectors: impl Iterator<Item = &'a NodeSelec
         Some(chosen)
     };
     let mut sets = vec![choose(&pool.labels, &[]).unwrap_or_else(|| pool.labels.clone())];
-    for selector in selectors
-        .filter(|selector| selector.requirements().any(|requirement| open_keys.contains(&requirement.key.as_str())))
-    {
-        for wishes in alternatives(selector) {
+    let is_choosy = |selector: &NodeSelector| {
+        selector.requirements().any(|requirement| open_keys.contains(&requirement.key.as_str()))
+    };
+    for (required, preferred) in selectors.filter(|(required, preferred)| is_choosy(required) || is_choosy(preferred)) {
+        for wishes in alternatives(required.clauses.iter().chain(&preferred.clauses)) {
             let bases = if sets.len() < MOST_COMBINED_LABEL_SETS { sets.len() } else { 1 };
             for base in 0..bases {
                 let chosen = choose(&sets[base], &wishes).filter(|chosen| !sets.contains(chosen));
@@ -100,12 +106,29 @@ pub fn label_sets<'a>(pool: &Pool, selectors: impl Iterator<Item = &'a NodeSelec
             }
         }
     }
+    // Each listed value is a topology domain, whether or not a pod asks for it by name.
+    for key in open_keys.iter().filter(|key| spread_keys.contains(*key)) {
+        let listed = pool
+            .requirements
+            .iter()
+            .filter(|requirement| requirement.key == *key && requirement.operator == Operator::In);
+        for (base, value) in listed
+            .flat_map(|requirement| &requirement.values)
+            .flat_map(|value| (0..MOST_COMBINED_LABEL_SETS).map(move |base| (base, value)))
+        {
+            let chosen = sets
+                .get(base)
+                .and_then(|base| choose(base, &[&Requirement::equals(key, value)]))
+                .filter(|chosen| !sets.contains(chosen));
+            sets.extend(chosen);
+        }
+    }
     sets.into_iter().map(Arc::new).collect()
 }
 
-/// The selector as a list of ways to satisfy it.
-fn alternatives(selector: &NodeSelector) -> Vec<Vec<&Requirement>> {
-    selector.clauses.iter().fold(vec![Vec::new()], |ways, terms| {
+/// A selector's clauses as a list of ways to satisfy them all.
+fn alternatives<'a>(clauses: impl Iterator<Item = &'a Vec<Vec<Requirement>>>) -> Vec<Vec<&'a Requirement>> {
+    clauses.fold(vec![Vec::new()], |ways, terms| {
         let extended =
             ways.iter().flat_map(|way| terms.iter().map(move |term| way.iter().copied().chain(term).collect()));
         extended.take(64).collect()

@@ -34,11 +34,9 @@ impl<'a> Daemons<'a> {
     }
 
     /// The daemons that a new node would run.
-    pub fn on_new(&self, node: &Blueprint) -> Vec<usize> {
+    pub fn on_new(&self, node: &Blueprint) -> impl Iterator<Item = usize> {
         let fits = self.fits_in(node.pool);
-        self.landing(node, node.pool.taints())
-            .filter(|index| !matches!(fits.get(*index), Some(Fit::TooBig(_))))
-            .collect()
+        self.landing(node, node.pool.taints()).filter(move |index| !matches!(fits.get(*index), Some(Fit::TooBig(_))))
     }
 
     /// The daemons that belong on a node and have no pod bound there.
@@ -67,7 +65,8 @@ impl<'a> Daemons<'a> {
 
 /// Daemons that each fit alone may not fit together. Then the more important and the smaller stay in.
 fn fits(pool: &Pool, daemons: &[Daemon]) -> Vec<Fit> {
-    let label_sets = blueprint::label_sets(pool, daemons.iter().map(|daemon| &daemon.shape.selector));
+    let label_sets =
+        blueprint::label_sets(pool, daemons.iter().map(|daemon| (&daemon.shape.selector, &daemon.shape.selector)), &[]);
     let mut order: Vec<usize> = (0..daemons.len()).collect();
     order.sort_by_key(|index| (Reverse(daemons[*index].shape.priority), &daemons[*index].shape.requests));
     let mut fits = vec![Fit::NeverLands; daemons.len()];

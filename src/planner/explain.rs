@@ -6,41 +6,61 @@ use tenon_provider::{Resources, labels};
 
 use super::blueprint::{self, Blueprint};
 use super::daemons::Daemons;
-use super::{limits, model};
+use super::variety::Shortfall;
+use super::{Options, limits, market};
 use crate::api::Requirement;
 use crate::cluster::{NODES, NodeLabels, PodShape, Pool, Snapshot};
 
-pub fn unplaced(snapshot: &Snapshot, daemons: &Daemons, shape: &PodShape) -> String {
+/// `topology` is the rule that kept the pod from the nodes that could otherwise hold it, if one did.
+pub fn unplaced(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    shape: &PodShape,
+    topology: Option<&String>,
+    options: Options,
+) -> String {
+    if let Some(reason) = shape.blocker.as_ref().or(topology) {
+        return reason.clone();
+    }
     if snapshot.pools.is_empty() {
         return "there is no NodePool".to_owned();
     }
-    let reasons = snapshot.pools.iter().map(|pool| match obstacle(snapshot, daemons, pool, shape) {
-        Err(reason) => format!("NodePool {}: {reason}", pool.name),
-        Ok(()) => format!("NodePool {}: {}", pool.name, spent_limits(snapshot, pool)),
+    let reasons = snapshot.pools.iter().map(|pool| {
+        let reason =
+            obstacle(snapshot, daemons, pool, shape, options).err().unwrap_or_else(|| last_resort(snapshot, pool));
+        format!("NodePool {}: {reason}", pool.name)
     });
     reasons.collect::<Vec<_>>().join("; ")
 }
 
 /// Applies each condition in turn, and describes the one that leaves nothing.
-fn obstacle(snapshot: &Snapshot, daemons: &Daemons, pool: &Pool, shape: &PodShape) -> Result<(), String> {
+fn obstacle(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    pool: &Pool,
+    shape: &PodShape,
+    options: Options,
+) -> Result<(), String> {
     if let Some(blocker) = pool.blocker() {
         return Err(blocker);
     }
     if let Some(taint) = shape.repelled_by(pool.taints()) {
         return Err(format!("the pod does not tolerate its taint {taint}"));
     }
-    if let Some(class) = shape.runtime_class.as_ref().filter(|_| !model::has_runtime(snapshot, pool, shape)) {
+    if let Some(class) = shape.runtime_class.as_ref().filter(|_| !market::has_runtime(snapshot, pool, shape)) {
         return Err(format!("no NodeProfile gives it the RuntimeClass {class}"));
     }
-    let label_sets = blueprint::label_sets(pool, [&shape.selector].into_iter());
+    let label_sets = blueprint::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);
     let mut nodes: Vec<Blueprint> = blueprint::unfiltered(pool, &label_sets).collect();
     for requirement in &pool.requirements {
         nodes = narrow(nodes, requirement, "its own requirement")?;
     }
-    for terms in &shape.selector.clauses {
+    let own = shape.selector.clauses.iter().map(|terms| (terms, "the pod's requirement"));
+    for (terms, whose) in
+        own.chain(shape.volume_selector.clauses.iter().map(|terms| (terms, "its volume's requirement")))
+    {
         let narrowed = |term: &Vec<Requirement>| {
-            term.iter()
-                .try_fold(nodes.clone(), |nodes, requirement| narrow(nodes, requirement, "the pod's requirement"))
+            term.iter().try_fold(nodes.clone(), |nodes, requirement| narrow(nodes, requirement, whose))
         };
         if let Some(reasons) = terms.iter().map(|term| narrowed(term).err()).collect::<Option<Vec<String>>>() {
             return Err(if reasons.is_empty() {
@@ -55,8 +75,8 @@ fn obstacle(snapshot: &Snapshot, daemons: &Daemons, pool: &Pool, shape: &PodShap
     let allowed = types(&nodes);
     let (mut most, mut clash) = (Resources::default(), None);
     nodes.retain(|node| {
-        let landing = daemons.on_new(node);
-        let mut room = node.instance_type.allocatable.clone();
+        let landing: Vec<usize> = daemons.on_new(node).collect();
+        let mut room = snapshot.allocatable_for(node.instance_type, &shape.requests);
         room.subtract(&daemons.requests(&landing));
         most.raise_to(&room);
         let rival = landing
@@ -67,8 +87,19 @@ fn obstacle(snapshot: &Snapshot, daemons: &Daemons, pool: &Pool, shape: &PodShap
         clash = clash.or(rival.filter(|_| fits));
         fits && rival.is_none()
     });
+    let mut shortfall = Shortfall::of(pool);
+    nodes
+        .iter()
+        .filter(|node| market::is_available(snapshot, node))
+        .for_each(|node| _ = shortfall.add(node.instance_type));
+    if let Some((key, least)) = shortfall.unmet().filter(|_| options.strict_min_values && !nodes.is_empty()) {
+        return Err(format!(
+            "its minValues asks for {least} values of {key}, more than the {} that can hold the pod have",
+            types(&nodes)
+        ));
+    }
     match clash {
-        _ if nodes.iter().any(|node| model::is_available(snapshot, node)) => Ok(()),
+        _ if nodes.iter().any(|node| market::is_available(snapshot, node)) => Ok(()),
         _ if !nodes.is_empty() => {
             Err(format!("EC2 recently had no capacity for the {} that can hold the pod", types(&nodes)))
         }
@@ -111,7 +142,11 @@ pub fn too_big(requests: &Resources, most: &Resources) -> String {
     }
 }
 
-fn spent_limits(snapshot: &Snapshot, pool: &Pool) -> String {
+/// The pool has nodes that would hold the pod by itself.
+fn last_resort(snapshot: &Snapshot, pool: &Pool) -> String {
+    if pool.limits.is_empty() {
+        return "none of its nodes suits the pod's rules about other pods, or its minValues".to_owned();
+    }
     let describe = |(name, left): (&str, i64)| {
         let amount =
             |amount: i64| if name == NODES { amount.to_string() } else { Resources::format_amount(name, amount) };

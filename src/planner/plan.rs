@@ -37,6 +37,7 @@ pub struct PlannedNode {
     /// Any of these types in any of these zones would hold the same pods. The planned type is first.
     pub instance_types: Arc<[String]>,
     pub zones: Arc<[String]>,
+    pub meets_min_values: bool,
     pub daemons: Arc<[usize]>,
     /// Workloads, and how many pods of each.
     pub pods: Vec<(usize, u32)>,

@@ -1,131 +1,146 @@
-//! Builds a plan: seats what it can, then packs the rest into each weight of pools in turn.
+//! Builds a plan: allocates pods, packs them greedily, gives up what could not be had, and only
+//! then spends time on the price.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use tenon_provider::{Price, labels};
-
+use super::allocation::{Allocation, Quotas};
 use super::daemons::{Daemons, Fit};
-use super::demand::{self, Group};
-use super::launch_options::launch_options;
-use super::model::{Candidate, Model};
-use super::packing::{self, Packing, greedy};
-use super::{Options, OversizedDaemon, Plan, PlannedNode, Unplaced, explain, seating};
-use crate::cluster::{NodeLabels, Pool, Snapshot};
+use super::demand::Part;
+use super::lots::Lot;
+use super::model::Modeller;
+use super::tiers;
+use super::topology::Outlook;
+use super::{Options, OversizedDaemon, Plan, Unplaced, explain, new_nodes};
+use crate::cluster::Snapshot;
 
-pub fn provision(snapshot: &Snapshot, options: Options, deadline: Instant) -> Plan {
+/// Rounds of capping whole kinds, which suits a limit on the pool, before capping single domains,
+/// which suits a limit on one zone's pool.
+const ROUNDS_BY_KIND: usize = 3;
+const MOST_QUOTA_ROUNDS: usize = 8;
+
+pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, deadline: Instant) -> Plan {
     let daemons = Daemons::new(snapshot);
-    let seating = seating::seat_with(snapshot, &daemons);
-    let mut groups = demand::groups(snapshot, &seating.standing);
-    let mut builder = Builder {
-        snapshot,
-        daemons,
-        options,
-        plan: Plan { seats: seating.seats, ..Plan::default() },
-        zone_counts: HashMap::new(),
-    };
-    for zone in snapshot.nodes.iter().filter_map(|node| node.label(labels::ZONE)) {
-        *builder.zone_counts.entry(zone).or_default() += 1;
-    }
-    let mut tiers: BTreeMap<Reverse<i32>, Vec<&Pool>> = BTreeMap::new();
-    for pool in snapshot.pools.iter().filter(|pool| pool.blocker().is_none()) {
-        tiers.entry(Reverse(pool.weight)).or_default().push(pool);
-    }
-    for (done, pools) in tiers.values().enumerate() {
-        if !groups.is_empty() {
-            builder.fill_tier(pools, &mut groups, deadline, done + 1 == tiers.len());
-            groups.retain(|group| !group.members.is_empty());
+    let mut parts = Part::all(snapshot, options);
+    let mut quota_rounds = 0;
+    loop {
+        let mut allocation = Allocation::new(snapshot, &daemons, &parts, &quotas, true);
+        let Some(market) = allocation.market.take() else { return Plan { seats: allocation.seats, ..Plan::default() } };
+        let modeller =
+            Modeller { snapshot, market: &market, kinds: &allocation.kinds, topology: &allocation.topology, options };
+        let (mut tiers, unpacked) = tiers::pack_greedily(modeller, &allocation.lots);
+        if let Some(relaxed) = relax(snapshot, &parts, &allocation, &unpacked) {
+            parts = relaxed;
+            quotas.by_kind.clear();
+            quotas.by_cell.clear();
+            continue;
         }
-    }
-    let Builder { mut plan, daemons, .. } = builder;
-    for group in groups {
-        let reason = explain::unplaced(snapshot, &daemons, group.shape);
-        plan.unplaced.extend(group.members.into_iter().map(|(workload, count)| Unplaced {
-            workload,
-            count,
-            reason: reason.clone(),
-        }));
-    }
-    plan
-}
-
-struct Builder<'a> {
-    snapshot: &'a Snapshot,
-    daemons: Daemons<'a>,
-    options: Options,
-    plan: Plan,
-    /// Nodes in each zone. Where zones cost the same, a new node goes to the emptiest.
-    zone_counts: HashMap<&'a str, u32>,
-}
-
-impl<'a> Builder<'a> {
-    fn fill_tier(&mut self, pools: &[&'a Pool], groups: &mut [Group], deadline: Instant, is_last: bool) {
-        for pool in pools {
-            let index = self.snapshot.pool_index(pool);
-            let oversized = self.daemons.fits_in(pool).iter().enumerate().filter_map(|(daemon, fit)| match fit {
-                Fit::TooBig(reason) => Some(OversizedDaemon { daemon, pool: index, reason: reason.clone() }),
-                _ => None,
-            });
-            self.plan.oversized_daemons.extend(oversized);
-        }
-        let model = Model::new(self.snapshot, &self.daemons, pools, groups);
-        let whole = model.problem.restrict(&model.problem.counts(), model.problem.limits.clone());
-        let first = greedy::first_packing(&whole.problem);
-
-        // The solver is given only the pods that found a place, and has to place them all.
-        let placed = whole.problem.restrict(&first.counts(&whole.problem), whole.problem.limits.clone());
-        let leaves_pods = placed.problem.counts() != model.problem.counts();
-        let now = Instant::now();
-        let deadline =
-            if leaves_pods && !is_last { now + deadline.saturating_duration_since(now) / 2 } else { deadline };
-        let (best, bound) = match placed.lower(&whole.problem, &first).filter(|_| now < deadline) {
-            Some(start) => {
-                let optimised = packing::optimise(&placed.problem, start, self.options.seed, deadline);
-                self.plan.timed_out |= optimised.timed_out;
-                (placed.lift(&optimised.packing), optimised.bound)
+        if !quotas.is_closed && tighten(&mut quotas, &allocation, &unpacked, quota_rounds >= ROUNDS_BY_KIND) {
+            quota_rounds += 1;
+            if quota_rounds == MOST_QUOTA_ROUNDS {
+                quotas = Quotas { is_closed: true, ..Quotas::default() };
             }
-            None => (first.clone(), packing::quick_bound(&placed.problem)),
-        };
-        let price = |packing: &Packing| -> i64 {
-            packing.0.iter().map(|(pattern, nodes)| whole.problem.bins[pattern.bin].price * i64::from(*nodes)).sum()
-        };
-        self.plan.greedy_price.0 += price(&first);
-        self.plan.lower_bound.0 += (bound as i64).min(price(&best));
-        self.add_nodes(&model, &whole.lift(&best), groups);
-    }
+            continue;
+        }
 
-    fn add_nodes(&mut self, model: &Model<'a>, packing: &Packing, groups: &mut [Group]) {
-        for (pattern, nodes) in packing.0.iter().rev() {
-            let options = launch_options(model, pattern);
-            for _ in 0..*nodes {
-                let zone = |index: &usize| model.candidates[*index].blueprint.offering.zone.as_str();
-                let chosen = options
-                    .equals
-                    .iter()
-                    .copied()
-                    .min_by_key(|index| self.zone_counts.get(zone(index)))
-                    .unwrap_or(pattern.bin);
-                *self.zone_counts.entry(zone(&chosen)).or_default() += 1;
-                let Candidate { blueprint, daemons } = &model.candidates[chosen];
-                let mut requests = self.daemons.requests(daemons);
-                let mut pods = Vec::new();
-                for (group, count) in &pattern.items {
-                    requests.add_times(&groups[*group].shape.requests, i64::from(*count));
-                    pods.extend(groups[*group].take(*count));
-                }
-                self.plan.nodes.push(PlannedNode {
-                    pool: self.snapshot.pool_index(blueprint.pool),
-                    offering: blueprint.instance_type.offering_id(blueprint.offering),
-                    price: Price(model.problem.bins[chosen].price),
-                    labels: blueprint.labels.clone(),
-                    instance_types: options.instance_types.clone(),
-                    zones: options.zones.clone(),
-                    daemons: daemons.clone(),
-                    pods,
-                    requests,
-                });
+        if tiers.is_empty() && !allocation.obstacles.is_empty() {
+            let seats_only = Quotas { is_closed: true, outlook: Outlook::NoLaunch, ..Quotas::default() };
+            let seated = |allocation: &Allocation| allocation.seats.iter().map(|seat| seat.count).sum::<u32>();
+            if quotas.outlook == Outlook::AnyLaunch {
+                quotas.outlook = Outlook::OwnLaunches;
+                continue;
+            }
+            if seated(&Allocation::new(snapshot, &daemons, &parts, &seats_only, false)) > seated(&allocation) {
+                quotas = seats_only;
+                continue;
             }
         }
+
+        let mut plan = Plan::default();
+        let count = tiers.len();
+        for (done, tier) in tiers.iter_mut().enumerate() {
+            let now = Instant::now();
+            plan.greedy_price.0 += tier.price();
+            let outcome =
+                tier.optimise(modeller, now + deadline.saturating_duration_since(now) / (count - done) as u32);
+            plan.lower_bound.0 += (outcome.bound as i64).min(tier.price());
+            plan.timed_out |= outcome.timed_out;
+        }
+        let mut kinds = allocation.kinds.clone();
+        plan.nodes = new_nodes::describe(snapshot, &daemons, &tiers, &allocation.lots, &mut kinds);
+        for (index, kind) in kinds.iter().enumerate().filter(|(_, kind)| kind.count > 0) {
+            let reason = explain::unplaced(snapshot, &daemons, kind.shape, allocation.obstacles.get(&index), options);
+            let left = kind.members.iter().filter(|part| part.count > 0);
+            plan.unplaced.extend(left.map(|part| Unplaced {
+                workload: part.workload,
+                count: part.count,
+                reason: reason.clone(),
+            }));
+        }
+        return Plan { seats: allocation.seats, oversized_daemons: oversized(snapshot, &daemons), ..plan };
     }
+}
+
+/// How many pods of each kind the greedy packing holds.
+fn packed_pods(allocation: &Allocation, unpacked: &[u32]) -> Vec<u32> {
+    let mut packed = vec![0; allocation.kinds.len()];
+    for (lot, left) in allocation.lots.iter().zip(unpacked) {
+        lot.pods.iter().for_each(|(kind, each)| packed[*kind] += each * (lot.count - left));
+    }
+    packed
+}
+
+/// The parts with one more preference given up by each pod that found no place, if any has one.
+fn relax(snapshot: &Snapshot, parts: &[Part], allocation: &Allocation, unpacked: &[u32]) -> Option<Vec<Part>> {
+    let mut homeless: HashMap<(usize, usize), u32> = HashMap::new();
+    for (kind, packed) in allocation.kinds.iter().zip(packed_pods(allocation, unpacked)) {
+        let mut left = kind.count - packed;
+        for part in kind.members.iter().filter(|part| part.can_relax(snapshot)) {
+            let count = left.min(part.count);
+            homeless.extend((count > 0).then_some(((part.level, part.workload), count)));
+            left -= count;
+        }
+    }
+    if homeless.is_empty() {
+        return None;
+    }
+    let mut counts: BTreeMap<(usize, usize), u32> = BTreeMap::new();
+    for Part { level, workload, count } in parts.iter().copied() {
+        let moved = homeless.get(&(level, workload)).copied().unwrap_or(0);
+        *counts.entry((level, workload)).or_default() += count - moved;
+        *counts.entry((level.saturating_add(1), workload)).or_default() += moved;
+    }
+    Some(
+        counts
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|((level, workload), count)| Part { level, workload, count })
+            .collect(),
+    )
+}
+
+/// Caps the tied pods at what the limits allowed, and says whether any were left out.
+fn tighten(quotas: &mut Quotas, allocation: &Allocation, unpacked: &[u32], by_cell: bool) -> bool {
+    let packed = packed_pods(allocation, unpacked);
+    let short: Vec<(&Lot, u32)> =
+        allocation.lots.iter().zip(unpacked.iter().copied()).filter(|(lot, left)| lot.is_tied() && *left > 0).collect();
+    for (lot, left) in &short {
+        match (lot.cell, lot.pods.as_slice()) {
+            (Some(cell), [(kind, _)]) if by_cell => drop(quotas.by_cell.insert((*kind, cell), lot.count - left)),
+            _ => quotas.by_kind.extend(lot.pods.iter().map(|(kind, _)| (*kind, packed[*kind]))),
+        }
+    }
+    !short.is_empty()
+}
+
+fn oversized(snapshot: &Snapshot, daemons: &Daemons) -> Vec<OversizedDaemon> {
+    let mut oversized = Vec::new();
+    for (index, pool) in snapshot.pools.iter().enumerate().filter(|(_, pool)| pool.blocker().is_none()) {
+        for (daemon, fit) in daemons.fits_in(pool).iter().enumerate() {
+            if let Fit::TooBig(reason) = fit {
+                oversized.push(OversizedDaemon { daemon, pool: index, reason: reason.clone() });
+            }
+        }
+    }
+    oversized
 }

@@ -1,35 +1,23 @@
 //! Finds room for pending pods on nodes that exist or are on their way.
+//!
+//! Preferences play no part. The scheduler uses free room whatever a pod prefers, so a node that
+//! was launched for a preference while there was room would stay empty.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use tenon_provider::Resources;
 
 use super::Seat;
 use super::daemons::Daemons;
-use crate::cluster::{NodeLabels, PodShape, Snapshot, Stage};
+use super::demand::{Kind, Part};
+use super::topology::{Site, Topology};
+use crate::cluster::{PodShape, Snapshot, Stage};
 
-pub struct Seating {
-    pub seats: Vec<Seat>,
-    /// For each workload, how many pods have no seat.
-    pub standing: Vec<u32>,
-}
-
-pub fn seat(snapshot: &Snapshot) -> Seating {
-    seat_with(snapshot, &Daemons::new(snapshot))
-}
-
-pub(super) fn seat_with(snapshot: &Snapshot, daemons: &Daemons) -> Seating {
-    let standing = snapshot.pending.iter().map(|workload| workload.count).collect();
-    if snapshot.pending.is_empty() {
-        return Seating { seats: Vec::new(), standing };
-    }
-    let mut usher = Usher { snapshot, rooms: rooms(snapshot, daemons), standing, seats: BTreeMap::new() };
-    usher.seat_nominated();
-    usher.seat_as_planned();
-    usher.seat_the_rest();
-    let seats = usher.seats.into_iter().map(|((node, workload), count)| Seat { node, workload, count });
-    Seating { seats: seats.collect(), standing: usher.standing }
+pub struct Usher<'a> {
+    snapshot: &'a Snapshot,
+    rooms: Vec<Room<'a>>,
+    /// Pods by node and workload.
+    seats: BTreeMap<(usize, usize), u32>,
 }
 
 struct Room<'a> {
@@ -40,116 +28,185 @@ struct Room<'a> {
     port_holders: Vec<&'a PodShape>,
 }
 
-fn rooms<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>) -> Vec<Room<'a>> {
-    let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving);
-    let mut rooms: Vec<Room> = staying
-        .map(|(index, node)| {
-            let expected = daemons.expected_on(node);
-            let mut free = node.free();
-            free.subtract(&daemons.requests(&expected));
-            let shapes = node
+/// Pods of one workload that have a claim to one room.
+struct Reservation {
+    room: usize,
+    /// Kinds, each with the workload's place among its members.
+    members: Vec<(usize, usize)>,
+    wanted: u32,
+    /// Room that is still taken, and is about to be theirs.
+    released: Resources,
+}
+
+impl<'a> Usher<'a> {
+    pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>) -> Self {
+        let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving);
+        let mut rooms: Vec<Room> = staying
+            .map(|(index, node)| {
+                let expected = daemons.expected_on(node);
+                let mut free = node.free();
+                free.subtract(&daemons.requests(&expected));
+                let shapes = node
+                    .pods
+                    .iter()
+                    .map(|pod| &*pod.shape)
+                    .chain(expected.iter().map(|daemon| &snapshot.daemons[*daemon].shape));
+                Room { node: index, free, port_holders: shapes.filter(|shape| !shape.host_ports.is_empty()).collect() }
+            })
+            .collect();
+        rooms.sort_by_key(|room| snapshot.nodes[room.node].stage);
+        Self { snapshot, rooms, seats: BTreeMap::new() }
+    }
+
+    pub fn into_seats(self) -> Vec<Seat> {
+        self.seats.into_iter().map(|((node, workload), count)| Seat { node, workload, count }).collect()
+    }
+
+    /// Seats pods on the nodes that they are nominated for, and then on those that were planned for
+    /// them. A tight packing cannot be found again by first fit, so each claim records its part.
+    pub fn seat_reserved(&mut self, kinds: &mut [Kind<'a>], topology: &mut Topology) {
+        if self.rooms.is_empty() {
+            return;
+        }
+        let nominated = self.nominations(kinds);
+        self.honour(nominated, kinds, topology);
+        let planned = self.plans(kinds);
+        self.honour(planned, kinds, topology);
+    }
+
+    fn members(kinds: &[Kind]) -> Vec<(usize, usize, usize)> {
+        let of_kind = |(index, kind): (usize, &Kind)| -> Vec<_> {
+            kind.members.iter().enumerate().map(|(member, part)| (part.workload, index, member)).collect()
+        };
+        kinds.iter().enumerate().flat_map(of_kind).collect()
+    }
+
+    fn nominations(&self, kinds: &[Kind]) -> Vec<Reservation> {
+        let nodes = &self.snapshot.nodes;
+        let by_name: HashMap<&str, usize> =
+            self.rooms.iter().enumerate().map(|(index, room)| (nodes[room.node].name.as_str(), index)).collect();
+        let reservation = |(workload, kind, member): (usize, usize, usize)| {
+            let workload = &self.snapshot.pending[workload];
+            let room = *by_name.get(workload.nominated.as_deref()?)?;
+            // A pod that has preempted others will get their room.
+            let victims = nodes[self.rooms[room].node]
                 .pods
                 .iter()
-                .map(|pod| &*pod.shape)
-                .chain(expected.iter().map(|daemon| &snapshot.daemons[*daemon].shape));
-            Room { node: index, free, port_holders: shapes.filter(|shape| !shape.host_ports.is_empty()).collect() }
-        })
-        .collect();
-    rooms.sort_by_key(|room| snapshot.nodes[room.node].stage);
-    rooms
-}
-
-struct Usher<'a> {
-    snapshot: &'a Snapshot,
-    rooms: Vec<Room<'a>>,
-    standing: Vec<u32>,
-    seats: BTreeMap<(usize, usize), u32>,
-}
-
-impl Usher<'_> {
-    /// A pod that has preempted others will get their room, although they still hold it.
-    fn seat_nominated(&mut self) {
-        let snapshot = self.snapshot;
-        let by_name: HashMap<&str, usize> = self
-            .rooms
-            .iter()
-            .enumerate()
-            .map(|(index, room)| (snapshot.nodes[room.node].name.as_str(), index))
-            .collect();
-        for (index, workload) in snapshot.pending.iter().enumerate() {
-            let Some(room) = workload.nominated.as_deref().and_then(|name| by_name.get(name).copied()) else {
-                continue;
-            };
-            let pods = snapshot.nodes[self.rooms[room].node].pods.iter();
-            let victims = pods.filter(|pod| pod.deleted_at.is_some() && pod.shape.priority < workload.shape.priority);
-            let released: Resources = victims.map(|pod| &pod.shape.requests).sum();
-            self.rooms[room].free.add(&released);
-            self.seat(room, index, u32::MAX);
-            self.rooms[room].free.subtract(&released);
-        }
+                .filter(|pod| pod.deleted_at.is_some() && pod.shape.priority < workload.shape.priority);
+            Some(Reservation {
+                room,
+                members: vec![(kind, member)],
+                wanted: u32::MAX,
+                released: victims.map(|pod| &pod.shape.requests).sum(),
+            })
+        };
+        Self::members(kinds).into_iter().filter_map(reservation).collect()
     }
 
-    /// A tight packing cannot be found again by first fit, so each claim records its own part.
-    fn seat_as_planned(&mut self) {
-        let snapshot = self.snapshot;
-        let mut by_id: HashMap<String, Vec<usize>> = HashMap::new();
-        for (index, workload) in snapshot.pending.iter().enumerate() {
-            by_id.entry(workload.id()).or_default().push(index);
-        }
-        for room in 0..self.rooms.len() {
-            let index = self.rooms[room].node;
-            let node = &snapshot.nodes[index];
-            for (id, planned) in node.planned_pods() {
-                let Some(workloads) = by_id.get(&id) else { continue };
-                let is_of_workload = |pod: &&std::sync::Arc<crate::cluster::Pod>| {
-                    id.split_once('/') == Some((&pod.namespace, pod.workload()))
-                };
-                let bound = node.pods.iter().filter(is_of_workload).count() as u32;
-                let seated: u32 = workloads.iter().filter_map(|workload| self.seats.get(&(index, *workload))).sum();
-                let mut wanted = planned.saturating_sub(bound + seated);
-                for workload in workloads {
-                    wanted -= self.seat(room, *workload, wanted);
-                }
-            }
-        }
-    }
-
-    fn seat_the_rest(&mut self) {
+    fn plans(&self, kinds: &[Kind]) -> Vec<Reservation> {
         let pending = &self.snapshot.pending;
-        let mut order: Vec<usize> = (0..pending.len()).collect();
-        order.sort_by_key(|index| Reverse((pending[*index].shape.priority, &pending[*index].shape.requests)));
-        for workload in order {
-            for room in 0..self.rooms.len() {
-                if self.standing[workload] == 0 {
-                    break;
-                }
-                self.seat(room, workload, u32::MAX);
+        let mut by_id: HashMap<String, Vec<(usize, usize)>> = HashMap::new();
+        for (workload, kind, member) in Self::members(kinds) {
+            by_id.entry(pending[workload].id()).or_default().push((kind, member));
+        }
+        let mut reservations = Vec::new();
+        for (room, Room { node: index, .. }) in self.rooms.iter().enumerate() {
+            let node = &self.snapshot.nodes[*index];
+            for (id, planned) in node.planned_pods() {
+                let (Some(members), Some(name)) = (by_id.get(&id), id.split_once('/')) else { continue };
+                let bound =
+                    node.pods.iter().filter(|pod| (pod.namespace.as_str(), pod.workload()) == name).count() as u32;
+                let seated = self.seats.range((*index, 0)..(index + 1, 0));
+                let seated: u32 =
+                    seated.filter(|((_, workload), _)| pending[*workload].id() == id).map(|(_, count)| count).sum();
+                let wanted = planned.saturating_sub(bound + seated);
+                reservations.push(Reservation {
+                    room,
+                    members: members.clone(),
+                    wanted,
+                    released: Resources::default(),
+                });
             }
+        }
+        reservations
+    }
+
+    /// A spreading pod may have to wait for one in another zone, so this goes round until nothing moves.
+    fn honour(&mut self, mut reservations: Vec<Reservation>, kinds: &mut [Kind<'a>], topology: &mut Topology) {
+        let mut is_moving = true;
+        while std::mem::take(&mut is_moving) {
+            reservations.retain_mut(|reservation| {
+                self.rooms[reservation.room].free.add(&reservation.released);
+                for (kind, member) in &reservation.members {
+                    let most = reservation.wanted.min(kinds[*kind].members[*member].count);
+                    let count = self.occupy(reservation.room, &kinds[*kind], most, topology);
+                    self.note(reservation.room, kinds[*kind].take_from(*member, count));
+                    reservation.wanted -= count;
+                    is_moving |= count > 0 && topology.has_rules();
+                }
+                self.rooms[reservation.room].free.subtract(&reservation.released);
+                reservation.wanted > 0
+            });
         }
     }
 
-    /// Seats up to `most` of a workload's pods in a room, and returns how many.
-    fn seat(&mut self, room: usize, workload: usize, most: u32) -> u32 {
-        let shape = &*self.snapshot.pending[workload].shape;
-        let room = &mut self.rooms[room];
-        let node = &self.snapshot.nodes[room.node];
-        let per_node = if shape.host_ports.is_empty() { u32::MAX } else { 1 };
-        let fitting = u32::try_from(shape.requests.copies_in(&room.free)).unwrap_or(u32::MAX);
-        let count = most.min(self.standing[workload]).min(fitting).min(per_node);
-        if count == 0
-            || !admits(node, &node.taints, shape)
-            || room.port_holders.iter().any(|holder| holder.shares_a_port_with(shape))
+    /// The rooms that could take a pod of this shape, other pods' rules aside.
+    pub fn rooms_for(&self, shape: &PodShape) -> Vec<usize> {
+        (0..self.rooms.len()).filter(|room| self.capacity(*room, shape) > 0).collect()
+    }
+
+    /// Seats up to `most` pods of a kind, first fit, and drops the rooms that have filled up.
+    pub fn seat_anywhere(
+        &mut self,
+        rooms: &mut Vec<usize>,
+        kind: &mut Kind<'a>,
+        most: u32,
+        topology: &mut Topology,
+    ) -> u32 {
+        let mut seated = 0;
+        rooms.retain(|room| {
+            let count = self.occupy(*room, kind, most - seated, topology);
+            kind.take(count).into_iter().for_each(|part| self.note(*room, part));
+            seated += count;
+            count == 0 || self.capacity(*room, kind.shape) > 0
+        });
+        seated
+    }
+
+    fn capacity(&self, room: usize, shape: &PodShape) -> u32 {
+        let Room { node, free, port_holders } = &self.rooms[room];
+        let node = &self.snapshot.nodes[*node];
+        let fitting = u32::try_from(shape.requests.copies_in(free)).unwrap_or(u32::MAX);
+        if fitting == 0
+            || !shape.is_admitted(node, &node.taints)
+            || port_holders.iter().any(|holder| holder.shares_a_port_with(shape))
         {
             return 0;
         }
-        room.free.add_times(&shape.requests, -i64::from(count));
-        room.port_holders.extend(Some(shape).filter(|shape| !shape.host_ports.is_empty()));
-        self.standing[workload] -= count;
-        *self.seats.entry((room.node, workload)).or_default() += count;
+        if shape.host_ports.is_empty() { fitting } else { 1 }
+    }
+
+    /// Takes room for up to `most` pods, and returns how many.
+    fn occupy(&mut self, room: usize, kind: &Kind<'a>, most: u32, topology: &mut Topology) -> u32 {
+        let site = Site::Node(self.rooms[room].node);
+        if most == 0 || topology.obstacle(&kind.roles, site).is_some() {
+            return 0;
+        }
+        let most = most.min(self.capacity(room, kind.shape));
+        let mut count = if kind.roles.is_empty() { most } else { 0 };
+        while count < most && topology.obstacle(&kind.roles, site).is_none() {
+            topology.record(&kind.roles, site);
+            count += 1;
+        }
+        let room = &mut self.rooms[room];
+        room.free.add_times(&kind.shape.requests, -i64::from(count));
+        room.port_holders.extend(Some(kind.shape).filter(|shape| count > 0 && !shape.host_ports.is_empty()));
         count
     }
-}
 
-pub(super) fn admits(node: &impl NodeLabels, taints: &[tenon_provider::Taint], shape: &PodShape) -> bool {
-    shape.repelled_by(taints).is_none() && shape.selector.matches(node)
+    fn note(&mut self, room: usize, part: Part) {
+        if part.count > 0 {
+            *self.seats.entry((self.rooms[room].node, part.workload)).or_default() += part.count;
+        }
+    }
 }

@@ -155,6 +155,16 @@ impl Sandbox {
         succeeded(self.try_kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &list(objects)));
     }
 
+    /// Gives the controller one of the optional permissions.
+    pub fn grant(&self, name: &str) {
+        let path = format!("{}/deploy/optional/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+        succeeded(self.try_kubectl(&["apply", "-f", &path], ""));
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.dir.path().join("tenon.log")).unwrap_or_default()
+    }
+
     pub fn api(&self, kind: &str) -> Api<DynamicObject> {
         let group = match kind {
             "NodeClaim" | "NodePool" => "karpenter.sh",
@@ -213,6 +223,15 @@ impl Sandbox {
                 && pods.iter().all(Object::is_running)
         })
         .await;
+    }
+
+    /// Until every claim that names a volume is bound to it.
+    pub async fn volumes_bound(&self) {
+        let is_settled = |claim: &Value| {
+            claim.text("/spec/volumeName").is_empty() || claim["status"]["phase"] == "Bound" || claim.is_deleting()
+        };
+        self.wait("the claims are bound", async || self.list("PersistentVolumeClaim").await.iter().all(is_settled))
+            .await;
     }
 
     pub async fn events(&self, reason: &str) -> Vec<Value> {

@@ -6,7 +6,9 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod cases;
 mod crds;
+mod differential;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod gate;
@@ -14,6 +16,8 @@ mod harness;
 mod history;
 mod kubelets;
 mod launch;
+mod learning;
 mod objects;
+mod placement;
 mod provisioning;
 mod repair;

@@ -6,6 +6,7 @@ use crate::fixtures::*;
 use crate::harness::{Sandbox, command, succeeded};
 use crate::history::History;
 use crate::objects::Object;
+use crate::placement::burst;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn predicted_overhead_is_what_really_lands() {
@@ -45,7 +46,7 @@ async fn predicted_overhead_is_what_really_lands() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn f5_a_runtime_in_the_image_scales_from_zero() {
-    let sandbox = Sandbox::without_controller(&[]).await.with_controller(&[]);
+    let mut sandbox = Sandbox::without_controller(&[]).await.with_controller(&[]);
     let history = History::record(&sandbox).await;
     let amd64 = |name: &str| pool(name).requiring("kubernetes.io/arch", "In", &["amd64"]);
     sandbox.apply(&[
@@ -63,16 +64,7 @@ async fn f5_a_runtime_in_the_image_scales_from_zero() {
             .pod("runtimeClassName", "sysbox-runc")
             .pod("restartPolicy", "Never")
     });
-    // One batch needs them to arrive together, which a busy machine cannot promise.
-    let mut sandbox = sandbox;
-    sandbox.controller = None;
-    sandbox.apply(&builds);
-    sandbox
-        .wait("the scheduler has tried them", async || {
-            sandbox.pods("build").await.iter().all(|pod| pod.condition("PodScheduled").is_some())
-        })
-        .await;
-    sandbox.start_controller(&[]);
+    burst(&mut sandbox, &builds, 3, &[]).await;
     let pods = sandbox.running("build", 3).await;
 
     let instances = sandbox.instances();

@@ -46,7 +46,11 @@ pub fn plan(objects: &[Value]) -> Planned {
 
 impl Planned {
     pub fn of(snapshot: Snapshot) -> Self {
-        let plan = planner::plan(&snapshot, UNHURRIED);
+        Self::with(snapshot, UNHURRIED)
+    }
+
+    pub fn with(snapshot: Snapshot, options: Options) -> Self {
+        let plan = planner::plan(&snapshot, options);
         assert_eq!(plan.rejected, [""; 0]);
         Self { snapshot, plan }
     }
@@ -81,6 +85,13 @@ impl Planned {
                 .sum()
         };
         self.plan.nodes.iter().map(|node| (node, count(node))).filter(|(_, count)| *count > 0).collect()
+    }
+
+    /// A workload's pods on new nodes in zones a, b and c.
+    pub fn by_zone(&self, name: &str) -> [u32; 3] {
+        ['a', 'b', 'c'].map(|zone| {
+            self.homes(name).iter().filter(|(node, _)| node.offering.zone.ends_with(zone)).map(|(_, count)| count).sum()
+        })
     }
 
     pub fn unplaced(&self) -> Vec<(&str, u32)> {

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{self as core, LimitRange};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -17,7 +18,8 @@ use super::{InputError, Loaded, Source, validate_class};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 use crate::cluster::{Cluster, FieldError, Stored, pool};
 
-const CLUSTER_SCOPED: [&str; 10] = [
+const CLUSTER_SCOPED: [&str; 11] = [
+    "CSINode",
     "NodePool",
     "NodeClaim",
     "EC2NodeClass",
@@ -85,6 +87,7 @@ impl Loader {
     }
 
     pub fn finish(mut self) -> Loaded {
+        self.cluster.is_from_files = true;
         self.notes.extend(self.declared.add_to(&mut self.cluster));
         Loaded { cluster: self.cluster, notes: self.notes, errors: self.errors }
     }
@@ -106,6 +109,11 @@ impl Loader {
             ("tenon.sh", "NodeProfile") => Self::store::<NodeProfile>,
             ("apps", "DaemonSet") => Self::store::<DaemonSet>,
             ("", "Node") => Self::store::<core::Node>,
+            ("", "Namespace") => Self::store::<core::Namespace>,
+            ("", "PersistentVolumeClaim") => Self::store::<core::PersistentVolumeClaim>,
+            ("", "PersistentVolume") => Self::store::<core::PersistentVolume>,
+            ("storage.k8s.io", "StorageClass") => Self::store::<StorageClass>,
+            ("storage.k8s.io", "CSINode") => Self::store::<CSINode>,
             ("", "LimitRange") => Self::store::<LimitRange>,
             ("node.k8s.io", "RuntimeClass") => Self::store::<RuntimeClass>,
             ("scheduling.k8s.io", "PriorityClass") => Self::store::<PriorityClass>,

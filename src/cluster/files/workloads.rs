@@ -1,6 +1,7 @@
 //! Works out which pods the controllers and bare pods in users' files stand for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{self as core, PodTemplateSpec};
@@ -8,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use super::objects::typed;
-use crate::cluster::{Cluster, FieldError, PodShape, Workload, admission};
+use crate::cluster::{AttachLimits, Cluster, FieldError, PodShape, VolumeUse, Workload, admission};
 
 const MAX_REPLICAS: u32 = 1_000_000;
 
@@ -26,8 +27,41 @@ struct Entry {
     owner: Option<Key>,
     count: u32,
     template: PodTemplateSpec,
+    /// A StatefulSet's volume claim templates.
+    claims: Vec<core::PersistentVolumeClaim>,
     /// The whole object, for a Pod.
     pod: Option<core::Pod>,
+}
+
+impl Entry {
+    /// The volumes of these replicas, each set with how many have it. Only a replica whose own
+    /// claim is in the input differs from the rest.
+    fn volume_sets(
+        &self,
+        (namespace, _, name): &Key,
+        ordinals: Range<u32>,
+        cluster: &Cluster,
+    ) -> Vec<(Vec<VolumeUse>, u32)> {
+        let own_claims = |ordinal: u32| {
+            self.claims.iter().map(move |claim| VolumeUse {
+                claim: format!("{}-{name}-{ordinal}", claim.metadata.name.as_deref().unwrap_or_default()),
+                template: Some(claim.spec.as_ref().and_then(|spec| spec.storage_class_name.clone())),
+            })
+        };
+        let volumes = |ordinal: u32| {
+            self.template
+                .spec
+                .iter()
+                .flat_map(|spec| VolumeUse::all_of(spec, name))
+                .chain(own_claims(ordinal))
+                .collect()
+        };
+        let (claimed, unclaimed): (Vec<u32>, Vec<u32>) = ordinals.partition(|ordinal| {
+            own_claims(*ordinal).any(|volume| cluster.volume_claims.get(namespace, &volume.claim).is_some())
+        });
+        let rest = unclaimed.first().map(|ordinal| (volumes(*ordinal), unclaimed.len() as u32));
+        claimed.into_iter().map(|ordinal| (volumes(ordinal), 1)).chain(rest).collect()
+    }
 }
 
 fn field<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
@@ -82,6 +116,7 @@ impl Declared {
             owner: owner.map(|owner| (namespace.clone(), owner.kind.clone(), owner.name.clone())),
             count,
             template,
+            claims: typed_field::<Option<_>>(object, &["spec", "volumeClaimTemplates"])?.unwrap_or_default(),
             pod: (kind == "Pod").then(|| typed(object)).transpose()?,
         };
         self.entries.insert((namespace, kind.to_owned(), metadata.name.unwrap_or_default()), entry);
@@ -130,6 +165,7 @@ impl Declared {
             }
         }
         let mut notes = BTreeSet::new();
+        let attach_limits = AttachLimits::learn(cluster);
         for (key, entry) in self.entries.iter().filter(|(key, _)| self.root(key) == *key) {
             let (namespace, _, name) = key;
             let wanted = entry.count.max(self.minimums.get(key).copied().unwrap_or(0));
@@ -147,19 +183,32 @@ impl Declared {
             }
             notes.extend(missing_runtime_class(template, cluster));
             // Every quantity was checked when the object was read.
-            let Ok(shape) = PodShape::parse(&admission::admit(template, namespace, cluster)) else { continue };
-            cluster.declared.push(Workload {
-                namespace: namespace.clone(),
-                name: name.clone(),
-                labels: Arc::new(
-                    entry.template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default(),
-                ),
-                shape: Arc::new(shape),
-                count,
-                pods: Vec::new(),
-                nominated: None,
-                leaving: None,
-            });
+            let labels = Arc::new(
+                entry.template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default(),
+            );
+            let Ok(shape) = PodShape::parse(&admission::admit(template, namespace, cluster), &labels) else { continue };
+            for (volumes, count) in entry.volume_sets(key, wanted - count..wanted, cluster) {
+                let is_known = |volume: &&VolumeUse| {
+                    volume.template.is_some() || cluster.volume_claims.get(namespace, &volume.claim).is_some()
+                };
+                notes.extend(volumes.iter().filter(|volume| !is_known(volume)).map(|volume| {
+                    format!(
+                        "the input has no PersistentVolumeClaim {namespace}/{}, so its zone is not counted",
+                        volume.claim
+                    )
+                }));
+                let workload = Workload {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                    labels: labels.clone(),
+                    shape: Arc::new(cluster.with_volumes(&shape, namespace, &volumes, &attach_limits)),
+                    count,
+                    pods: Vec::new(),
+                    nominated: None,
+                    leaving: None,
+                };
+                cluster.declared.push(workload);
+            }
         }
         let daemon_templates = cluster.daemon_sets.values().filter_map(|set| set.spec.as_ref()?.template.spec.as_ref());
         notes.extend(daemon_templates.filter_map(|template| missing_runtime_class(template, cluster)));

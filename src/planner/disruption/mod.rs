@@ -14,8 +14,8 @@ use std::time::Duration;
 use tenon_provider::condition::Truth;
 
 use super::Options;
+use super::allocation::{self, Seating};
 use super::daemons::Daemons;
-use super::seating::{self, Seating};
 use crate::api::keys;
 use crate::api::node_pool::BudgetReason;
 use crate::cluster::{Node, Snapshot};
@@ -90,7 +90,7 @@ struct Pass<'a> {
 
 pub fn decide(snapshot: &Snapshot, settings: Settings) -> Decisions {
     let daemons = Daemons::new(snapshot);
-    let seating = seating::seat_with(snapshot, &daemons);
+    let seating = allocation::seat_with(snapshot, &daemons);
     let mut pass =
         Pass { snapshot, settings, daemons, seating, ledger: Ledger::new(snapshot), decisions: Decisions::default() };
     for (index, node) in snapshot.nodes.iter().enumerate() {

@@ -84,11 +84,25 @@ impl<'a> Pass<'a> {
             return Some(Step::Abandon(format!("the budgets of NodePool {} now allow no disruption", pool.name)));
         }
         let is_displaced = |workload: usize| snapshot.pending[workload].leaving.as_ref() == Some(&node.name);
-        if (0..snapshot.pending.len()).any(|workload| is_displaced(workload) && self.seating.standing[workload] > 0) {
-            let plan = planner::plan(snapshot, self.settings.planner.greedy());
-            return homeless(snapshot, &plan, node).map(Step::Abandon);
+        let has_standing =
+            (0..snapshot.pending.len()).any(|workload| is_displaced(workload) && self.seating.standing[workload] > 0);
+        let plan = has_standing.then(|| planner::plan(snapshot, self.settings.planner.greedy()));
+        if let Some(why) = plan.as_ref().and_then(|plan| homeless(snapshot, plan, node)) {
+            return Some(Step::Abandon(why));
         }
-        let mut seats = self.seating.seats.iter().filter(|seat| is_displaced(seat.workload));
+        if plan
+            .iter()
+            .flat_map(|plan| &plan.nodes)
+            .flat_map(|new| &new.pods)
+            .any(|(workload, _)| is_displaced(*workload))
+        {
+            return None;
+        }
+        let mut seats = plan
+            .as_ref()
+            .map_or(&self.seating.seats, |plan| &plan.seats)
+            .iter()
+            .filter(|seat| is_displaced(seat.workload));
         seats.all(|seat| snapshot.nodes[seat.node].is_open()).then_some(Step::Evict)
     }
 

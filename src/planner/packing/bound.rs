@@ -4,11 +4,18 @@
 //! packing costs less than the total value divided by `r`. The values only decide how tight that
 //! is, so nothing here has to trust the solver.
 
+use std::time::Instant;
+
 use super::Problem;
 use super::knapsack::{Knapsack, dot};
 
 /// Covers rounding in the sums.
 const SAFETY: f64 = 1.0 - 1e-9;
+const CLOSE_ENOUGH: f64 = 1e-3;
+const STEP: f64 = 0.01;
+const FIRST_NODE_LIMIT: u32 = 2_000;
+/// About ten milliseconds, which is as far as one search can overrun the deadline.
+const LAST_NODE_LIMIT: u32 = 128_000;
 
 /// `ceilings` has, for each bin, the most value that it can hold.
 pub fn from_ceilings(problem: &Problem, counts: &[u32], values: &[f64], ceilings: impl Iterator<Item = f64>) -> f64 {
@@ -17,16 +24,34 @@ pub fn from_ceilings(problem: &Problem, counts: &[u32], values: &[f64], ceilings
     if ratio > 0.0 { total / ratio * SAFETY } else { 0.0 }
 }
 
-pub fn from_values(problem: &Problem, values: &[f64], node_limit: u32) -> f64 {
+/// Only the bin with the highest ratio matters, so the search always goes deeper into that one.
+pub fn from_values(problem: &Problem, values: &[f64], deadline: Instant) -> f64 {
     let counts = problem.counts();
     let knapsack = Knapsack { problem, remaining: &counts, values };
-    let mut weights = Vec::new();
-    let ceilings = problem
-        .bins
-        .iter()
-        .enumerate()
-        .map(|(index, bin)| knapsack.solve(index, bin.price as f64, &mut weights, node_limit).ceiling);
-    from_ceilings(problem, &counts, values, ceilings)
+    let price = |bin: usize| problem.bins[bin].price as f64;
+    let mut ceilings: Vec<f64> =
+        (0..problem.bins.len()).map(|bin| knapsack.solve(bin, price(bin), &mut Vec::new(), 0).ceiling).collect();
+    let mut node_limits = vec![FIRST_NODE_LIMIT; ceilings.len()];
+    // A ratio that some pattern really has. Nothing below it is worth proving.
+    let mut reached = 1.0_f64;
+    while let Some(bin) =
+        (0..ceilings.len()).max_by(|a, b| (ceilings[*a] / price(*a)).total_cmp(&(ceilings[*b] / price(*b))))
+    {
+        let ratio = ceilings[bin] / price(bin);
+        if ratio <= reached * (1.0 + CLOSE_ENOUGH) || node_limits[bin] > LAST_NODE_LIMIT || Instant::now() >= deadline {
+            break;
+        }
+        // Proving a little less at a time prunes far more than going for the best.
+        let aim = reached.max(ratio * (1.0 - STEP));
+        let outcome = knapsack.solve(bin, price(bin) * aim, &mut Vec::new(), node_limits[bin]);
+        reached = outcome.pattern.map_or(reached, |pattern| reached.max(pattern.value(values) / price(bin)));
+        if outcome.ceiling < ceilings[bin] * (1.0 - CLOSE_ENOUGH / 2.0) {
+            ceilings[bin] = outcome.ceiling
+        } else {
+            node_limits[bin] *= 4
+        }
+    }
+    from_ceilings(problem, &counts, values, ceilings.into_iter())
 }
 
 /// For values that are linear in size, no bin holds more than the value of its room.
@@ -48,6 +73,7 @@ pub fn quick_bound(problem: &Problem) -> f64 {
     });
     let unlimited = vec![i64::MAX; problem.limits.len()];
     let by_item = (0..problem.items.len())
+        .filter(|item| problem.items[*item].count > 0)
         .filter_map(|item| Some(problem.bins[problem.cheapest_bin(&[(item, 1)], &unlimited)?].price as f64));
     by_dimension.chain(by_item).fold(0.0, f64::max)
 }

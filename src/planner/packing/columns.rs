@@ -12,7 +12,11 @@ use super::{Packing, Pattern, Problem, bound, greedy};
 const CLOSE_ENOUGH: f64 = 5e-4;
 /// Duals swing wildly between rounds. Pricing at a point this close to the best so far saves most rounds.
 const SMOOTHING: f64 = 0.6;
-const NODE_LIMIT: u32 = 300;
+/// Knapsacks get this many search nodes at first, and more each time that they find nothing.
+const NODE_LIMIT: u32 = 150;
+const MOST_NODES: u32 = 40_000;
+/// Only a search of this many rounds is worth deeper knapsacks.
+pub const THOROUGH_ROUNDS: usize = 400;
 /// Each rounding step changes the programme only a little, so a few rounds restore it.
 const ROUNDS_PER_STEP: usize = 4;
 
@@ -25,12 +29,20 @@ pub struct Generator<'a> {
     pub values: Vec<f64>,
     /// A lower bound on the price of what was last left to pack.
     pub bound: f64,
+    node_limit: u32,
 }
 
 impl<'a> Generator<'a> {
     /// `start` must place every item, so that the first programme is feasible.
     pub fn new(problem: &'a Problem, start: impl Iterator<Item = Pattern>, values: Vec<f64>) -> Self {
-        Self { problem, patterns: start.collect(), weights: vec![Vec::new(); problem.bins.len()], values, bound: 0.0 }
+        Self {
+            problem,
+            patterns: start.collect(),
+            weights: vec![Vec::new(); problem.bins.len()],
+            values,
+            bound: 0.0,
+            node_limit: NODE_LIMIT,
+        }
     }
 
     /// Solves the relaxation for what `partial` has left, as far as `rounds` and time allow.
@@ -38,18 +50,22 @@ impl<'a> Generator<'a> {
         let clipped = self.patterns.iter().map(|pattern| pattern.clipped(&partial.remaining));
         self.patterns =
             clipped.filter(|pattern| !pattern.items.is_empty()).collect::<BTreeSet<_>>().into_iter().collect();
-        self.bound = 0.0;
+        (self.bound, self.node_limit) = (0.0, NODE_LIMIT);
         let no_charges = vec![0.0; partial.limits.len()];
-        let first = self.price(partial, self.values.clone(), &no_charges, 0.9);
+        let first = self.price(partial, self.values.clone(), &no_charges, 0.9, deadline);
         self.patterns.extend(first);
         let mut relaxation = master::relax(self.problem, partial, &self.patterns, deadline)?;
         for _ in 0..rounds {
             if self.bound >= relaxation.cost * (1.0 - CLOSE_ENOUGH) {
                 break;
             }
-            let added = self.improving_patterns(partial, &relaxation);
+            let added = self.improving_patterns(partial, &relaxation, deadline);
             if added.is_empty() {
-                break;
+                self.node_limit *= 4;
+                if self.node_limit > MOST_NODES || rounds < THOROUGH_ROUNDS || Instant::now() >= deadline {
+                    break;
+                }
+                continue;
             }
             self.prune(&mut relaxation);
             self.patterns.extend(added);
@@ -61,14 +77,14 @@ impl<'a> Generator<'a> {
         Some(relaxation)
     }
 
-    fn improving_patterns(&mut self, partial: &Partial, relaxation: &Relaxation) -> Vec<Pattern> {
+    fn improving_patterns(&mut self, partial: &Partial, relaxation: &Relaxation, deadline: Instant) -> Vec<Pattern> {
         for smoothing in [SMOOTHING, 0.0] {
             let blend = self
                 .values
                 .iter()
                 .zip(&relaxation.values)
                 .map(|(best, new)| smoothing * best + (1.0 - smoothing) * new);
-            let mut found = self.price(partial, blend.collect(), &relaxation.limit_prices, 1.0);
+            let mut found = self.price(partial, blend.collect(), &relaxation.limit_prices, 1.0, deadline);
             found.retain(|pattern| self.reduced_cost(pattern, relaxation) < -1e-6);
             if !found.is_empty() {
                 found.sort_by(|a, b| self.reduced_cost(a, relaxation).total_cmp(&self.reduced_cost(b, relaxation)));
@@ -81,12 +97,20 @@ impl<'a> Generator<'a> {
 
     /// Each bin's best pattern under `values`, if it is worth at least `share` of the bin's cost.
     /// Proves a bound on the way.
-    fn price(&mut self, partial: &Partial, values: Vec<f64>, limit_prices: &[f64], share: f64) -> Vec<Pattern> {
+    fn price(
+        &mut self,
+        partial: &Partial,
+        values: Vec<f64>,
+        limit_prices: &[f64],
+        share: f64,
+        deadline: Instant,
+    ) -> Vec<Pattern> {
         let knapsack = Knapsack { problem: self.problem, remaining: &partial.remaining, values: &values };
         let (mut patterns, mut ceilings) = (Vec::new(), Vec::new());
         for bin in 0..self.weights.len() {
+            let node_limit = if Instant::now() < deadline { self.node_limit } else { 0 };
             let threshold = share * self.charged_cost(bin, limit_prices);
-            let outcome = knapsack.solve(bin, threshold, &mut self.weights[bin], NODE_LIMIT);
+            let outcome = knapsack.solve(bin, threshold, &mut self.weights[bin], node_limit);
             patterns.extend(outcome.pattern.filter(|_| self.problem.bins[bin].allowed_by(&partial.limits) > 0));
             ceilings.push(outcome.ceiling);
         }

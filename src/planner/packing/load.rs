@@ -30,7 +30,7 @@ impl Load {
             let (count, cap) = self.rules[used.rule];
             match cap.min(used.cap).checked_sub(count) {
                 None => return 0,
-                Some(left) if used.counted => copies = copies.min(left),
+                Some(left) if used.adds > 0 => copies = copies.min(left / used.adds),
                 Some(_) => {}
             }
         }
@@ -46,7 +46,7 @@ impl Load {
         }
         for used in &item.rules {
             let (count, cap) = &mut self.rules[used.rule];
-            *count += if used.counted { copies } else { 0 };
+            *count += used.adds * copies;
             *cap = used.cap.min(*cap);
         }
     }

@@ -7,6 +7,7 @@
 
 mod bound;
 mod columns;
+mod fractional;
 pub mod greedy;
 mod knapsack;
 mod load;
@@ -15,5 +16,6 @@ mod problem;
 mod search;
 
 pub use bound::quick_bound;
-pub use problem::{Bin, Item, Packing, Pattern, Problem, RuleUse};
-pub use search::optimise;
+pub use load::Load;
+pub use problem::{Bin, Item, Packing, Pattern, Problem, RuleUse, Subproblem};
+pub use search::{best_bound, both, optimise};

@@ -21,8 +21,8 @@ pub struct Item {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RuleUse {
     pub rule: usize,
-    /// Whether the item is one of those that the rule counts.
-    pub counted: bool,
+    /// How much each copy of the item adds to the count.
+    pub adds: u32,
     /// The highest count that the item accepts in its own bin.
     pub cap: u32,
 }
@@ -153,12 +153,14 @@ impl Problem {
 
 impl Subproblem {
     pub fn lift(&self, packing: &Packing) -> Packing {
-        let mut lifted = Packing::default();
-        for (pattern, nodes) in &packing.0 {
-            let items = pattern.items.iter().map(|(item, count)| (self.items[*item], *count)).collect();
-            lifted.add(Pattern { bin: self.bins[pattern.bin], items }, *nodes);
+        Packing(packing.0.iter().map(|(pattern, nodes)| (self.lift_pattern(pattern), *nodes)).collect())
+    }
+
+    pub fn lift_pattern(&self, pattern: &Pattern) -> Pattern {
+        Pattern {
+            bin: self.bins[pattern.bin],
+            items: pattern.items.iter().map(|(item, count)| (self.items[*item], *count)).collect(),
         }
-        lifted
     }
 
     /// The reverse of [`Self::lift`], for a packing of this part's items. Each node gets the

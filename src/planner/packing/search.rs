@@ -4,16 +4,15 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use super::columns::Generator;
+use super::columns::{Generator, THOROUGH_ROUNDS};
+use super::master::Relaxation;
 use super::problem::Partial;
 use super::{Packing, Pattern, Problem, bound, greedy, master};
 
-/// Past this many kinds of item, one programme takes longer than a whole greedy pass.
-const MOST_ITEMS_FOR_COLUMNS: usize = 160;
+/// Past this many kinds of item, too few rounds fit in the time to be of use.
+const MOST_ITEMS_FOR_COLUMNS: usize = 600;
 const MOST_ITEMS_FOR_REPACK_COLUMNS: usize = 40;
-const ROOT_ROUNDS: usize = 400;
 const REPACK_ROUNDS: usize = 12;
-const BOUND_NODE_LIMIT: u32 = 5_000;
 const GOOD_ENOUGH: f64 = 1e-4;
 /// Fixed, so that a seed gives the same plan on every machine that meets the deadline.
 const WORKERS: usize = 2;
@@ -29,19 +28,9 @@ pub struct Optimised {
 
 /// `start` must place every item of `problem`. So does the answer, at no higher cost.
 pub fn optimise(problem: &Problem, start: Packing, seed: u64, deadline: Instant) -> Optimised {
-    let mut search = Search {
-        problem,
-        best: start,
-        bound: bound::quick_bound(problem),
-        values: greedy::standalone_values(problem),
-        deadline,
-    };
-    if !search.is_done() {
-        search.use_volume();
-    }
-    if !search.is_done() && problem.items.len() <= MOST_ITEMS_FOR_COLUMNS {
-        search.use_columns();
-    }
+    let mut search = Search::new(problem, start, deadline);
+    search.use_volume();
+    search.use_columns();
     let mut rng = Rng::with_seed(seed);
     // A larger packing has more neighbourhoods to try before giving up.
     let patience = search.best.0.len().clamp(2, IDLE_ROUNDS) + search.best.0.len() / 2;
@@ -52,6 +41,16 @@ pub fn optimise(problem: &Problem, start: Packing, seed: u64, deadline: Instant)
     Optimised { packing: search.best, bound: search.bound, timed_out: Instant::now() >= deadline }
 }
 
+/// The best lower bound that can be proven in time, for a problem that needs no answer.
+pub fn best_bound(problem: &Problem, deadline: Instant) -> f64 {
+    let mut search = Search::new(problem, greedy::first_packing(problem), deadline);
+    search.use_volume();
+    if let Some((generator, _)) = search.relax(0.9) {
+        search.bound = search.bound.max(bound::from_values(problem, &generator.values, deadline));
+    }
+    search.bound
+}
+
 struct Search<'a> {
     problem: &'a Problem,
     best: Packing,
@@ -60,7 +59,11 @@ struct Search<'a> {
     deadline: Instant,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(problem: &'a Problem, best: Packing, deadline: Instant) -> Self {
+        Self { problem, best, bound: bound::quick_bound(problem), values: greedy::standalone_values(problem), deadline }
+    }
+
     fn is_done(&self) -> bool {
         self.bound >= self.best.cost(self.problem) as f64 * (1.0 - GOOD_ENOUGH) || Instant::now() >= self.deadline
     }
@@ -78,6 +81,9 @@ impl Search<'_> {
 
     fn use_volume(&mut self) {
         let problem = self.problem;
+        if self.is_done() {
+            return;
+        }
         let Some(unit_prices) = master::unit_prices(problem, self.deadline) else { return };
         let values = bound::linear_values(problem, &unit_prices);
         self.bound = self.bound.max(bound::from_unit_prices(problem, &unit_prices));
@@ -85,17 +91,24 @@ impl Search<'_> {
         self.values = values;
     }
 
-    fn use_columns(&mut self) {
-        let problem = self.problem;
-        let mut generator = Generator::new(problem, self.best.0.keys().cloned(), self.values.clone());
-        let Some(relaxation) = generator.relax(&Partial::new(problem), ROOT_ROUNDS, self.after(0.55)) else { return };
+    /// Solves the relaxation, in at most this share of the remaining time.
+    fn relax(&mut self, share: f64) -> Option<(Generator<'a>, Relaxation)> {
+        if self.is_done() || self.problem.items.len() > MOST_ITEMS_FOR_COLUMNS {
+            return None;
+        }
+        let mut generator = Generator::new(self.problem, self.best.0.keys().cloned(), self.values.clone());
+        let relaxation = generator.relax(&Partial::new(self.problem), THOROUGH_ROUNDS, self.after(share))?;
         self.bound = self.bound.max(generator.bound);
         self.values.clone_from(&generator.values);
+        Some((generator, relaxation))
+    }
+
+    fn use_columns(&mut self) {
+        let problem = self.problem;
+        let Some((mut generator, relaxation)) = self.relax(0.55) else { return };
         let (to_beat, until) = (self.best.cost(problem), self.after(0.6));
-        let (bound, packing) = both(
-            || bound::from_values(problem, &self.values, BOUND_NODE_LIMIT),
-            || generator.round(relaxation, to_beat, until),
-        );
+        let (bound, packing) =
+            both(|| bound::from_values(problem, &self.values, until), || generator.round(relaxation, to_beat, until));
         self.bound = self.bound.max(bound);
         self.offer(packing);
     }
@@ -174,7 +187,7 @@ fn guided(problem: &Problem, values: &[f64]) -> Option<Packing> {
 }
 
 /// Runs two jobs side by side.
-fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
         let first = scope.spawn(first);
         let second = second();

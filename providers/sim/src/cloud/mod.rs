@@ -3,6 +3,7 @@
 mod protocol;
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ pub use protocol::{Account, Fault, LaunchOption, Machine, Request, call};
 pub(crate) struct Cloud {
     account: Account,
     kubelets: Arc<Kubelets>,
-    boot_time: Duration,
+    boot_time: RangeInclusive<Duration>,
     state: Mutex<State>,
 }
 
@@ -50,7 +51,7 @@ impl State {
 }
 
 impl Cloud {
-    pub fn new(account: Account, kubelets: Arc<Kubelets>, boot_time: Duration) -> Arc<Self> {
+    pub fn new(account: Account, kubelets: Arc<Kubelets>, boot_time: RangeInclusive<Duration>) -> Arc<Self> {
         Arc::new(Self { account, kubelets, boot_time, state: Mutex::default() })
     }
 
@@ -143,7 +144,8 @@ impl Cloud {
     }
 
     async fn boot(self: Arc<Self>, id: String, shape: Shape, option: LaunchOption) {
-        tokio::time::sleep(self.boot_time).await;
+        let (least, most) = (*self.boot_time.start(), *self.boot_time.end());
+        tokio::time::sleep(least + most.saturating_sub(least).mul_f64(fastrand::f64())).await;
         if let Some(record) = self.state.lock().await.record(&id).filter(|record| record.machine.state.is_live()) {
             record.machine.state = InstanceState::Running;
         }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::storage::v1::{CSIDriver, CSINode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tenon_ec2::user_data::NodeSettings;
 use tenon_ec2::{Estimates, allocatable};
@@ -17,6 +18,8 @@ use tenon_provider::{Labels, Resources, labels};
 use super::Host;
 
 const LEASE_SECONDS: u64 = 40;
+/// On a CSIDriver: how many of its volumes each node can attach.
+const ATTACH_LIMIT: &str = "sandbox.tenon.sh/attach-limit";
 const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Machine {
@@ -57,9 +60,9 @@ impl Machine {
     /// Registers the Node, turns it Ready, and then keeps its lease.
     pub async fn report(&self, client: Client) {
         let nodes = Api::<Node>::all(client.clone());
-        let leases = Api::<Lease>::namespaced(client, "kube-node-lease");
+        let leases = Api::<Lease>::namespaced(client.clone(), "kube-node-lease");
         let uid = loop {
-            match self.register(&nodes).await {
+            match self.register(&nodes, &client).await {
                 Ok(uid) => break uid,
                 Err(error) => tracing::warn!("{} could not register: {error:#}", self.name),
             }
@@ -78,7 +81,7 @@ impl Machine {
         }
     }
 
-    async fn register(&self, nodes: &Api<Node>) -> Result<String> {
+    async fn register(&self, nodes: &Api<Node>, client: &Client) -> Result<String> {
         let node = serde_json::from_value(json!({
             "metadata": {"name": self.name, "labels": self.labels()},
             "spec": {"providerID": tenon_ec2::provider_id(&self.host.zone, &self.host.id), "taints": self.settings.taints},
@@ -88,7 +91,27 @@ impl Machine {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {}
             other => drop(other?),
         }
+        self.register_drivers(client, &nodes.get(&self.name).await?).await?;
         Ok(self.turn_ready(nodes).await?.uid().unwrap_or_default())
+    }
+
+    /// Stands in for the node plugin of every CSIDriver.
+    async fn register_drivers(&self, client: &Client, node: &Node) -> Result<()> {
+        let drivers = Api::<CSIDriver>::all(client.clone()).list(&Default::default()).await?;
+        let drivers = drivers.iter().map(|driver| {
+            let limit = driver.annotations().get(ATTACH_LIMIT).and_then(|text| text.parse::<u16>().ok());
+            json!({"name": driver.name_any(), "nodeID": self.host.id, "allocatable": {"count": limit}})
+        });
+        let csi_node = json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "CSINode",
+            "metadata": {"name": self.name, "ownerReferences": [node.owner_ref(&())]},
+            "spec": {"drivers": drivers.collect::<Value>()},
+        });
+        Api::<CSINode>::all(client.clone())
+            .patch(&self.name, &PatchParams::apply("kubelet").force(), &Patch::Apply(csi_node))
+            .await?;
+        Ok(())
     }
 
     async fn turn_ready(&self, nodes: &Api<Node>) -> kube::Result<Node> {

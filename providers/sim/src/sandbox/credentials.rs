@@ -40,12 +40,13 @@ pub fn generate(dir: &Path, server: &str) -> Result<String> {
         // A fresh private key is the secure random source that is already at hand.
         let token = URL_SAFE_NO_PAD.encode(KeyPair::generate()?.serialize_der());
         tokens += &format!("{token},{user},{name},{group}\n");
+        let namespace = if name == "admin" { "default" } else { "kube-system" };
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": {"server": server, "certificate-authority-data": authority}}],
             "users": [{"name": name, "user": {"token": token}}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name, "namespace": namespace}}],
             "current-context": "sandbox",
         });
         write_private(&dir.join(format!("{name}.kubeconfig")), &format!("{kubeconfig:#}\n"))?;

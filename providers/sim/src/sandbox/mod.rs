@@ -7,6 +7,7 @@ mod process;
 use std::ffi::OsString;
 use std::fs::File;
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -26,7 +27,8 @@ pub struct Options {
     pub dir: PathBuf,
     pub bin_dir: Option<PathBuf>,
     pub catalog: Catalog,
-    pub boot_time: Duration,
+    /// Each machine takes a random time from this range to join.
+    pub boot_time: RangeInclusive<Duration>,
     /// CRDs and RBAC to create before the sandbox counts as ready.
     pub objects: Vec<DynamicObject>,
     /// The `tenon` binary, unless the user runs the controller themselves.

@@ -1,6 +1,8 @@
 //! Vets a plan against its snapshot, in integers. It shares label matching with the planner, and
 //! none of the packing, seating or overhead code.
 
+mod topology;
+
 use std::collections::BTreeMap;
 
 use tenon_provider::{OfferingId, Resources, Taint};
@@ -21,10 +23,11 @@ macro_rules! require {
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     check_counts(snapshot, plan)?;
     check_seats(snapshot, plan)?;
+    let mut blueprints = Vec::new();
     let mut previous: Option<&PlannedNode> = None;
     for node in &plan.nodes {
         let pool = snapshot.pools.get(node.pool).ok_or("a node is in no pool")?;
-        check_node(snapshot, plan, pool, node).map_err(|cause| format!("{}: {cause}", node.offering))?;
+        blueprints.push(check_node(snapshot, plan, pool, node).map_err(|cause| format!("{}: {cause}", node.offering))?);
         // Nodes of one pattern are adjacent and share their stand-ins, so those are vetted once.
         let is_repeat = previous.is_some_and(|previous| {
             let shapes = |node: &PlannedNode| {
@@ -51,7 +54,7 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
         check_limits(snapshot, pool, plan.nodes.iter().filter(|node| node.pool == index))?;
     }
     require!(plan.lower_bound <= plan.price(), "the lower bound is above the price");
-    Ok(())
+    topology::check(snapshot, plan, blueprints)
 }
 
 fn check_counts(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
@@ -88,7 +91,12 @@ fn check_seats(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     Ok(())
 }
 
-fn check_node(snapshot: &Snapshot, plan: &Plan, pool: &Pool, node: &PlannedNode) -> Result<(), String> {
+fn check_node<'a>(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    pool: &'a Pool,
+    node: &PlannedNode,
+) -> Result<Blueprint<'a>, String> {
     require!(pool.blocker().is_none(), "its pool cannot launch");
     require!(!node.pods.is_empty(), "it has no pods");
     require!(!snapshot.unavailable.contains(&node.offering), "it is out of capacity");
@@ -104,7 +112,7 @@ fn check_node(snapshot: &Snapshot, plan: &Plan, pool: &Pool, node: &PlannedNode)
     require!(blueprint.offering.price == node.price, "its price is {}, not {}", blueprint.offering.price, node.price);
     let daemons = check_new(snapshot, plan, &blueprint, node)?;
     require!(*daemons == *node.daemons, "it lists the wrong daemons");
-    Ok(())
+    Ok(blueprint)
 }
 
 fn check_stand_ins(snapshot: &Snapshot, plan: &Plan, pool: &Pool, node: &PlannedNode) -> Result<(), String> {
@@ -144,7 +152,8 @@ fn check_new(
         .filter(|index| snapshot.daemons[*index].lands_on(blueprint, pool.taints()) && !is_left_out(*index))
         .collect();
     let present: Vec<&PodShape> = daemons.iter().map(|index| &snapshot.daemons[*index].shape).collect();
-    let allocatable = &blueprint.instance_type.allocatable;
+    let wanted: Resources = node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload].shape.requests).sum();
+    let allocatable = &snapshot.allocatable_for(blueprint.instance_type, &wanted);
     require!(
         present.iter().map(|shape| &shape.requests).sum::<Resources>().fits_in(allocatable),
         "its daemons do not fit"
@@ -166,7 +175,9 @@ fn check_pods(
     for (index, count) in added {
         let (workload, shape) = (&snapshot.pending[*index], &*snapshot.pending[*index].shape);
         require!(*count > 0, "{} is listed with no pods", workload.id());
+        require!(shape.blocker.is_none(), "{} cannot be scheduled", workload.id());
         require!(shape.selector.matches(node), "{} does not select it", workload.id());
+        require!(shape.volume_selector.matches(node), "{} cannot reach its volumes from it", workload.id());
         require!(shape.repelled_by(taints).is_none(), "{} does not tolerate it", workload.id());
         if !shape.host_ports.is_empty() {
             require!(

@@ -1,0 +1,270 @@
+//! What a pod's volumes mean for its placement: where they can be reached, and a slot on the node
+//! for each that has to be attached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PodSpec};
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use kube::ResourceExt;
+use tenon_provider::{Resources, labels};
+
+use super::{Cluster, FieldError, NodeSelector, PodShape};
+use crate::api::{Operator, Requirement};
+
+/// Attachment slots are planned as a resource with this prefix and the driver's name.
+pub const ATTACHMENTS: &str = "attachable-volumes-csi-";
+const EBS: &str = "ebs.csi.aws.com";
+/// Until a node says otherwise. Most types allow 25 or more, less what extra network interfaces take.
+const ASSUMED_EBS_LIMIT: i64 = 24;
+
+/// A volume that a pod needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VolumeUse {
+    pub claim: String,
+    /// Set when the claim is made from a template: its storage class, or `None` for the default.
+    pub template: Option<Option<String>>,
+}
+
+impl VolumeUse {
+    pub(super) fn all_of(spec: &PodSpec, pod_name: &str) -> Vec<Self> {
+        let volumes = spec.volumes.iter().flatten().filter_map(|volume| {
+            match (&volume.persistent_volume_claim, &volume.ephemeral) {
+                (Some(source), _) => Some(Self { claim: source.claim_name.clone(), template: None }),
+                (_, Some(source)) => Some(Self {
+                    claim: format!("{pod_name}-{}", volume.name),
+                    template: Some(source.volume_claim_template.as_ref()?.spec.storage_class_name.clone()),
+                }),
+                _ => None,
+            }
+        });
+        volumes.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ClaimRecord {
+    volume: Option<String>,
+    class: Option<String>,
+    /// The node that the scheduler has already chosen to provision it for.
+    selected_node: Option<String>,
+    is_bound: bool,
+    deleting: bool,
+    pub(super) single_pod: bool,
+}
+
+impl ClaimRecord {
+    pub(super) fn of(claim: PersistentVolumeClaim) -> Self {
+        let selected_node = claim.annotations().get("volume.kubernetes.io/selected-node").cloned();
+        let spec = claim.spec.unwrap_or_default();
+        Self {
+            volume: spec.volume_name.filter(|name| !name.is_empty()),
+            class: spec.storage_class_name,
+            selected_node,
+            is_bound: claim.status.is_some_and(|status| status.phase.as_deref() == Some("Bound")),
+            deleting: claim.metadata.deletion_timestamp.is_some(),
+            single_pod: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteOncePod"),
+        }
+    }
+}
+
+/// A PersistentVolume, or what a StorageClass would provision.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VolumeRecord {
+    driver: Option<String>,
+    reachable_from: NodeSelector,
+}
+
+impl VolumeRecord {
+    pub(super) fn parse(volume: &PersistentVolume) -> Result<Self, FieldError> {
+        let spec = volume.spec.as_ref();
+        let mut reachable_from = NodeSelector::default();
+        if let Some(required) = spec.and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref()) {
+            reachable_from.require_any(required).map_err(|error| error.under(&["spec", "nodeAffinity", "required"]))?;
+        }
+        for (key, value) in volume.labels() {
+            let key = labels::normalise(key);
+            if key == labels::ZONE || key == labels::REGION {
+                reachable_from.require(Requirement::new(key, Operator::In, value.split("__")));
+            }
+        }
+        let in_tree = spec.and_then(|spec| spec.aws_elastic_block_store.as_ref()).map(|_| EBS.to_owned());
+        Ok(Self { driver: spec.and_then(|spec| Some(spec.csi.as_ref()?.driver.clone())).or(in_tree), reachable_from })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ClassRecord {
+    name: String,
+    volume: VolumeRecord,
+    waits_for_pod: bool,
+    is_default: bool,
+}
+
+impl ClassRecord {
+    pub(super) fn of(class: &StorageClass) -> Self {
+        let mut reachable_from = NodeSelector::default();
+        let terms = class.allowed_topologies.iter().flatten().map(|term| {
+            let expressions = term.match_label_expressions.iter().flatten();
+            expressions.map(|expression| Requirement::new(&expression.key, Operator::In, &expression.values)).collect()
+        });
+        reachable_from.clauses.extend(Some(terms.collect::<Vec<_>>()).filter(|terms| !terms.is_empty()));
+        let driver = match class.provisioner.as_str() {
+            "kubernetes.io/no-provisioner" => None,
+            "kubernetes.io/aws-ebs" => Some(EBS.to_owned()),
+            other => Some(other.to_owned()),
+        };
+        Self {
+            name: class.name_any(),
+            volume: VolumeRecord { driver, reachable_from },
+            waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+            is_default: class
+                .annotations()
+                .get("storageclass.kubernetes.io/is-default-class")
+                .is_some_and(|value| value == "true"),
+        }
+    }
+}
+
+/// The slots that a node's drivers report.
+#[derive(Debug, PartialEq)]
+pub struct NodeSlots {
+    node: String,
+    /// `None` is no limit.
+    by_resource: BTreeMap<String, Option<i64>>,
+}
+
+impl NodeSlots {
+    pub(super) fn of(node: &CSINode) -> Self {
+        let drivers = node.spec.drivers.iter();
+        let limits = drivers.map(|driver| {
+            (slot(&driver.name), driver.allocatable.as_ref().and_then(|slots| slots.count).map(i64::from))
+        });
+        Self { node: node.name_any(), by_resource: limits.collect() }
+    }
+}
+
+fn slot(driver: &str) -> String {
+    format!("{ATTACHMENTS}{driver}")
+}
+
+/// The slots to expect on a new node: the fewest that nodes of its type report, or else that any do.
+#[derive(Clone, Debug, Default)]
+pub struct AttachLimits(BTreeMap<String, (i64, BTreeMap<String, i64>)>);
+
+impl AttachLimits {
+    pub(super) fn learn(cluster: &Cluster) -> Self {
+        let mut limits: BTreeMap<String, (i64, BTreeMap<String, i64>)> = BTreeMap::new();
+        for slots in cluster.node_slots.values() {
+            let instance_type =
+                cluster.nodes.named(&slots.node).and_then(|node| node.labels.get(labels::INSTANCE_TYPE));
+            for (resource, count) in
+                slots.by_resource.iter().filter_map(|(resource, count)| Some((resource, (*count)?)))
+            {
+                let (fewest, by_type) = limits.entry(resource.clone()).or_insert((count, BTreeMap::new()));
+                let of_type = by_type.entry(instance_type.cloned().unwrap_or_default()).or_insert(count);
+                (*fewest, *of_type) = (count.min(*fewest), count.min(*of_type));
+            }
+        }
+        limits.entry(slot(EBS)).or_insert((ASSUMED_EBS_LIMIT, BTreeMap::new()));
+        Self(limits)
+    }
+
+    pub fn expected(&self, resource: &str, instance_type: &str) -> Option<i64> {
+        self.0.get(resource).map(|(fewest, by_type)| by_type.get(instance_type).copied().unwrap_or(*fewest))
+    }
+
+    /// Sets the slots of a node that exists or is on its way. The scheduler sets no limit where no
+    /// driver reports one, but on Tenon's own nodes a driver is expected to.
+    pub(super) fn grant(&self, allocatable: &mut Resources, reported: Option<&NodeSlots>, own_type: Option<&str>) {
+        for resource in self.0.keys() {
+            let limit = match reported.and_then(|slots| slots.by_resource.get(resource)) {
+                Some(reported) => *reported,
+                None => own_type.and_then(|instance_type| self.expected(resource, instance_type)),
+            };
+            allocatable.set(resource, limit.unwrap_or(i64::from(i32::MAX)));
+        }
+    }
+}
+
+/// What one volume adds to a pod's shape.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Need {
+    reachable_from: NodeSelector,
+    pub slot: Option<String>,
+    pub blocker: Option<String>,
+}
+
+impl Need {
+    pub fn of(volume: &VolumeUse, namespace: &str, limits: &AttachLimits, cluster: &Cluster) -> Self {
+        match find(volume, namespace, cluster) {
+            Ok(found) => {
+                let slot = found.driver.map(|driver| slot(&driver)).filter(|slot| limits.0.contains_key(slot));
+                Self { reachable_from: found.reachable_from, slot, blocker: None }
+            }
+            Err(problem) => {
+                Self { blocker: Some(format!("PersistentVolumeClaim {} {problem}", volume.claim)), ..Self::default() }
+            }
+        }
+    }
+
+    pub fn apply_all(needs: &[Self], shape: &PodShape) -> PodShape {
+        let mut shape = shape.clone();
+        for need in needs {
+            shape.volume_selector.clauses.extend(need.reachable_from.clauses.clone());
+            need.slot.iter().for_each(|slot| shape.requests.set(slot, shape.requests.get(slot) + 1));
+            shape.blocker = shape.blocker.or(need.blocker.clone());
+        }
+        shape
+    }
+}
+
+/// Files rarely hold a cluster's storage, so for them whatever is missing is taken to be no obstacle.
+fn find(volume: &VolumeUse, namespace: &str, cluster: &Cluster) -> Result<VolumeRecord, String> {
+    let missing = |problem: String| if cluster.is_from_files { Ok(VolumeRecord::default()) } else { Err(problem) };
+    let claim = cluster.volume_claims.get(namespace, &volume.claim);
+    let class_name = match (claim, &volume.template) {
+        (Some(claim), _) if claim.deleting => return Err("is being deleted".to_owned()),
+        (Some(claim), _) => match &claim.volume {
+            Some(name) if !claim.is_bound && !cluster.is_from_files => return Err(format!("is not bound to {name}")),
+            Some(name) => {
+                return cluster.volumes.named(name).map_or_else(
+                    || missing(format!("is bound to {name}, which does not exist")),
+                    |found| Ok((**found).clone()),
+                );
+            }
+            None => &claim.class,
+        },
+        (None, Some(class_name)) => class_name,
+        (None, None) => return missing("does not exist".to_owned()),
+    };
+    let class = match class_name {
+        Some(name) => cluster.storage_classes.named(name),
+        None => cluster.storage_classes.values().find(|class| class.is_default),
+    };
+    let Some(class) = class else { return missing("is not bound, and has no StorageClass".to_owned()) };
+    if class.volume.driver.is_none() {
+        return Err(format!("is not bound, and StorageClass {} provisions nothing", class.name));
+    }
+    if !class.waits_for_pod && !cluster.is_from_files {
+        return Err("is waiting to be bound".to_owned());
+    }
+    let mut provisioned = class.volume.clone();
+    if let Some(node) = claim.and_then(|claim| claim.selected_node.as_ref()) {
+        provisioned.reachable_from.require(Requirement::equals(NodeSelector::NODE_NAME, node));
+    }
+    Ok(provisioned)
+}
+
+impl Cluster {
+    /// The shape of a pod together with its volumes.
+    pub(super) fn with_volumes(
+        &self,
+        shape: &PodShape,
+        namespace: &str,
+        volumes: &[VolumeUse],
+        limits: &AttachLimits,
+    ) -> PodShape {
+        let needs: Vec<Need> = volumes.iter().map(|volume| Need::of(volume, namespace, limits, self)).collect();
+        Need::apply_all(&needs, shape)
+    }
+}

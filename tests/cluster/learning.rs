@@ -1,0 +1,99 @@
+//! Real daemon sizes and real allocatable replace the estimates, and outlast the controller.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::harness::{Running, Sandbox, command, tools};
+
+fn resized(workload: Value, cpu: &str) -> Value {
+    workload.set("spec.template.metadata.labels.resize", cpu)
+}
+
+/// Returns once the API server calls the webhook.
+async fn start_webhook(sandbox: &Sandbox) -> Running {
+    let keys = sandbox.dir.path().join("control-plane");
+    let mut python = command(tools().join("moto/bin/python"));
+    python
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/webhook.py"))
+        .args([keys.join("serving.crt"), keys.join("serving.key")]);
+    let mut server = Running(python.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let authority = base64::engine::general_purpose::STANDARD.encode(std::fs::read(keys.join("ca.crt")).unwrap());
+    let webhook = json!({
+        "name": "resize.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://127.0.0.1:{port}"), "caBundle": authority},
+        "objectSelector": {"matchExpressions": [{"key": "resize", "operator": "Exists"}]},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    });
+    sandbox.apply(&[object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "resize")
+        .set("webhooks", json!([webhook]))]);
+    let probe = pod("probe", "1").set("metadata.labels.resize", "777m").to_string();
+    let is_called = async || {
+        String::from_utf8_lossy(&sandbox.try_kubectl(&["create", "--dry-run=server", "-o=json", "-f=-"], &probe).stdout)
+            .contains("\"cpu\": \"777m\"")
+    };
+    sandbox.wait("the webhook is called", is_called).await;
+    server
+}
+
+async fn scale_to_zero(sandbox: &Sandbox) {
+    sandbox.kubectl("delete pod web");
+    sandbox
+        .wait("no node or pod is left", async || sandbox.kubectl("get nodeclaims,nodes,pods -o name").is_empty())
+        .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn p5_a_dry_run_sizes_a_daemon_that_admission_changes() {
+    let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
+    sandbox.grant("dry-run");
+    let sandbox = sandbox.with_controller(&["--dry-run-daemons"]);
+    let _webhook = start_webhook(&sandbox).await;
+    for (template, real, launched) in [("100m", "1", vec![M]), ("1", "100m", vec![M, S])] {
+        sandbox.apply(&[class(), pool("default"), resized(daemon_set("agent", template), real), pod("web", "1500m")]);
+        sandbox.running("web", 1).await;
+        assert_eq!(sandbox.launched_types(), launched);
+        scale_to_zero(&sandbox).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn p5_a_size_learned_from_a_live_pod_outlasts_its_node_and_a_restart() {
+    let mut sandbox = Sandbox::start().await;
+    let _webhook = start_webhook(&sandbox).await;
+    sandbox.apply(&[class(), pool("default"), resized(daemon_set("agent", "100m"), "1"), pod("web", "1500m")]);
+    sandbox.running("web", 1).await;
+    assert_eq!(sandbox.launched_types(), [S, M]);
+    scale_to_zero(&sandbox).await;
+
+    sandbox.controller = None;
+    sandbox.start_controller(&[]);
+    sandbox.apply(&[pod("web", "1500m")]);
+    sandbox.running("web", 1).await;
+    assert_eq!(sandbox.launched_types(), [S, M, M]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn p28_an_estimate_that_is_too_high_costs_one_launch_ever() {
+    let mut sandbox = Sandbox::start().await;
+    // The estimate is 3200Mi, and this reserve, which it cannot see, leaves 3034Mi.
+    let class = class()
+        .set("spec.kubelet.kubeReserved.memory", "4992Mi")
+        .set("spec.userData", "spec: {kubelet: {config: {systemReserved: {memory: 166Mi}}}}");
+    let web = with_memory(pod("web", "1600m"), "3000Mi");
+    sandbox.apply(&[class, pool("default"), with_memory(daemon_set("agent", "0"), "100Mi"), web.clone()]);
+    sandbox.running("web", 1).await;
+    sandbox.wait("the useless node has gone", async || sandbox.live_instances() == 1).await;
+    assert_eq!(sandbox.launched_types(), [S, M]);
+    scale_to_zero(&sandbox).await;
+
+    sandbox.controller = None;
+    sandbox.start_controller(&[]);
+    sandbox.apply(&[web]);
+    sandbox.running("web", 1).await;
+    assert_eq!(sandbox.launched_types(), [S, M, M]);
+}
