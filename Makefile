@@ -16,8 +16,8 @@ test: tools $(TOOLS)/moto/installed ## Every test, the AWS provider's included
 test-quick: ## The tests that need no control plane and no AWS SDK
 	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2
 
-test-differential: tools ## The scheduler judges 2,000 random cases; about 5 minutes
-	TENON_CASES=2000 cargo test --locked --test cluster differential -- --nocapture
+test-differential: tools ## The scheduler judges 2,000 random cases; about 10 minutes
+	TENON_CASES=$${TENON_CASES:-2000} cargo test --locked --test cluster differential -- --nocapture
 
 bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner

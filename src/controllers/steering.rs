@@ -14,23 +14,22 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::context::{Context, status_code, timed};
 use super::hold;
 use super::tasks::{Next, Tasks};
 use crate::api::{duration, keys};
-use crate::cluster::{NodeRecord, Pod, Snapshot, Stage};
+use crate::cluster::{NodeRecord, Pod, Stage};
 use crate::planner;
 
 const CONCURRENT_WRITES: usize = 32;
 /// Rounds of replacing nominations that the scheduler cleared while others were being written.
-const NOMINATION_ROUNDS: usize = 4;
-/// The longest that the next node waits for this one's pods to be bound.
-const BINDING_WAIT: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(20);
+const NOMINATION_ROUNDS: usize = 6;
+/// After a node opens, the milliseconds between looks for nominations that were cleared just before it did.
+const RECHECKS: [u64; 4] = [20, 40, 100, 300];
+const BINDING_WAIT: Duration = Duration::from_secs(1);
 /// A pod that is still unbound this long after its node opened is not going there.
-const STALE_AFTER: Duration = Duration::from_secs(15);
+const STALE_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Steering {
@@ -47,43 +46,60 @@ pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
     if context.settings.steering == Steering::Off || node.hold().is_none() || node.is_annotated(keys::KEEP_CORDONED) {
         return hold::release(context, node).await.map(|()| true);
     }
-    let Ok(_turn) = context.opening.try_lock() else { return Ok(false) };
-    let (snapshot, name) = (context.cache.snapshot(), node.name.clone());
-    let guests = tokio::task::spawn_blocking(move || guests(&snapshot, &name)).await?;
+    let Ok(turn) = context.opening.try_lock() else { return Ok(false) };
+    let mut guests = guests(context, &node.name).await?;
     if context.settings.steering == Steering::Bind {
         each(guests.iter().filter(|pod| is_simple(pod)), |pod| bind(context, pod, &node.name)).await;
+        guests = await_bindings(context, guests).await;
     }
-    for _ in 0..NOMINATION_ROUNDS {
-        let unnominated = unbound(context, &guests, |pod| pod.nominated.is_none());
-        if unnominated.is_empty() {
-            break;
-        }
-        each(unnominated.iter(), |pod| nominate(context, pod, Some(&node.name))).await;
-    }
+    nominate_all(context, &guests, &node.name).await;
     let latest = context.cache.read(|cluster| cluster.nodes.named(&node.name).cloned());
     hold::release(context, latest.as_deref().unwrap_or(node)).await?;
+    drop(turn);
 
-    // A pod that loses its nomination now was tried just before the node opened, or was refused.
-    let (opened, mut repairs) = (Instant::now(), NOMINATION_ROUNDS);
-    while opened.elapsed() < BINDING_WAIT {
-        let lost = unbound(context, &guests, |pod| pod.nominated.is_none());
-        if !lost.is_empty() && repairs > 0 {
-            repairs -= 1;
-            each(lost.iter(), |pod| nominate(context, pod, Some(&node.name))).await;
-        }
-        if unbound(context, &guests, |pod| pod.is_steered).is_empty() {
+    for milliseconds in RECHECKS {
+        if unbound(context, &guests, |_| true).is_empty() {
             break;
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+        // A pod that another node has since taken keeps that nomination.
+        each(unbound(context, &guests, |pod| pod.nominated.is_none()).iter(), |pod| {
+            nominate(context, pod, Some(&node.name))
+        })
+        .await;
     }
     Ok(true)
 }
 
+async fn nominate_all(context: &Context, pods: &[Arc<Pod>], node: &str) {
+    for _ in 0..NOMINATION_ROUNDS {
+        let unnominated = unbound(context, pods, |pod| pod.nominated.is_none());
+        if unnominated.is_empty() {
+            return;
+        }
+        each(unnominated.iter(), |pod| nominate(context, pod, Some(node))).await;
+    }
+}
+
+/// A binding's reply is not the pod, so the next node could pick these pods again until the watch
+/// shows them bound. Returns those that are still not.
+async fn await_bindings(context: &Context, pods: Vec<Arc<Pod>>) -> Vec<Arc<Pod>> {
+    let mut changes = context.cache.changes();
+    let all_bound =
+        async { while !unbound(context, &pods, is_simple).is_empty() && changes.changed().await.is_ok() {} };
+    tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
+    unbound(context, &pods, |_| true)
+}
+
 /// The pending pods that the plan now seats on a node.
-fn guests(snapshot: &Snapshot, node: &str) -> Vec<Arc<Pod>> {
-    let seats = planner::seat(snapshot).seats.into_iter().filter(|seat| snapshot.nodes[seat.node].name == node);
-    let pods = seats.flat_map(|seat| snapshot.pending[seat.workload].pods.iter().take(seat.count as usize));
-    pods.filter(|pod| pod.node.is_none()).cloned().collect()
+async fn guests(context: &Context, node: &str) -> Result<Vec<Arc<Pod>>> {
+    let (snapshot, node) = (context.cache.snapshot(), node.to_owned());
+    let find = move || {
+        let seats = planner::seat(&snapshot).seats.into_iter().filter(|seat| snapshot.nodes[seat.node].name == node);
+        let pods = seats.flat_map(|seat| snapshot.pending[seat.workload].pods.iter().take(seat.count as usize));
+        pods.filter(|pod| pod.node.is_none()).cloned().collect()
+    };
+    Ok(tokio::task::spawn_blocking(find).await?)
 }
 
 /// The latest state of those of `pods` that are still unbound and pass `test`.

@@ -96,7 +96,11 @@ impl<'a> Allocation<'a> {
         let mut market = topology.has_rules().then(|| Market::new(snapshot, daemons, &topology, &kinds));
         market.iter().for_each(|market| topology.survey(market, &kinds, quotas.outlook));
         let mut usher = Usher::new(snapshot, daemons);
-        usher.seat_reserved(&mut kinds, &mut topology);
+        usher.seat_nominated(&mut kinds, &mut topology);
+        if !topology.has_rules() {
+            usher.squeeze_in(&mut kinds);
+        }
+        usher.seat_planned(&mut kinds, &mut topology);
 
         let mut order: Vec<usize> = (0..kinds.len()).collect();
         // Pods with no rules of their own go before those whose rules count them.

@@ -3,6 +3,7 @@
 //! Preferences play no part. The scheduler uses free room whatever a pod prefers, so a node that
 //! was launched for a preference while there was room would stay empty.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use tenon_provider::Resources;
@@ -13,13 +14,19 @@ use super::demand::{Kind, Part};
 use super::topology::{Site, Topology};
 use crate::cluster::{PodShape, Snapshot, Stage};
 
+const SQUEEZE_ROUNDS: usize = 4;
+
+#[derive(Clone)]
 pub struct Usher<'a> {
     snapshot: &'a Snapshot,
     rooms: Vec<Room<'a>>,
     /// Pods by node and workload.
     seats: BTreeMap<(usize, usize), u32>,
+    /// Those of them that came from nominations, and so count as part of the node's plan.
+    nominated: BTreeMap<(usize, usize), u32>,
 }
 
+#[derive(Clone)]
 struct Room<'a> {
     node: usize,
     /// What is left once the daemons that are still to come have their share.
@@ -55,23 +62,83 @@ impl<'a> Usher<'a> {
             })
             .collect();
         rooms.sort_by_key(|room| snapshot.nodes[room.node].stage);
-        Self { snapshot, rooms, seats: BTreeMap::new() }
+        Self { snapshot, rooms, seats: BTreeMap::new(), nominated: BTreeMap::new() }
     }
 
     pub fn into_seats(self) -> Vec<Seat> {
         self.seats.into_iter().map(|((node, workload), count)| Seat { node, workload, count }).collect()
     }
 
-    /// Seats pods on the nodes that they are nominated for, and then on those that were planned for
-    /// them. A tight packing cannot be found again by first fit, so each claim records its part.
-    pub fn seat_reserved(&mut self, kinds: &mut [Kind<'a>], topology: &mut Topology) {
-        if self.rooms.is_empty() {
+    pub fn seat_nominated(&mut self, kinds: &mut [Kind<'a>], topology: &mut Topology) {
+        if !self.rooms.is_empty() {
+            let nominated = self.nominations(kinds);
+            self.honour(nominated, kinds, topology);
+            self.nominated.clone_from(&self.seats);
+        }
+    }
+
+    /// A tight packing cannot be found again by first fit, so each claim records its part.
+    pub fn seat_planned(&mut self, kinds: &mut [Kind<'a>], topology: &mut Topology) {
+        if !self.rooms.is_empty() {
+            let planned = self.plans(kinds);
+            self.honour(planned, kinds, topology);
+        }
+    }
+
+    /// When the scheduler gives a large pod's room to small ones, the room that they were planned for
+    /// is in pieces too small for it. If the large pod is seated ahead of the plan, the small ones that
+    /// it displaces fit those pieces. This does that as far as it leaves less standing.
+    pub fn squeeze_in(&mut self, kinds: &mut [Kind<'a>]) {
+        if !self.snapshot.nodes.iter().any(|node| node.stage == Stage::Starting) {
             return;
         }
-        let nominated = self.nominations(kinds);
-        self.honour(nominated, kinds, topology);
-        let planned = self.plans(kinds);
-        self.honour(planned, kinds, topology);
+        let waiting: u32 = kinds.iter().fold(0, |total, kind| total.saturating_add(kind.count));
+        let mut early = vec![0; kinds.len()];
+        let mut standing = self.rehearse(&early, kinds);
+        if standing.iter().fold(0_u32, |total, count| total.saturating_add(*count)) > waiting / 2 {
+            return;
+        }
+        // A CPU costs about as much as 8 GiB.
+        let bulk = |kind: usize| {
+            kinds[kind].shape.requests.cpu as f64 / 1000.0
+                + kinds[kind].shape.requests.memory as f64 / (8_u64 << 30) as f64
+        };
+        let total =
+            |standing: &[u32]| (0..standing.len()).map(|kind| bulk(kind) * f64::from(standing[kind])).sum::<f64>();
+        let mut best = (total(&standing), early.clone());
+        for _ in 0..SQUEEZE_ROUNDS {
+            let Some(largest) =
+                (0..kinds.len()).filter(|kind| standing[*kind] > 0).max_by(|a, b| bulk(*a).total_cmp(&bulk(*b)))
+            else {
+                break;
+            };
+            early[largest] += standing[largest];
+            standing = self.rehearse(&early, kinds);
+            if total(&standing) < best.0 {
+                best = (total(&standing), early.clone());
+            }
+        }
+        self.seat_early(&best.1, kinds);
+    }
+
+    /// How many pods of each kind would be left standing if `early` of each were seated first.
+    fn rehearse(&self, early: &[u32], kinds: &[Kind<'a>]) -> Vec<u32> {
+        let (mut usher, mut kinds, mut topology) = (self.clone(), kinds.to_vec(), Topology::default());
+        usher.seat_early(early, &mut kinds);
+        usher.seat_planned(&mut kinds, &mut topology);
+        let mut order: Vec<&mut Kind> = kinds.iter_mut().filter(|kind| kind.count > 0).collect();
+        order.sort_by_key(|kind| Reverse((kind.shape.priority, &kind.shape.requests)));
+        for kind in order {
+            usher.seat_anywhere(&mut usher.rooms_for(kind.shape), kind, kind.count, &mut topology);
+        }
+        kinds.iter().map(|kind| kind.count).collect()
+    }
+
+    fn seat_early(&mut self, early: &[u32], kinds: &mut [Kind<'a>]) {
+        for (kind, count) in kinds.iter_mut().zip(early).filter(|(_, count)| **count > 0) {
+            let mut rooms = self.rooms_for(kind.shape);
+            self.seat_anywhere(&mut rooms, kind, kind.count.min(*count), &mut Topology::default());
+        }
     }
 
     fn members(kinds: &[Kind]) -> Vec<(usize, usize, usize)> {
@@ -116,7 +183,7 @@ impl<'a> Usher<'a> {
                 let (Some(members), Some(name)) = (by_id.get(&id), id.split_once('/')) else { continue };
                 let bound =
                     node.pods.iter().filter(|pod| (pod.namespace.as_str(), pod.workload()) == name).count() as u32;
-                let seated = self.seats.range((*index, 0)..(index + 1, 0));
+                let seated = self.nominated.range((*index, 0)..(index + 1, 0));
                 let seated: u32 =
                     seated.filter(|((_, workload), _)| pending[*workload].id() == id).map(|(_, count)| count).sum();
                 let wanted = planned.saturating_sub(bound + seated);

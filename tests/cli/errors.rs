@@ -34,6 +34,8 @@ spec:
 fn each_kind_of_mistake_is_located() {
     let cases = [
         ("kind: Pod\nmetadata:\n  name: [a\n  b: c\n".to_owned(), "in.yaml:4: "),
+        ("apiVersion: apps/v1\nkind: deployment\n".to_owned(), "in.yaml:2: kind: apps/v1 has no kind \"deployment\""),
+        ("apiVersion: v1\nkind: Deployment\n".to_owned(), "in.yaml:2: kind: v1 has no kind \"Deployment\""),
         ("kind: Pod\nkind: Job\n".to_owned(), "in.yaml:2: "),
         ("\njust words\n".to_owned(), "in.yaml:2: this is not a Kubernetes object"),
         ("apiVersion: v1\nkind: Pod\nmetadata: {}\n".to_owned(), "in.yaml:3: metadata.name: is missing"),

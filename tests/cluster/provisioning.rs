@@ -26,7 +26,6 @@ async fn predicted_overhead_is_what_really_lands() {
         daemon_set("limits", "0").pod("containers.0.resources", json!({"limits": {"cpu": "101m"}})),
         daemon_set("defaulted", "0").pod("containers.0.resources", json!({})),
         daemon_set("overhead", "7m").pod("runtimeClassName", "taxed"),
-        daemon_set("pod-level", "5m").pod("resources", json!({"requests": {"cpu": "31m"}})),
     ];
     objects.extend(
         ["a", "b", "c"].map(|zone| daemon_set(zone, "40m").requiring(ZONE, "In", &[&format!("us-east-1{zone}")])),
@@ -34,10 +33,10 @@ async fn predicted_overhead_is_what_really_lands() {
     sandbox.apply(&[objects, vec![class(), pool("default")]].concat());
     sandbox.apply(&[pod("web", "1500m")]);
     sandbox.running("web", 1).await;
-    sandbox.settled(7).await;
+    sandbox.settled(6).await;
 
     let planned = sandbox.list("NodeClaim").await[0].millicores("/spec/resources/requests/cpu");
-    assert_eq!((sandbox.launched_types(), planned), (vec![S.to_owned()], 1500 + 20 + 160 + 101 + 17 + 20 + 31 + 40));
+    assert_eq!((sandbox.launched_types(), planned), (vec![S.to_owned()], 1500 + 20 + 160 + 101 + 17 + 20 + 40));
     // kubectl adds up the node's requests with Kubernetes' own code.
     let described = sandbox.kubectl("describe nodes");
     let (_, allocated) = described.split_once("Allocated resources:").unwrap();

@@ -56,3 +56,12 @@ fn the_pods_of_a_leaving_node_need_room_elsewhere() {
     let leaving = with_condition(claim, "DisruptionReason", "DaemonRepair", LONG_AGO);
     assert_eq!(plan(&[leaving, node, replica("a", "1", "old"), replica("b", "2", "old")]).types(), [M]);
 }
+
+#[test]
+fn a_large_pod_whose_room_was_taken_displaces_small_ones_into_the_pieces() {
+    // Each node was planned with four small pods, and one of each has gone elsewhere.
+    let planned = |name: &str| {
+        claim(name, 4).set("metadata.annotations", json!({"tenon.sh/planned-pods": r#"{"default/small":3}"#}))
+    };
+    assert_eq!(plan(&[planned("a"), planned("b"), deployment("small", 6, "1"), pod("large", "2")]).types(), [""; 0]);
+}

@@ -41,6 +41,9 @@ pub fn load(sources: &[Source], catalog: &Catalog, estimates: Estimates) -> Load
     for source in sources {
         loader.read(source);
     }
+    if sources.iter().all(|source| source.text.trim().is_empty()) {
+        loader.notes.push("the input is empty".to_owned());
+    }
     if !loader.saw_kind("NodePool") {
         loader.read(&Source { name: "the getting-started pool".to_owned(), text: GETTING_STARTED_POOL.to_owned() });
         loader.notes.push(

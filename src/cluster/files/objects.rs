@@ -122,6 +122,9 @@ impl Loader {
             ("", "Pod" | "ReplicationController")
             | ("apps", "Deployment" | "ReplicaSet" | "StatefulSet")
             | ("batch", "Job" | "CronJob") => |loader, object| loader.declared.add(object),
+            _ if is_misspelt_workload(group, &kind) => {
+                return Err(FieldError::new(&["kind"], format!("{api_version} has no kind {kind:?}")));
+            }
             _ => return Ok(()),
         };
         self.kinds.insert(kind.clone());
@@ -151,6 +154,16 @@ impl Loader {
         let object: K = typed(object)?;
         check(&object)?;
         self.cluster.observe(object).map(drop)
+    }
+}
+
+/// Passing over such an object would quietly leave its pods out of the plan.
+fn is_misspelt_workload(group: &str, kind: &str) -> bool {
+    const WORKLOADS: [&str; 7] = ["Pod", "Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "Job", "CronJob"];
+    match group {
+        "apps" | "batch" => kind != "ControllerRevision",
+        // A custom resource's group always has a dot, and may reuse any name.
+        _ => !group.contains('.') && WORKLOADS.iter().any(|known| known.eq_ignore_ascii_case(kind)),
     }
 }
 
