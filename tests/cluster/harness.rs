@@ -108,6 +108,8 @@ impl Sandbox {
         let log = std::fs::File::options().create(true).append(true).open(self.dir.path().join("tenon.log")).unwrap();
         let mut run = command(env!("CARGO_BIN_EXE_tenon"));
         run.args(["run", "--kubeconfig"]).arg(self.dir.path().join("control-plane/tenon.kubeconfig"));
+        // A plan that the deadline cut short would depend on how busy the machine is.
+        run.env("TENON_TIME_LIMIT", "20s");
         run.env("TENON_SETTLE_TIME", "4s")
             .env("TENON_SWEEP_INTERVAL", "1s")
             .stdout(log.try_clone().unwrap())
