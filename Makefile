@@ -11,7 +11,7 @@ demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a san
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/demo.sh "$(TARGET)/debug/tenon"
 
 test: tools $(TOOLS)/moto/installed ## Every test, the AWS provider's included
-	cargo test $(EVERYTHING)
+	cargo test $(EVERYTHING) --no-fail-fast
 
 test-quick: ## The tests that need no control plane and no AWS SDK
 	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2

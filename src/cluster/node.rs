@@ -12,10 +12,11 @@ use tenon_provider::{Effect, Labels, Resources, Taint, labels};
 
 use super::requests::parse_map;
 use super::{FieldError, NodeLabels, NodeSelector, Pod, Pool};
-use crate::api::{NodeClaim, duration, keys};
+use crate::api::{NodeClaim, Operator, duration, keys};
 
-/// For this long after its release, taints that a node's claim does not list are taken to be
-/// temporary. Otherwise an agent that taints every new node would cause launch after launch.
+/// For this long after its release, and until it has a workload, taints that a node's claim does not
+/// list are taken to be temporary. Otherwise an agent that taints every new node would cause launch
+/// after launch.
 const SETTLING: Duration = Duration::from_secs(5 * 60);
 
 /// A stored Node, reduced to what Tenon needs.
@@ -117,12 +118,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub(super) fn new(
-        record: Option<Arc<NodeRecord>>,
-        claim: Option<Arc<NodeClaim>>,
-        pool: Option<&Pool>,
-        now: Timestamp,
-    ) -> Self {
+    pub(super) fn new(record: Option<Arc<NodeRecord>>, claim: Option<Arc<NodeClaim>>, pool: Option<&Pool>) -> Self {
         let leaving = record.as_ref().is_some_and(|record| record.deleting)
             || claim.as_ref().is_some_and(|claim| claim.is_deleting() || claim.is(keys::DISRUPTION_REASON));
         let starting = claim.as_ref().is_some_and(|claim| !claim.is(keys::INITIALIZED));
@@ -142,7 +138,7 @@ impl Node {
                 .map(|record| record.name.clone())
                 .or_else(|| Some(claim.as_ref()?.name_any()))
                 .unwrap_or_default(),
-            taints: lasting_taints(record.as_deref(), claim.as_deref(), now),
+            taints: Vec::new(),
             record,
             claim,
             stage: match (leaving, starting) {
@@ -155,6 +151,25 @@ impl Node {
             pods: Vec::new(),
             waiting_daemons: Vec::new(),
         }
+    }
+
+    /// Works out `taints`, once the node has its pods.
+    pub(super) fn settle_taints(&mut self, now: Timestamp) {
+        let is_unproven = |claim: &&Arc<NodeClaim>| {
+            claim.true_since(keys::INITIALIZED).is_none_or(|since| {
+                !duration::has_passed(SETTLING, since, now) && self.workload_pods().next().is_none()
+            })
+        };
+        let mut taints = match self.claim.as_ref().filter(is_unproven) {
+            Some(claim) => claim.spec.node.taints.clone(),
+            None => self.record.iter().flat_map(|record| record.taints.clone()).collect(),
+        };
+        // Kubernetes adds and removes the cordon's taint a moment after the field changes.
+        taints.retain(|taint| taint.key != Taint::CORDON && taint.key != Taint::DISRUPTED);
+        if self.record.as_ref().is_some_and(|record| record.cordoned && record.hold() != Some(keys::HOLD_STARTUP)) {
+            taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));
+        }
+        self.taints = taints;
     }
 
     pub fn pool_name(&self) -> Option<&str> {
@@ -221,6 +236,7 @@ impl NodeLabels for Node {
 }
 
 /// Capacity and allocatable as recorded at launch, or before that as the planned type has them.
+/// Until then any of its types may be launched, so limits are charged for the largest.
 fn estimates(claim: &NodeClaim, pool: Option<&Pool>) -> (Resources, Resources) {
     let recorded = claim.status.as_ref().filter(|status| !status.allocatable.is_empty());
     let recorded = recorded.and_then(|status| {
@@ -228,27 +244,22 @@ fn estimates(claim: &NodeClaim, pool: Option<&Pool>) -> (Resources, Resources) {
     });
     let planned = || {
         let instance_type = pool?.instance_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
-        Some((instance_type.capacity.clone(), instance_type.allocatable.clone()))
+        let mut capacity = instance_type.capacity.clone();
+        let listed = claim
+            .spec
+            .node
+            .requirements
+            .iter()
+            .filter(|requirement| requirement.key == labels::INSTANCE_TYPE && requirement.operator == Operator::In);
+        for stand_in in listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.instance_type(name))
+        {
+            capacity.raise_to(&stand_in.capacity);
+        }
+        Some((capacity, instance_type.allocatable.clone()))
     };
     let requested = || {
         let requests = Resources::parse(&claim.spec.resources.as_ref()?.requests).ok()?;
         Some((requests.clone(), requests))
     };
     recorded.or_else(planned).or_else(requested).unwrap_or_default()
-}
-
-fn lasting_taints(record: Option<&NodeRecord>, claim: Option<&NodeClaim>, now: Timestamp) -> Vec<Taint> {
-    let is_new = |claim: &&NodeClaim| {
-        claim.true_since(keys::INITIALIZED).is_none_or(|since| !duration::has_passed(SETTLING, since, now))
-    };
-    let mut taints = match claim.filter(is_new) {
-        Some(claim) => claim.spec.node.taints.clone(),
-        None => record.iter().flat_map(|record| record.taints.clone()).collect(),
-    };
-    // Kubernetes adds and removes the cordon's taint a moment after the field changes.
-    taints.retain(|taint| taint.key != Taint::CORDON && taint.key != Taint::DISRUPTED);
-    if record.is_some_and(|record| record.cordoned && record.hold() != Some(keys::HOLD_STARTUP)) {
-        taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));
-    }
-    taints
 }

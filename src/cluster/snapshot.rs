@@ -103,7 +103,7 @@ impl Snapshot {
 impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
         let pools: Vec<Pool> = self.pools.values().map(|pool| Pool::new(pool, self)).collect();
-        let mut nodes = self.join_nodes_and_claims(&pools, now);
+        let mut nodes = self.join_nodes_and_claims(&pools);
         let index: HashMap<String, usize> =
             nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
         let attach_limits = AttachLimits::learn(self);
@@ -133,6 +133,7 @@ impl Cluster {
                 None => {}
             }
         }
+        nodes.iter_mut().for_each(|node| node.settle_taints(now));
         let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
         let leaving = nodes.iter().filter(|node| node.stage == Stage::Leaving).flat_map(displaced);
         let mut pending = self.declared.clone();
@@ -156,7 +157,7 @@ impl Cluster {
         }
     }
 
-    fn join_nodes_and_claims(&self, pools: &[Pool], now: Timestamp) -> Vec<Node> {
+    fn join_nodes_and_claims(&self, pools: &[Pool]) -> Vec<Node> {
         let mut by_provider_id: HashMap<&str, &Arc<NodeRecord>> =
             self.nodes.values().filter_map(|record| Some((record.provider_id.as_deref()?, record))).collect();
         let mut claimed = BTreeSet::new();
@@ -166,10 +167,10 @@ impl Cluster {
             let record = claim.provider_id().and_then(|id| by_provider_id.remove(id));
             claimed.extend(record.map(|record| &record.name));
             let pool = pools.iter().find(|pool| Some(pool.name.as_str()) == claim.pool_name());
-            nodes.push(Node::new(record.cloned(), Some(claim.clone()), pool, now));
+            nodes.push(Node::new(record.cloned(), Some(claim.clone()), pool));
         }
         let others = self.nodes.values().filter(|record| !claimed.contains(&record.name));
-        nodes.extend(others.map(|record| Node::new(Some(record.clone()), None, None, now)));
+        nodes.extend(others.map(|record| Node::new(Some(record.clone()), None, None)));
         nodes
     }
 }

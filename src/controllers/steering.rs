@@ -73,7 +73,8 @@ pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
 
 async fn nominate_all(context: &Context, pods: &[Arc<Pod>], node: &str) {
     for _ in 0..NOMINATION_ROUNDS {
-        let unnominated = unbound(context, pods, |pod| pod.nominated.is_none());
+        let unnominated =
+            unbound(context, pods, |pod| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node));
         if unnominated.is_empty() {
             return;
         }

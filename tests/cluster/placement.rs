@@ -57,25 +57,34 @@ async fn p20_replicas_return_to_their_zonal_volumes() {
     assert_eq!(later, zones);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn p21_attach_limits_cause_launches_in_one_round() {
+/// Three nodes that can attach five volumes each, and replicas with one volume each.
+async fn attach_limits_cause_launches_in_one_round(replicas: u32, more_nodes: usize) {
     let mut sandbox = Sandbox::start().await;
+    let limit = json!({"sandbox.tenon.sh/attach-limit": "5"});
     let driver = object("storage.k8s.io/v1", "CSIDriver", DRIVER)
-        .set("metadata.annotations", json!({"sandbox.tenon.sh/attach-limit": "5"}))
+        .set("metadata.annotations", limit)
         .set("spec.attachRequired", false);
     let anchors = apart(deployment("anchor", 3, "100m"), term("anchor", HOSTNAME));
-    let volumes = (0..50).flat_map(|ordinal| bound_volume(&format!("data-db-{ordinal}"), None));
+    let volumes = (0..replicas).flat_map(|ordinal| bound_volume(&format!("data-db-{ordinal}"), None));
     sandbox.apply(&volumes.chain([driver, class(), pool_of(&[M]), anchors]).collect::<Vec<_>>());
     sandbox.running("anchor", 3).await;
     sandbox.volumes_bound().await;
-    for (replicas, waiting, nodes) in [(20, 5, 4), (50, 30, 10)] {
-        burst(&mut sandbox, &[stateful_set("db", replicas, "100m", "")], waiting, &[]).await;
-        let pods = sandbox.running("db", replicas as usize).await;
-        assert_eq!(sandbox.instances().len(), nodes);
-        assert!(pods.iter().all(|pod| pods.iter().filter(|other| other.node() == pod.node()).count() == 5));
-        let log = sandbox.log();
-        assert_eq!(log.rsplit("the caches are full").next().unwrap().matches("planned new nodes").count(), 1);
-    }
+
+    burst(&mut sandbox, &[stateful_set("db", replicas, "100m", "")], replicas as usize - 15, &[]).await;
+    let pods = sandbox.running("db", replicas as usize).await;
+    assert_eq!(sandbox.instances().len(), 3 + more_nodes);
+    assert!(pods.iter().all(|pod| pods.iter().filter(|other| other.node() == pod.node()).count() == 5));
+    assert_eq!(sandbox.log().rsplit("the caches are full").next().unwrap().matches("planned new nodes").count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn p21_twenty_volumes_need_one_more_node() {
+    attach_limits_cause_launches_in_one_round(20, 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn p21_fifty_volumes_need_seven_more_nodes() {
+    attach_limits_cause_launches_in_one_round(50, 7).await;
 }
 
 /// Eight nodes, each exactly full, which few other assignments would fit.

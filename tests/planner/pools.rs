@@ -84,3 +84,15 @@ fn a_static_pool_is_never_grown() {
         "NodePool default: it is a static pool"
     );
 }
+
+#[test]
+fn a_claim_that_is_not_launched_yet_is_charged_for_its_largest_type() {
+    let mut unlaunched = claim("coming", 2)
+        .set("status", json!({}))
+        .set("metadata.labels", json!({"karpenter.sh/nodepool": "default", TYPE: S}));
+    unlaunched["spec"] = pool_of(&[S, M])["spec"]["template"]["spec"].clone();
+    assert_eq!(
+        plan(&[pool("default").set("spec.limits.cpu", 6), unlaunched, deployment("web", 6, "1")]).unplaced(),
+        [("web", 2)]
+    );
+}

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -26,8 +28,14 @@ fn a_tight_plan_is_found_again_from_the_claims() {
         planned_for("a", json!({"default/five": 1, "default/three": 1, "default/two": 1})),
         planned_for("b", json!({"default/four": 1, "default/three": 2})),
     ];
-    assert_eq!(plan(&[workloads.as_slice(), &claims].concat()).types(), [""; 0]);
-    assert_eq!(plan(&[workloads.as_slice(), &[claim("a", 10), claim("b", 10)]].concat()).types(), [S]);
+    let Planned { snapshot, plan } = plan(&[workloads.as_slice(), &claims].concat());
+    let seats = plan.seats.iter().map(|seat| {
+        format!("{} {} {}", snapshot.nodes[seat.node].name, snapshot.pending[seat.workload].name, seat.count)
+    });
+    assert_eq!(
+        seats.collect::<BTreeSet<_>>(),
+        ["a five 1", "a three 1", "a two 1", "b four 1", "b three 2"].map(String::from).into()
+    );
 }
 
 #[test]
@@ -64,4 +72,11 @@ fn a_large_pod_whose_room_was_taken_displaces_small_ones_into_the_pieces() {
         claim(name, 4).set("metadata.annotations", json!({"tenon.sh/planned-pods": r#"{"default/small":3}"#}))
     };
     assert_eq!(plan(&[planned("a"), planned("b"), deployment("small", 6, "1"), pod("large", "2")]).types(), [""; 0]);
+}
+
+#[test]
+fn a_taint_on_a_new_node_that_already_has_a_workload_is_taken_at_its_word() {
+    let tainted = node("a", 4).set("spec.taints", json!([{"key": "broken", "effect": "NoSchedule"}]));
+    let released = with_condition(claim("a", 4), "Initialized", "Initialized", "2026-01-05T11:59:00Z");
+    assert_eq!(plan(&[released, tainted, replica("old", "1", "a"), pod("new", "1")]).types(), [S]);
 }

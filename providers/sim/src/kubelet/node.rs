@@ -75,6 +75,8 @@ impl Machine {
                 // After a long gap the control plane may have marked the node unreachable.
                 Ok(()) if renewed.elapsed() > period * 3 && self.turn_ready(&nodes).await.is_err() => {}
                 Ok(()) => renewed = tokio::time::Instant::now(),
+                // One miss is usual as the sandbox stops.
+                Err(_) if renewed.elapsed() < period * 2 => {}
                 Err(error) => tracing::warn!("{} could not renew its lease: {error}", self.name),
             }
             tokio::time::sleep(period).await;
