@@ -33,12 +33,13 @@ progress() {
     $1 == "NodeClaim" { if ($4 == "True") leaving++; else if ($3 == "True") ready++; else starting++ }
     $1 == "DaemonSet" { daemons_wanted += $2; unseen += ($2 == 0) }
     $1 == "Pod" && $5 != "<none>" { ending++; next }
-    $1 == "Pod" && $4 == "DaemonSet" { daemons += ($3 == "Running"); next }
+    $1 == "Pod" && $4 == "DaemonSet" { if ($3 == "Running") daemons++; else daemons_pending++; next }
     $1 == "Pod" { if ($3 == "Running") running++; else pending++ }
     END {
-      printf "pods: %2d Pending %2d Running   daemons: %2d of %2d Running   nodes: %d starting %d ready %d leaving\n",
-        pending, running, daemons, daemons_wanted, starting, ready, leaving
-      exit !(running == pods && daemons == daemons_wanted && pending + ending + starting + leaving + unseen == 0)
+      printf "pods: %2d Pending %2d Running   daemons: %2d Pending %2d Running   nodes: %d starting %d ready %d leaving\n",
+        pending, running, daemons_pending, daemons, starting, ready, leaving
+      exit !(running == pods && daemons == daemons_wanted &&
+        pending + daemons_pending + ending + starting + leaving + unseen == 0)
     }'
 }
 
