@@ -6,7 +6,7 @@ TEST_TOOLS := $(TOOLS)/moto/installed $(TOOLS)/operator-tools-installed
 # Tests with a sandbox mostly wait, and each takes about 600 MB.
 TEST_THREADS ?= 4
 
-.PHONY: demo test test-quick test-slow test-upstream test-node test-differential soak bench lint generate dist tools
+.PHONY: demo test test-quick test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -17,7 +17,7 @@ test: tools $(TEST_TOOLS) ## Every test but the slow ones, the AWS provider's in
 	cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=$(TEST_THREADS)
 
 test-quick: ## The tests that need no control plane and no AWS SDK
-	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test ec2
+	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test fuzz --test ec2
 
 test-slow: tools $(TEST_TOOLS) ## The long scenarios, with their figures
 	cargo test $(EVERYTHING) --no-fail-fast -- --ignored --nocapture --test-threads=1 slow::
@@ -34,6 +34,9 @@ test-differential: tools ## The scheduler judges 2,000 random cases; about 10 mi
 
 soak: tools $(TOOLS)/moto/installed ## Churn through the AWS provider under 200 faults; about 10 minutes
 	cargo test $(EVERYTHING) --test cluster -- --ignored --nocapture aws::soak
+
+fuzz: ## Seeded mutations of valid input, through every parser; about 5 minutes
+	TENON_CASES=$${TENON_CASES:-10000} cargo test $(EVERYTHING) --test fuzz -- --nocapture
 
 bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner --bench consolidation --bench scale

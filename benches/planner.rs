@@ -2,10 +2,12 @@
 //!
 //! Each case runs in a process of its own, so that its peak memory is its own.
 
+mod memory;
+
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -92,9 +94,6 @@ fn measure(pods: u32, topology: bool) -> Result<Figures> {
     };
     let ((first_ms, first), (final_ms, plan)) = (median(Options::DEFAULT.greedy()), median(Options::DEFAULT));
     ensure!(plan.unplaced.is_empty() && plan.rejected.is_empty(), "{:?} {:?}", plan.unplaced, plan.rejected);
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak_kb =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
     Ok(Figures {
         first_ms,
         final_ms,
@@ -102,7 +101,7 @@ fn measure(pods: u32, topology: bool) -> Result<Figures> {
         price: plan.price().into(),
         bound: plan.lower_bound.into(),
         nodes: plan.nodes.len(),
-        peak_mb: peak_kb.context("reading the peak memory")? / 1000.0,
+        peak_mb: memory::peak_mb("self")?,
     })
 }
 

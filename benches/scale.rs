@@ -5,10 +5,11 @@
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tenon::planner::{self, Options};
 
 mod fleet;
+mod memory;
 
 const NODES: [usize; 3] = [500, 1_000, 5_000];
 const PODS_PER_NODE: usize = 30;
@@ -54,12 +55,5 @@ fn measure(nodes: usize) -> Result<[f64; 3]> {
     }
     times.sort();
     let (total, taken) = times[REPEATS / 2];
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak_kb =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    Ok([
-        taken.as_secs_f64() * 1000.0,
-        total.as_secs_f64() * 1000.0,
-        peak_kb.context("reading the peak memory")? / 1000.0,
-    ])
+    Ok([taken.as_secs_f64() * 1000.0, total.as_secs_f64() * 1000.0, memory::peak_mb("self")?])
 }

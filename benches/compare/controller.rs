@@ -1,5 +1,6 @@
 //! Starts a sandbox and one of the two controllers, and reads what that controller has used.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::Path;
@@ -17,7 +18,7 @@ const BOOT_TIME: &str = "5s";
 /// The kernel reports CPU time in these.
 const TICKS_PER_SECOND: f64 = 100.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Controller {
     Tenon,
     Karpenter,
@@ -59,6 +60,8 @@ impl Rig {
         let mut up = command(&args.tenon, dir.path());
         up.args(["sandbox", "up", "--no-controller", "--kwok", "--boot-time", BOOT_TIME, "--catalog"])
             .arg(&args.catalog);
+        // Collecting garbage less often leaves the control plane more of the cores. The peer does not get this.
+        up.env("GOGC", "400");
         let log = dir.path().join("sandbox.log");
         let mut sandbox = Running(up.arg("--dir").arg(dir.path()).stderr(std::fs::File::create(&log)?).spawn()?);
         while !dir.path().join("kubeconfig").exists() {
@@ -88,6 +91,9 @@ impl Rig {
     pub fn prepare(&self, args: &Args, workload: &Workload, controller: Controller) -> Result<()> {
         self.apply(&workload.daemons)?;
         if controller == Controller::Tenon {
+            if args.bind {
+                self.kubectl(&["apply", "-f", "-"], include_str!("../../deploy/optional/bind.yaml"))?;
+            }
             return self.apply(&[workload::class(), workload.pool.clone()]);
         }
         self.kubectl(&["delete", "crd", "nodepools.karpenter.sh", "nodeclaims.karpenter.sh"], "")?;
@@ -115,7 +121,8 @@ impl Rig {
             run.args(["run", "--provider=sim", "--sandbox-dir"])
                 .arg(dir)
                 .arg("--kubeconfig")
-                .arg(dir.join("control-plane/tenon.kubeconfig"));
+                .arg(dir.join("control-plane/tenon.kubeconfig"))
+                .args(args.bind.then_some("--steering=bind"));
         } else {
             std::fs::write(dir.join("types.json"), workload.kwok_types()?.to_string())?;
             let cores = std::thread::available_parallelism()?.get();
@@ -134,23 +141,18 @@ impl Rig {
         self.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "nodepool/default"], "").map(drop)
     }
 
-    fn proc(&self, file: &str) -> Result<String> {
-        let id = self.controller.as_ref().context("no controller is running")?.0.id();
-        Ok(std::fs::read_to_string(format!("/proc/{id}/{file}"))?)
+    fn process(&self) -> Result<String> {
+        Ok(self.controller.as_ref().context("no controller is running")?.0.id().to_string())
     }
 
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let stat = self.proc("stat")?;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process()?))?;
         let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
         Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
     }
 
     pub fn peak_mb(&self) -> Result<f64> {
-        let status = self.proc("status")?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-        Ok(peak.context("the controller has ended")? / 1000.0)
+        super::memory::peak_mb(&self.process()?)
     }
 
     /// The sum of the controller's series whose lines start with `name` and hold `label`.
@@ -162,8 +164,8 @@ impl Rig {
         Ok(sum_of(&text, |line| line.starts_with(name) && line.contains(label)))
     }
 
-    /// Writes to what a provisioner writes to, by anyone. Kubelets that are idle write only their leases.
-    pub fn writes(&self) -> Result<f64> {
+    /// How often anyone has written to each resource, leases aside.
+    pub fn writes(&self) -> Result<BTreeMap<String, f64>> {
         let is_write = |line: &str| {
             ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
         };
@@ -173,7 +175,15 @@ impl Rig {
                 || line.contains("subresource=\"token\"")
         };
         let text = self.kubectl(&["get", "--raw", "/metrics"], "")?;
-        Ok(sum_of(&text, |line| line.starts_with("apiserver_request_total") && is_write(line) && !is_review(line)))
+        let mut writes = BTreeMap::new();
+        for line in text
+            .lines()
+            .filter(|line| line.starts_with("apiserver_request_total") && is_write(line) && !is_review(line))
+        {
+            let resource = line.split(",resource=\"").nth(1).and_then(|rest| rest.split('"').next());
+            *writes.entry(resource.unwrap_or_default().to_owned()).or_default() += sum_of(line, |_| true);
+        }
+        Ok(writes)
     }
 }
 

@@ -2,6 +2,8 @@
 //! control plane, and prints the medians side by side.
 
 mod controller;
+#[path = "../memory/mod.rs"]
+mod memory;
 mod observer;
 mod run;
 mod workload;
@@ -45,12 +47,21 @@ struct Args {
     /// Start from these nodes, written as `tenon plan -o json` writes them
     #[arg(long, conflicts_with = "peer")]
     start_from: Option<PathBuf>,
+    /// Bring the replicas up in this many equal steps, each once the last runs
+    #[arg(long, default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+    steps: u32,
+    /// Run Tenon with `--steering bind`
+    #[arg(long)]
+    bind: bool,
     /// What to do once the burst has settled
     #[arg(long)]
     then: Vec<Sequel>,
     /// The fleet has settled once no claim or pod has changed for this long
     #[arg(long, default_value = "45s", value_parser = tenon::api::duration::parse)]
     quiet: Duration,
+    /// A fleet that is still changing after this long is measured as soon as every pod runs
+    #[arg(long, default_value = "20m", value_parser = tenon::api::duration::parse)]
+    settle_limit: Duration,
     /// A stage that takes longer fails the run
     #[arg(long, default_value = "30m", value_parser = tenon::api::duration::parse)]
     timeout: Duration,
@@ -61,6 +72,9 @@ struct Args {
     /// A Karpenter binary with the kwok provider
     #[arg(long, requires = "peer_crds")]
     peer: Option<PathBuf>,
+    /// Run this controller alone
+    #[arg(long, requires_if("karpenter", "peer"))]
+    only: Option<Controller>,
     /// Files or directories with its CRDs, KWOKNodeClass among them
     #[arg(long)]
     peer_crds: Vec<PathBuf>,
@@ -88,15 +102,16 @@ async fn main() -> Result<()> {
     let workload = Workload::read(&args)?;
     let mut results: BTreeMap<Controller, Vec<Figures>> = BTreeMap::new();
     for _ in 0..args.runs {
-        for controller in [Controller::Tenon].into_iter().chain(args.peer.as_ref().map(|_| Controller::Karpenter)) {
+        let controllers = [Controller::Tenon].into_iter().chain(args.peer.as_ref().map(|_| Controller::Karpenter));
+        for controller in controllers.filter(|controller| args.only.is_none_or(|only| only == *controller)) {
+            eprintln!("{controller:?}:");
             let figures = run::run(&args, &workload, controller).await?;
-            eprintln!("{controller:?}: {figures:.2?}");
             results.entry(controller).or_default().push(figures);
         }
     }
     println!("| Median of {} | Tenon | Karpenter | Ratio |\n|---|--:|--:|--:|", args.runs);
     let cell = |value: Option<f64>| {
-        value.filter(|value| value.is_finite()).map_or(String::new(), |value| format!("{value:.2}"))
+        value.filter(|value| value.is_finite()).map_or(String::new(), |value| format!("{value:.3}"))
     };
     for (name, _) in results.values().flatten().next().into_iter().flatten() {
         let [ours, theirs] =

@@ -7,13 +7,26 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::StreamExt;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind};
 use kube::config::Kubeconfig;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Config, ResourceExt};
+use serde::Deserialize;
 use tenon_provider::labels;
 use tokio::task::JoinSet;
+
+/// A pod or a claim. Reading no more of it leaves the cores to what is being measured.
+type Object = kube::core::Object<Fields, Fields>;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Fields {
+    node_name: Option<String>,
+    phase: Option<String>,
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+}
 
 pub struct Pod {
     pub is_daemon: bool,
@@ -44,23 +57,23 @@ pub struct Observer {
 }
 
 impl Seen {
-    fn note_pod(&mut self, object: &DynamicObject, is_gone: bool) {
+    fn note_pod(&mut self, object: &Object, is_gone: bool) {
         let is_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
         let new = Pod { is_daemon, created: Instant::now(), bound: None, is_running: false, is_gone: false };
         let pod = self.pods.entry(object.uid().unwrap_or_default()).or_insert(new);
         let before = (pod.bound, pod.is_gone);
-        pod.bound = pod.bound.or(object.data["spec"]["nodeName"].is_string().then(Instant::now));
-        pod.is_running = object.data["status"]["phase"] == "Running";
+        pod.bound = pod.bound.or(object.spec.node_name.is_some().then(Instant::now));
+        pod.is_running = object.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
         pod.is_gone = is_gone || object.metadata.deletion_timestamp.is_some();
         if before != (pod.bound, pod.is_gone) {
             self.last_change = Instant::now();
         }
     }
 
-    fn note_claim(&mut self, object: &DynamicObject, is_gone: bool) {
+    fn note_claim(&mut self, object: &Object, is_gone: bool) {
         let new = Claim { created: Instant::now(), instance_type: None, is_gone };
         let claim = self.claims.entry(object.uid().unwrap_or_default()).or_insert(new);
-        let is_launched = object.data["status"]["providerID"].is_string();
+        let is_launched = object.status.as_ref().is_some_and(|status| status.provider_id.is_some());
         let instance_type = object.labels().get(labels::INSTANCE_TYPE).filter(|_| is_launched).cloned();
         if is_gone || claim.instance_type != instance_type {
             self.last_change = Instant::now();
@@ -82,11 +95,11 @@ impl Observer {
         let seen =
             Arc::new(Mutex::new(Seen { pods: HashMap::new(), claims: HashMap::new(), last_change: Instant::now() }));
         let mut watches = JoinSet::new();
-        let notes: [fn(&mut Seen, &DynamicObject, bool); 2] = [Seen::note_pod, Seen::note_claim];
+        let notes: [fn(&mut Seen, &Object, bool); 2] = [Seen::note_pod, Seen::note_claim];
         for ((group, kind), note) in [("", "Pod"), ("karpenter.sh", "NodeClaim")].into_iter().zip(notes) {
             let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
             let api = match kind {
-                "Pod" => Api::namespaced_with(client.clone(), "default", &resource),
+                "Pod" => Api::<Object>::namespaced_with(client.clone(), "default", &resource),
                 _ => Api::all_with(client.clone(), &resource),
             };
             let (mut events, seen) =

@@ -21,6 +21,7 @@ struct Run<'a> {
 }
 
 pub async fn run(args: &Args, workload: &Workload, controller: Controller) -> Result<Figures> {
+    let first_plan = workload.first_plan_seconds()?;
     let rig = Rig::start(args).await?;
     rig.prepare(args, workload, controller)?;
     let observer = Observer::start(&rig.dir.path().join("kubeconfig")).await?;
@@ -32,16 +33,20 @@ pub async fn run(args: &Args, workload: &Workload, controller: Controller) -> Re
         }
         None => {
             run.rig.start_controller(args, workload, controller)?;
+            for step in (1..args.steps).map(|step| workload.scaled(step, args.steps)) {
+                run.rig.apply(&step.deployments())?;
+                run.until("a step's pods run", |seen| all_run(seen, step.pods())).await?;
+            }
             run.rig.apply(&workload.deployments())?;
         }
     }
-    run.burst(workload.pods(), controller).await?;
+    run.burst(workload.pods(), controller, first_plan).await?;
     run.settle("Settled", workload, controller).await?;
     let mut workload = workload.clone();
     for sequel in &args.then {
         match sequel {
             Sequel::ScaleDown => {
-                workload = workload.a_third();
+                workload = workload.scaled(1, 3);
                 run.rig.apply(&workload.deployments())?;
                 run.settle("After the scale-down", &workload, controller).await?;
             }
@@ -53,8 +58,6 @@ pub async fn run(args: &Args, workload: &Workload, controller: Controller) -> Re
             Sequel::Idle => run.idle().await?,
         }
     }
-    run.note("Controller: peak memory, MB", run.rig.peak_mb()?);
-    run.note("Controller: CPU seconds", run.rig.cpu_seconds()?);
     Ok(run.figures)
 }
 
@@ -64,7 +67,14 @@ fn all_run(seen: &Seen, pods: usize) -> bool {
 
 impl Run<'_> {
     fn note(&mut self, name: &str, value: f64) {
+        eprintln!("  {name}: {value:.3}");
         self.figures.push((name.to_owned(), value));
+    }
+
+    fn note_usage(&mut self, stage: &str) -> Result<()> {
+        self.note(&format!("{stage}: peak memory so far, MB"), self.rig.peak_mb()?);
+        self.note(&format!("{stage}: CPU seconds so far"), self.rig.cpu_seconds()?);
+        Ok(())
     }
 
     async fn until(&self, what: &str, holds: impl Fn(&Seen) -> bool) -> Result<()> {
@@ -97,7 +107,7 @@ impl Run<'_> {
         self.rig.apply(&nodes.map(|(index, node)| workload.claim(index, node, &replica_sets)).collect::<Vec<_>>())
     }
 
-    async fn burst(&mut self, pods: usize, controller: Controller) -> Result<()> {
+    async fn burst(&mut self, pods: usize, controller: Controller, first_plan: f64) -> Result<()> {
         self.until("every pod runs", |seen| all_run(seen, pods)).await?;
         let (claimed, bound) = {
             let seen = self.observer.seen();
@@ -121,15 +131,21 @@ impl Run<'_> {
                 self.rig.metric("karpenter_scheduler_scheduling_duration_seconds_sum", "provisioner")?
             }
         };
-        self.note("Planning, s", planning);
-        Ok(())
+        // Karpenter's first plan is also its last.
+        self.note(
+            "Planning to a first valid plan, s",
+            if controller == Controller::Tenon { first_plan } else { planning },
+        );
+        self.note("Planning in all, s", planning);
+        self.note_usage("Once all pods run")
     }
 
     /// Each pod that is created from now on stands for an eviction.
     async fn settle(&mut self, stage: &str, workload: &Workload, controller: Controller) -> Result<()> {
         let began = Instant::now();
+        let is_still = |seen: &Seen| seen.last_change.max(began).elapsed() >= self.args.quiet;
         self.until("the fleet has settled", |seen| {
-            seen.last_change.max(began).elapsed() >= self.args.quiet && all_run(seen, workload.pods())
+            (is_still(seen) || began.elapsed() >= self.args.settle_limit) && all_run(seen, workload.pods())
         })
         .await?;
         let counts = {
@@ -137,6 +153,7 @@ impl Run<'_> {
             [
                 ("nodes", seen.claims.values().filter(|claim| !claim.is_gone).count() as f64),
                 ("seconds", seen.last_change.saturating_duration_since(began).as_secs_f64()),
+                ("runs cut short", f64::from(!is_still(&seen))),
                 ("evictions", seen.pods.values().filter(|pod| !pod.is_daemon && pod.created > began).count() as f64),
                 ("launches", seen.claims.values().filter(|claim| claim.created > began).count() as f64),
                 ("daemon pods Pending", seen.live_pods(true).filter(|pod| !pod.is_running).count() as f64),
@@ -150,14 +167,20 @@ impl Run<'_> {
             self.note(&format!("{stage}: extra launches so far"), extra.lines().count() as f64);
             self.note(&format!("{stage}: a fresh plan, $/h"), workload.fresh_price()?);
         }
-        Ok(())
+        self.note_usage(stage)
     }
 
     async fn idle(&mut self) -> Result<()> {
         let (cpu, writes) = (self.rig.cpu_seconds()?, self.rig.writes()?);
         tokio::time::sleep(self.args.quiet).await;
         self.note("Idle: % of a core", 100.0 * (self.rig.cpu_seconds()? - cpu) / self.args.quiet.as_secs_f64());
-        self.note("Idle: writes other than leases", self.rig.writes()? - writes);
-        Ok(())
+        let mut total = 0.0;
+        for (resource, count) in self.rig.writes()? {
+            let new = count - writes.get(&resource).unwrap_or(&0.0);
+            total += new;
+            self.figures.extend((new > 0.0).then(|| (format!("Idle: writes to {resource}"), new)));
+        }
+        self.note("Idle: writes by anyone, other than leases", total);
+        self.note_usage("Idle")
     }
 }

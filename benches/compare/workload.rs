@@ -1,6 +1,7 @@
 //! The manifests of a run, and the instance types that both controllers may choose from.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
@@ -92,8 +93,8 @@ impl Workload {
         self.rows.iter().map(|row| row.replicas as usize).sum()
     }
 
-    pub fn a_third(&self) -> Self {
-        let rows = self.rows.iter().map(|row| Row { replicas: row.replicas.div_ceil(3), ..row.clone() });
+    pub fn scaled(&self, parts: u32, whole: u32) -> Self {
+        let rows = self.rows.iter().map(|row| Row { replicas: (row.replicas * parts).div_ceil(whole), ..row.clone() });
         Self { rows: rows.collect(), ..self.clone() }
     }
 
@@ -133,6 +134,14 @@ impl Workload {
 
     pub fn fresh_price(&self) -> Result<f64> {
         Ok(planner::plan(&self.snapshot()?, Options::DEFAULT).price().into())
+    }
+
+    /// From the snapshot of the whole burst to the first plan that the checker has passed.
+    pub fn first_plan_seconds(&self) -> Result<f64> {
+        let (snapshot, started) = (self.snapshot()?, Instant::now());
+        let plan = planner::plan(&snapshot, Options::DEFAULT.greedy());
+        ensure!(plan.unplaced.is_empty(), "some pods fit no node: {:?}", plan.unplaced);
+        Ok(started.elapsed().as_secs_f64())
     }
 
     /// The types that the pool allows, with their on-demand offerings.

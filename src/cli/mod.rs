@@ -96,7 +96,8 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // By default a large machine would get a thread, and its heap, for each core.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A solver that is still running has no one left to answer.
     runtime.shutdown_background();

@@ -66,16 +66,10 @@ impl Node {
         let leaving = record.as_ref().is_some_and(|record| record.deleting)
             || claim.as_ref().is_some_and(|claim| claim.is_deleting() || claim.is(keys::DISRUPTION_REASON));
         let starting = claim.as_ref().is_some_and(|claim| !claim.is(keys::INITIALIZED));
-        let (mut capacity, mut allocatable) = claim.as_deref().map(|claim| estimates(claim, pool)).unwrap_or_default();
-        if let Some(record) = &record {
-            for (known, reported) in [(&mut capacity, &record.capacity), (&mut allocatable, &record.allocatable)] {
-                if !starting {
-                    *known = Resources::default();
-                }
-                // A starting node keeps the estimate for devices whose plugins have yet to report.
-                reported.iter().for_each(|(name, amount)| known.set(name, amount));
-            }
-        }
+        let (capacity, allocatable) = match &record {
+            Some(record) if !starting => (record.capacity.clone(), record.allocatable.clone()),
+            _ => expectations(record.as_deref(), claim.as_deref(), pool),
+        };
         Self {
             name: record
                 .as_ref()
@@ -278,6 +272,16 @@ impl NodeLabels for Node {
         };
         actual(key).or_else(|| actual(key_now)).or_else(expected)
     }
+}
+
+/// A starting node keeps the estimate for devices whose plugins have yet to report.
+fn expectations(record: Option<&NodeRecord>, claim: Option<&NodeClaim>, pool: Option<&Pool>) -> (Resources, Resources) {
+    let (mut capacity, mut allocatable) = claim.map(|claim| estimates(claim, pool)).unwrap_or_default();
+    if let Some(record) = record {
+        record.capacity.iter().for_each(|(name, amount)| capacity.set(name, amount));
+        record.allocatable.iter().for_each(|(name, amount)| allocatable.set(name, amount));
+    }
+    (capacity, allocatable)
 }
 
 /// Capacity and allocatable as recorded at launch, or before that as the planned type has them.

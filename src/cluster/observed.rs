@@ -1,6 +1,7 @@
 //! The allocatable that a class's nodes really reported, which replaces the estimate.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -44,11 +45,22 @@ impl Observed {
         known.storage = known.storage.min(seen.storage);
     }
 
-    pub fn correct(&self, instance_type: &mut InstanceType) {
-        if let Some(real) = self.types.get(&instance_type.name) {
-            let estimate = &mut instance_type.allocatable;
-            (estimate.cpu, estimate.memory) = (real.millicores, real.memory);
-            (estimate.pods, estimate.storage) = (real.pods, real.storage);
+    pub fn corrected(&self, instance_type: &str, estimate: &Resources) -> Resources {
+        let mut allocatable = estimate.clone();
+        if let Some(real) = self.types.get(instance_type) {
+            (allocatable.cpu, allocatable.memory) = (real.millicores, real.memory);
+            (allocatable.pods, allocatable.storage) = (real.pods, real.storage);
+        }
+        allocatable
+    }
+
+    /// The types take megabytes, so they are copied only if one of them changes.
+    pub fn correct_all(&self, types: &mut Arc<[InstanceType]>, estimates: &[Resources]) {
+        for (index, estimate) in estimates.iter().enumerate() {
+            let allocatable = self.corrected(&types[index].name, estimate);
+            if types[index].allocatable != allocatable {
+                Arc::make_mut(types)[index].allocatable = allocatable;
+            }
         }
     }
 }

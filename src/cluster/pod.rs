@@ -191,12 +191,12 @@ impl Pod {
         self.deleted_at.is_none() && self.protected_until.is_some_and(|until| now < until)
     }
 
-    /// Whether the scheduler is late in trying it. Volumes take their own time, and a pod that stays
-    /// untried for long has some other trouble.
-    pub(super) fn is_overlooked(&self, now: Timestamp) -> bool {
-        let is_older = |seconds: u64| duration::has_passed(Duration::from_secs(seconds), self.created, now);
+    /// Whether nothing but the scheduler's queue keeps it from being tried. Volumes take their own time,
+    /// and a pod that stays untried for long has some other trouble.
+    pub(super) fn is_queued(&self, now: Timestamp) -> bool {
         let is_plain = self.uses_default_scheduler && self.volumes.is_empty() && self.shape.blocker.is_none();
-        self.node.is_none() && !self.unschedulable && is_plain && is_older(3) && !is_older(600)
+        let is_stuck = duration::has_passed(Duration::from_secs(600), self.created, now);
+        self.node.is_none() && !self.unschedulable && is_plain && !is_stuck
     }
 
     pub fn as_peer(&self) -> Peer<'_> {
@@ -236,6 +236,12 @@ fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
 pub struct Shared {
     labels: Interner<Labels>,
     shapes: Interner<PodShape>,
+}
+
+impl Shared {
+    pub(super) fn shapes(&self) -> impl Iterator<Item = &Arc<PodShape>> {
+        self.shapes.values.iter()
+    }
 }
 
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! The cluster at one moment, in the form that the planner reads.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -13,7 +14,10 @@ use super::{
     AttachLimits, Cluster, Daemon, Node, NodeRecord, Owner, Pdb, Peer, Pod, PodShape, Pool, Profile, Role, Room, Stage,
     Storm,
 };
-use crate::api::{NodeProfile, keys};
+use crate::api::{NodeProfile, duration, keys};
+
+/// A pod that the scheduler has not tried after this long shows that it is behind.
+const SCHEDULER_LAG: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -22,7 +26,7 @@ pub struct Snapshot {
     pub daemons: Vec<Daemon>,
     /// Every Node, and every claim that has no Node yet.
     pub nodes: Vec<Node>,
-    /// Pods that need a place: those that the scheduler gave up on, and those on leaving nodes.
+    /// Pods that need a place: those that the scheduler gave up on or is behind with, and those on leaving nodes.
     pub pending: Vec<Workload>,
     /// Whether pods are waiting that the scheduler should have tried by now. The room that they will take looks free.
     pub scheduler_lags: bool,
@@ -131,10 +135,9 @@ impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
         let pools: Vec<Pool> = self.pools.values().map(|pool| Pool::new(pool, self, now)).collect();
         let mut nodes = self.join_nodes_and_claims(&pools);
-        let index: HashMap<String, usize> =
-            nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
         let attach_limits = AttachLimits::learn(self);
         for node in &mut nodes {
+            node.pods = self.pods.index().residents(&node.name).to_vec();
             let own_type =
                 node.claim.as_ref().map(|claim| claim.labels().get(labels::INSTANCE_TYPE).map_or("", String::as_str));
             attach_limits.grant(
@@ -145,14 +148,18 @@ impl Cluster {
         }
         let mut attachments = Attachments::new(self, &attach_limits);
         let mut unschedulable = Vec::new();
-        let mut newest_daemon_pods: HashMap<(&str, &str), &Arc<Pod>> = HashMap::new();
+        let mut index: Option<HashMap<String, usize>> = None;
+        let mut find = |nodes: &[Node], name: &String| {
+            let by_name = || nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
+            index.get_or_insert_with(by_name).get(name).copied()
+        };
         let mut rejected = Vec::new();
-        let mut scheduler_lags = false;
-        for pod in self.pods.values() {
+        let mut untried = Vec::new();
+        for pod in self.pods.index().others() {
             let is_ours = pod.role.is_some() && self.home_namespace.as_ref().is_none_or(|home| *home == pod.namespace);
             if is_ours {
-                if let Some(home) = pod.daemon_node.as_ref().and_then(|name| index.get(name)) {
-                    nodes[*home].own_pods.push(pod.clone());
+                if let Some(home) = pod.daemon_node.as_ref().and_then(|name| find(&nodes, name)) {
+                    nodes[home].own_pods.push(pod.clone());
                 }
                 // A probe is gone before any planned pod needs its room.
                 if pod.role == Some(Role::Probe) || pod.node.is_none() {
@@ -164,18 +171,18 @@ impl Cluster {
             if pod.finished {
                 continue;
             }
-            if let Owner::DaemonSet(name) = &pod.owner {
-                let newest = newest_daemon_pods.entry((&pod.namespace, name)).or_insert(pod);
-                *newest = std::cmp::max_by_key(*newest, pod, |pod| pod.created);
-            }
-            let home = pod.node.as_ref().or(pod.daemon_node.as_ref()).and_then(|name| index.get(name));
+            let home = pod.node.as_ref().or(pod.daemon_node.as_ref()).and_then(|name| find(&nodes, name));
             match home {
-                Some(home) if pod.node.is_some() => attachments.bind(pod, &mut nodes[*home]),
+                Some(home) if pod.node.is_some() => attachments.bind(pod, &mut nodes[home]),
                 _ if pod.node.is_some() || pod.deleted_at.is_some() => {}
-                Some(home) => nodes[*home].waiting_daemons.push(pod.clone()),
+                Some(home) => nodes[home].waiting_daemons.push(pod.clone()),
                 None if pod.unschedulable && !pod.is_node_bound() => unschedulable.push(pod),
-                None => scheduler_lags |= pod.is_overlooked(now),
+                None => untried.extend(Some(pod).filter(|pod| pod.is_queued(now))),
             }
+        }
+        let scheduler_lags = untried.iter().any(|pod| duration::has_passed(SCHEDULER_LAG, pod.created, now));
+        if scheduler_lags {
+            unschedulable.extend(backlog(&unschedulable, untried));
         }
         nodes.iter_mut().for_each(|node| node.settle(now));
         let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
@@ -197,9 +204,10 @@ impl Cluster {
         }
         let daemons =
             self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
-                let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
+                let newest =
+                    self.pods.index().newest_of_daemon_set(set.namespace().unwrap_or_default(), set.name_any());
                 // The template was checked when it was stored.
-                Daemon::new(set, newest_daemon_pods.get(&(namespace.as_str(), name.as_str())).copied(), self).ok()
+                Daemon::new(set, newest, self).ok()
             });
         Snapshot {
             now,
@@ -220,19 +228,19 @@ impl Cluster {
     fn join_nodes_and_claims(&self, pools: &[Pool]) -> Vec<Node> {
         let mut by_provider_id: HashMap<&str, &Arc<NodeRecord>> =
             self.nodes.values().filter_map(|record| Some((record.provider_id.as_deref()?, record))).collect();
-        let mut claimed = BTreeSet::new();
-        let mut nodes = Vec::new();
+        let mut claimed = HashSet::new();
+        let mut nodes = Vec::with_capacity(by_provider_id.len());
         // A claim of some other kind of class belongs to some other controller.
         for claim in self.claims.values().filter(|claim| claim.spec.node.node_class_ref.is_ec2()) {
             let record = claim.provider_id().and_then(|id| by_provider_id.remove(id));
-            claimed.extend(record.map(|record| &record.name));
+            claimed.extend(record.map(Arc::as_ptr));
             let pool = pools.iter().find(|pool| Some(pool.name.as_str()) == claim.pool_name());
             let mut node = Node::new(record.cloned(), Some(claim.clone()), pool);
             node.attach(pool.and_then(|pool| pool.profile.clone()), pool);
             nodes.push(node);
         }
         let mut merged: HashMap<Vec<bool>, Option<Arc<Profile>>> = HashMap::new();
-        for record in self.nodes.values().filter(|record| !claimed.contains(&record.name)) {
+        for record in self.nodes.values().filter(|record| !claimed.contains(&Arc::as_ptr(record))) {
             let selects = |profile: &Arc<NodeProfile>| {
                 let selector = profile.spec.node_selector.as_ref();
                 selector
@@ -262,6 +270,15 @@ impl Cluster {
     }
 }
 
+/// When the scheduler is refusing pods and cannot keep up, waiting for its word on the rest would split a
+/// burst into several plans. A pod of higher priority than those it refused might preempt, so that one waits.
+fn backlog<'a>(refused: &[&Arc<Pod>], mut untried: Vec<&'a Arc<Pod>>) -> Vec<&'a Arc<Pod>> {
+    let highest =
+        refused.iter().filter(|pod| pod.nominated.is_none() || pod.is_steered).map(|pod| pod.shape.priority).max();
+    untried.retain(|pod| !pod.is_node_bound() && Some(pod.shape.priority) <= highest);
+    untried
+}
+
 /// The pods of a node that will need room elsewhere.
 fn displaced(node: &Node) -> impl Iterator<Item = &Arc<Pod>> {
     node.pods.iter().filter(|pod| node.displaces(pod)).filter(|pod| match pod.owner {
@@ -275,24 +292,33 @@ fn displaced(node: &Node) -> impl Iterator<Item = &Arc<Pod>> {
 fn workloads<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Workload> {
     let mut positions = HashMap::new();
     let mut workloads: Vec<Workload> = Vec::new();
+    // Siblings come in runs, so most pods need no lookup.
+    let mut last = None;
     for pod in pods {
         let nominated = pod.nominated.as_ref().filter(|_| pod.node.is_none());
         // Equal shapes and labels are one allocation, so their addresses can stand for them.
         let key =
             (&pod.namespace, pod.workload(), Arc::as_ptr(&pod.shape), Arc::as_ptr(&pod.labels), nominated, &pod.node);
-        let position = *positions.entry(key).or_insert_with(|| {
-            workloads.push(Workload {
-                namespace: pod.namespace.clone(),
-                name: pod.workload().to_owned(),
-                labels: pod.labels.clone(),
-                shape: pod.shape.clone(),
-                count: 0,
-                pods: Vec::new(),
-                nominated: nominated.cloned(),
-                leaving: pod.node.clone(),
-            });
-            workloads.len() - 1
-        });
+        let mut look_up = || {
+            *positions.entry(key).or_insert_with(|| {
+                workloads.push(Workload {
+                    namespace: pod.namespace.clone(),
+                    name: pod.workload().to_owned(),
+                    labels: pod.labels.clone(),
+                    shape: pod.shape.clone(),
+                    count: 0,
+                    pods: Vec::new(),
+                    nominated: nominated.cloned(),
+                    leaving: pod.node.clone(),
+                });
+                workloads.len() - 1
+            })
+        };
+        let position = match last {
+            Some((known, position)) if known == key => position,
+            _ => look_up(),
+        };
+        last = Some((key, position));
         workloads[position].count += 1;
         workloads[position].pods.push(pod.clone());
     }

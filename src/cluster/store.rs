@@ -17,15 +17,16 @@ use tenon_provider::{InstanceType, Labels, OfferingId};
 
 use super::placement::NAMESPACE_NAME;
 use super::pod::Shared;
+use super::pod_index::PodIndex;
 use super::requests::parse_map;
-use super::table::Table;
+use super::table::{Index, Table};
 use super::volumes::{AttachmentRecord, ClaimRecord, ClassRecord, NodeSlots, VolumeRecord};
 use super::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload, admission, daemon};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 
 #[derive(Default)]
 pub struct Cluster {
-    pub(crate) pods: Table<Pod>,
+    pub(crate) pods: Table<Pod, PodIndex>,
     pub(crate) nodes: Table<NodeRecord>,
     pub(crate) claims: Table<NodeClaim>,
     pub(crate) pools: Table<NodePool>,
@@ -115,6 +116,11 @@ impl Cluster {
         K::table(self).observe_deletion(object.meta())
     }
 
+    /// Whether a pod asks for an unsafe sysctl, or lately did.
+    pub(crate) fn may_have_unsafe_sysctls(&self) -> bool {
+        self.shared.shapes().any(|shape| super::sysctls::needed_by(shape).next().is_some())
+    }
+
     /// Keeps plans away from an offering for a while.
     pub fn avoid(&mut self, offering: OfferingId, until: Timestamp) {
         self.unavailable.insert(offering, until);
@@ -140,16 +146,18 @@ fn identity(object: &impl Resource) -> kube::api::ObjectMeta {
 /// A kind that the cluster keeps.
 pub trait Stored: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {
     type Row: PartialEq;
+    type Index: Index<Self::Row>;
 
     fn reduce(self, shared: &mut Shared) -> Result<Self::Row, FieldError>;
 
-    fn table(cluster: &mut Cluster) -> &mut Table<Self::Row>;
+    fn table(cluster: &mut Cluster) -> &mut Table<Self::Row, Self::Index>;
 }
 
 macro_rules! stored {
-    ($kind:ty => $table:ident: $row:ty, $reduce:expr) => {
+    ($kind:ty => $table:ident: $row:ty, indexed by $index:ty, $reduce:expr) => {
         impl Stored for $kind {
             type Row = $row;
+            type Index = $index;
 
             fn reduce(mut self, shared: &mut Shared) -> Result<$row, FieldError> {
                 self.metadata.managed_fields = None;
@@ -157,17 +165,20 @@ macro_rules! stored {
                 reduce(self, shared)
             }
 
-            fn table(cluster: &mut Cluster) -> &mut Table<$row> {
+            fn table(cluster: &mut Cluster) -> &mut Table<$row, $index> {
                 &mut cluster.$table
             }
         }
+    };
+    ($kind:ty => $table:ident: $row:ty, $reduce:expr) => {
+        stored!($kind => $table: $row, indexed by (), $reduce);
     };
     ($kind:ty => $table:ident) => {
         stored!($kind => $table: $kind, |object, _| Ok(object));
     };
 }
 
-stored!(core::Pod => pods: Pod, |pod, shared| Pod::parse(&pod, shared));
+stored!(core::Pod => pods: Pod, indexed by PodIndex, |pod, shared| Pod::parse(&pod, shared));
 stored!(core::Node => nodes: NodeRecord, |node, _| NodeRecord::parse(&node));
 stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
 stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));

@@ -10,8 +10,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 type Key = (String, String);
 
-pub struct Table<T> {
+/// A second way to find a table's objects, which the table keeps up to date.
+pub trait Index<T>: Default {
+    fn add(&mut self, _value: &Arc<T>) {}
+
+    fn remove(&mut self, _value: &T) {}
+}
+
+impl<T> Index<T> for () {}
+
+pub struct Table<T, I = ()> {
     rows: BTreeMap<Key, Row<T>>,
+    index: I,
     /// The newest version that the watch has delivered.
     watched: u64,
     /// Counts lists, so that rows which the latest one lacked can be told apart.
@@ -25,9 +35,9 @@ struct Row<T> {
     listing: u64,
 }
 
-impl<T> Default for Table<T> {
+impl<T, I: Default> Default for Table<T, I> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), watched: 0, listing: 0 }
+        Self { rows: BTreeMap::new(), index: I::default(), watched: 0, listing: 0 }
     }
 }
 
@@ -39,7 +49,11 @@ fn version(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
-impl<T> Table<T> {
+impl<T, I: Index<T>> Table<T, I> {
+    pub fn index(&self) -> &I {
+        &self.index
+    }
+
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
         self.rows.get(&(namespace.to_owned(), name.to_owned()))?.value.as_ref()
     }
@@ -89,7 +103,8 @@ impl<T> Table<T> {
         row.version = version;
         let changed = row.value.as_deref() != Some(&value);
         if changed {
-            row.value = Some(Arc::new(value));
+            row.value.iter().for_each(|old| self.index.remove(old));
+            self.index.add(row.value.insert(Arc::new(value)));
         }
         changed
     }
@@ -99,12 +114,17 @@ impl<T> Table<T> {
         self.watched = self.watched.max(version);
         let is_superseded =
             self.rows.get(&key(metadata)).is_some_and(|row| row.value.is_some() && row.version > version);
-        !is_superseded && self.rows.remove(&key(metadata)).is_some()
+        if is_superseded {
+            return false;
+        }
+        let removed = self.rows.remove(&key(metadata));
+        removed.inspect(|row| row.value.iter().for_each(|old| self.index.remove(old))).is_some()
     }
 
     /// Hides an object that the API server has said is gone.
     pub fn forget(&mut self, namespace: &str, name: &str) -> bool {
-        self.rows.get_mut(&(namespace.to_owned(), name.to_owned())).is_some_and(|row| row.value.take().is_some())
+        let hidden = self.rows.get_mut(&(namespace.to_owned(), name.to_owned())).and_then(|row| row.value.take());
+        hidden.inspect(|old| self.index.remove(old)).is_some()
     }
 
     pub fn begin_listing(&mut self) {
@@ -113,7 +133,8 @@ impl<T> Table<T> {
 
     /// Drops the objects that were neither listed nor written since the listing began.
     pub fn finish_listing(&mut self) {
-        self.rows.retain(|_, row| row.listing == self.listing);
+        let unlisted = self.rows.extract_if(.., |_, row| row.listing != self.listing);
+        unlisted.filter_map(|(_, row)| row.value).for_each(|old| self.index.remove(&old));
     }
 }
 

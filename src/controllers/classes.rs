@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_ec2::EC2NodeClassStatus as Status;
 use tenon_provider::condition::Truth;
-use tenon_provider::{InstanceType, ProviderError, labels};
+use tenon_provider::{ProviderError, Resources, labels};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -26,13 +26,15 @@ const READY_PARTS: [&str; 4] =
 /// The provider's last answer for a class.
 #[derive(Default)]
 struct Known {
-    /// Holds estimates. The cache gets them corrected by `applied`.
+    /// With the time at which it goes stale. Its types are the cache's, corrected by `applied`.
     resolution: Option<(ClassResolution, Instant)>,
+    /// Each type's allocatable before that.
+    estimates: Vec<Resources>,
     applied: Option<Observed>,
 }
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(100));
+    let mut tasks = Tasks::new(&context, Duration::from_secs(1));
     let mut known: HashMap<String, Arc<Mutex<Known>>> = HashMap::new();
     loop {
         tasks.next_pass().await;
@@ -74,16 +76,12 @@ async fn reconcile(context: &Context, snapshot: &Snapshot, class: &EC2NodeClass,
     }
 
     let observed = observe(snapshot, &class);
-    if let Some((resolution, _)) = known.resolution.as_ref().filter(|_| known.applied.as_ref() != Some(&observed)) {
-        let corrected = resolution.instance_types.clone().map(|estimates| {
-            let mut types: Vec<InstanceType> = estimates.to_vec();
-            types.iter_mut().for_each(|instance_type| observed.correct(instance_type));
-            types.into()
-        });
+    if let Some((resolution, _)) = known.resolution.as_mut().filter(|_| known.applied.as_ref() != Some(&observed)) {
+        if let Ok(types) = &mut resolution.instance_types {
+            observed.correct_all(types, &known.estimates);
+        }
         context.cache.update(|cluster| {
-            cluster
-                .resolutions
-                .insert(name.clone(), ClassResolution { instance_types: corrected, ..resolution.clone() });
+            cluster.resolutions.insert(name.clone(), resolution.clone());
             true
         });
         known.applied = Some(observed.clone());
@@ -133,8 +131,10 @@ async fn resolve(context: &Context, class: &EC2NodeClass, known: &mut Known) -> 
     let written = context.set_status(class, class.status.as_ref(), &status).await?;
 
     let stale_at = Instant::now() + if problem.is_some() { retry } else { refresh };
+    let estimates =
+        resolved.iter().flat_map(|resolved| &resolved.instance_types).map(|known| known.allocatable.clone()).collect();
     let types = resolved.map(|resolved| resolved.instance_types.into()).map_err(|error| error.to_string());
-    *known = Known { resolution: Some((ClassResolution::new(class, types), stale_at)), applied: None };
+    *known = Known { resolution: Some((ClassResolution::new(class, types), stale_at)), estimates, applied: None };
     Ok(written)
 }
 

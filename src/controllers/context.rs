@@ -11,17 +11,21 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_ec2::Ec2Provider;
+use tenon_provider::OfferingId;
 
 use super::Settings;
 use super::events::Events;
 use super::metrics::Metrics;
 use crate::api::node_claim::NodeClaimStatus;
 use crate::api::{NodeClaim, keys};
-use crate::cluster::watch::Cache;
+use crate::cluster::Cache;
 use crate::cluster::{NodeRecord, Pod, Stored};
 
 /// The client has no read timeout, and one hung request must not stall a claim for ever.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How long an offering that had no capacity, or was interrupted, is left alone.
+const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
 
 pub struct Context {
     pub client: Client,
@@ -38,8 +42,8 @@ pub struct Context {
     pub evicting: tokio::sync::RwLock<()>,
     /// Locked from the snapshot that claims are planned on until they are written, so that limits cannot be raced.
     pub launching: tokio::sync::Mutex<()>,
-    /// Locked while a node is being opened to its pods.
-    pub opening: tokio::sync::Mutex<()>,
+    /// Locked while nodes are being opened to their pods.
+    pub opening: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
@@ -51,6 +55,11 @@ pub fn status_code(error: &anyhow::Error) -> Option<u16> {
         Some(kube::Error::Api(status)) => Some(status.code),
         _ => None,
     }
+}
+
+/// Whether a write failed only because the cache was behind.
+pub fn is_stale(error: &anyhow::Error) -> bool {
+    matches!(status_code(error), Some(404 | 409))
 }
 
 /// To the second, which is all that the API server keeps.
@@ -135,6 +144,9 @@ impl Context {
         change(&mut status, now);
         status.conditions.derive_ready(&[keys::LAUNCHED, keys::REGISTERED, keys::INITIALIZED], now);
         status.conditions.observe(claim.metadata.generation);
+        if claim.status.as_ref() == Some(&status) {
+            return Ok(claim.clone());
+        }
         self.set_status(claim, claim.status.as_ref(), &status).await
     }
 
@@ -162,6 +174,15 @@ impl Context {
         self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
         tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {why}");
         Ok(())
+    }
+
+    pub fn avoid(&self, offerings: &[OfferingId]) {
+        let now = Timestamp::now();
+        self.cache.update(|cluster| {
+            cluster.unavailable.retain(|_, until| now < *until);
+            offerings.iter().for_each(|offering| cluster.avoid(offering.clone(), now + AVOID_FOR));
+            true
+        });
     }
 
     /// The unfinished pods on a node, from the API server rather than the cache.

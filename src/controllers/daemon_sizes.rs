@@ -50,7 +50,7 @@ fn remember(context: &Context, sizes: Sizes) {
 }
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(250));
+    let mut tasks = Tasks::new(&context, Duration::from_secs(1));
     let stored = Arc::new(tokio::sync::Mutex::new(context.cache.read(|cluster| cluster.daemon_sizes.clone())));
     loop {
         tasks.next_pass().await;

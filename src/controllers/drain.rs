@@ -73,7 +73,7 @@ pub async fn enforce_deadline(context: &Context, pods: &[&Pod], deadline: Timest
     Ok(())
 }
 
-fn this_pod(pod: &Pod) -> DeleteParams {
+pub fn this_pod(pod: &Pod) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None })
 }
 

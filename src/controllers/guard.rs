@@ -13,21 +13,24 @@ use super::{drain, headroom, hold, probes};
 use crate::api::keys;
 use crate::api::node_profile::OnReboot;
 use crate::cluster::{Boot, Node, NodeRecord, Phase, Snapshot};
-use crate::planner::guard::{self, Guard, Verdict};
+use crate::planner::guard::{self, Guard, Verdict, is_for_reboots};
 
+/// Every millisecond here is one in which a pod can land on a node that has restarted.
+const PAUSE: Duration = Duration::from_millis(20);
+const PAUSE_WHILE_UNNEEDED: Duration = Duration::from_millis(250);
 const TAINTS: &str = "startup taints";
 const EVICTION_PAUSE: Next = Next::After(Duration::from_millis(500));
 
 pub async fn run(context: Arc<Context>) {
-    // Every millisecond here is one in which a pod can land on a node that has restarted.
-    let mut tasks = Tasks::new(&context, Duration::from_millis(20));
+    let mut tasks = Tasks::new(&context, PAUSE).urgent();
     loop {
         tasks.next_pass().await;
         let is_needed = context.cache.read(|cluster| {
             cluster.profiles.values().next().is_some()
-                || cluster.nodes.values().any(|node| node.boot.is_some() || node.hold().is_some())
-                || cluster.pods.in_namespace(context.client.default_namespace()).any(|pod| pod.role.is_some())
+                || cluster.nodes.values().any(|node| node.boot.is_some() || node.hold().is_some_and(is_for_reboots))
+                || cluster.pods.index().others().any(|pod| pod.role.is_some())
         });
+        tasks.set_pause(if is_needed { PAUSE } else { PAUSE_WHILE_UNNEEDED });
         if is_needed {
             spawn_steps(&context, &context.cache.snapshot(), &mut tasks);
         }

@@ -20,7 +20,7 @@ use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, NodeRecord};
 use crate::planner::gate::{Gate, missing_device};
 
-const AWAIT_TURN: Next = Next::After(Duration::from_millis(10));
+const AWAIT_TURN: Next = Next::After(Duration::from_millis(100));
 
 pub async fn advance(
     context: &Context,

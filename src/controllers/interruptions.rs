@@ -11,8 +11,6 @@ use tenon_provider::{Message, Notice, NoticeKind};
 use super::context::{Context, now};
 use crate::api::keys;
 
-/// How long the offering of an interrupted spot instance is left alone.
-const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -62,10 +60,7 @@ async fn act_on(context: &Context, notice: &Notice) -> Result<()> {
         }
     };
     if let Some(offering) = claim.offering().filter(|_| notice.kind == NoticeKind::SpotInterruption) {
-        context.cache.update(|cluster| {
-            cluster.avoid(offering, now() + AVOID_FOR);
-            true
-        });
+        context.avoid(&[offering]);
     }
     if notice.kind == NoticeKind::Impaired && claim.deadline().is_none_or(|deadline| now() < deadline) {
         context.annotate_claim(&claim, keys::DEADLINE, Some(now().to_string())).await?;

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::StreamExt;
@@ -18,8 +17,6 @@ use tenon_provider::{
 use super::context::Context;
 use crate::api::{EC2NodeClass, NodeClaim, Requirement, keys};
 
-/// How long an offering that had no capacity is left alone.
-const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
 const MOST_OFFERINGS: usize = 120;
 const CONCURRENT_WRITES: usize = 16;
 
@@ -43,7 +40,7 @@ impl Launcher<'_> {
         let mut launched = context.provider.launch_batch(&self.class, &request, batch).await;
         if let Some(ProviderError::NoCapacity { offerings, message }) = &launched.problem {
             tracing::info!(batch = batch.id, offerings = offerings.len(), "avoiding offerings: {message}");
-            avoid(context, offerings);
+            context.avoid(offerings);
         }
         // A repeated batch gets its whole answer again, some of which may be on record.
         let recorded: HashSet<String> = context.cache.read(|cluster| {
@@ -215,15 +212,6 @@ pub fn attempt(claim: &NodeClaim) -> u32 {
 async fn leave_batch(context: &Context, claim: &NodeClaim) -> Result<NodeClaim> {
     let annotations = json!({keys::LAUNCH_ATTEMPT: (attempt(claim) + 1).to_string(), keys::LAUNCH_BATCH: null});
     context.patch(&claim.name_any(), json!({"metadata": {"uid": claim.uid(), "annotations": annotations}})).await
-}
-
-fn avoid(context: &Context, offerings: &[OfferingId]) {
-    let until = Timestamp::now() + AVOID_FOR;
-    context.cache.update(|cluster| {
-        cluster.unavailable.retain(|_, until| Timestamp::now() < *until);
-        cluster.unavailable.extend(offerings.iter().map(|offering| (offering.clone(), until)));
-        true
-    });
 }
 
 fn requests(claim: &NodeClaim) -> Resources {

@@ -27,7 +27,7 @@ const LARGEST_BATCH: usize = 1000;
 type Claims = Vec<Arc<NodeClaim>>;
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(50));
+    let mut tasks = Tasks::new(&context, Duration::from_millis(100));
     loop {
         tasks.next_pass().await;
         let mut groups: BTreeMap<String, Claims> = BTreeMap::new();

@@ -9,6 +9,7 @@ use kube::{Resource, ResourceExt};
 use tenon_provider::labels;
 
 use super::context::Context;
+use super::opening::{self, Opener};
 use super::tasks::{Next, Tasks};
 use super::{brake, hold, registration, termination};
 use crate::api::{NodeClaim, duration, keys};
@@ -16,6 +17,10 @@ use crate::cluster::{Node, Snapshot};
 use crate::planner::gate::{Gate, Gatekeeper, missing_device};
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+const PAUSE: Duration = Duration::from_millis(150);
+/// After a pass in which no claim needed anything.
+const PAUSE_AT_REST: Duration = Duration::from_millis(400);
 
 enum Step {
     AddFinalizer,
@@ -29,23 +34,30 @@ enum Step {
 }
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(50));
+    let (mut tasks, mut opener) = (Tasks::new(&context, PAUSE), Opener::default());
     loop {
         tasks.next_pass().await;
-        spawn_steps(&context, &context.cache.snapshot(), &mut tasks);
+        spawn_steps(&context, &context.cache.snapshot(), &mut opener, &mut tasks);
     }
 }
 
-fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tasks) {
+fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, opener: &mut Opener, tasks: &mut Tasks) {
     let gatekeeper = Gatekeeper::new(snapshot, context.settings.gates.brief_hold);
+    let mut ready = Vec::new();
+    tasks.set_pause(PAUSE_AT_REST);
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let Some(claim) = node.claim.clone() else { continue };
         spawn_refusal_steps(context, node, &claim, tasks);
-        if let Some(step) = next_step(context, snapshot, &gatekeeper, node, &claim) {
-            let (context, snapshot) = (context.clone(), snapshot.clone());
-            tasks.spawn(&claim.name_any(), async move { take(step, &context, &snapshot.nodes[index], &claim).await });
+        let Some(step) = next_step(context, snapshot, &gatekeeper, node, &claim) else { continue };
+        tasks.set_pause(PAUSE);
+        if matches!(&step, Step::Hold(gate, _) if opening::is_ready(context, node, gate)) {
+            ready.extend(node.record.clone());
+            continue;
         }
+        let (context, snapshot) = (context.clone(), snapshot.clone());
+        tasks.spawn(&claim.name_any(), async move { take(step, &context, &snapshot.nodes[index], &claim).await });
     }
+    opener.advance(context, snapshot, ready, tasks);
 }
 
 /// These have a backoff of their own, so that a label that is refused does not slow the node's start.

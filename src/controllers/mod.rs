@@ -1,6 +1,7 @@
 //! Loops that carry plans out. Each pass starts from a snapshot, and each step is safe to repeat,
 //! so a restart loses nothing but timers.
 
+mod batch;
 mod brake;
 
 mod classes;
@@ -23,6 +24,7 @@ mod loops;
 mod metrics;
 mod no_cloud;
 mod node_edits;
+mod opening;
 mod orphans;
 mod own_pods;
 mod probes;

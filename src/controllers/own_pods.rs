@@ -3,10 +3,11 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
 use kube::Api;
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::context::{Context, status_code, timed};
+use super::drain;
 use super::node_edits::refusal;
 use crate::api::keys;
 use crate::cluster::{NodeRecord, Pod};
@@ -42,9 +43,14 @@ pub fn spec(container: &str, image: &str) -> Value {
     })
 }
 
+/// By way of text, because each other way to read a pod adds a megabyte of code.
+pub fn typed(pod: &Value) -> serde_json::Result<core::Pod> {
+    serde_json::from_str(&pod.to_string())
+}
+
 pub async fn create(context: &Context, node: &NodeRecord, pod: Value) -> Result<()> {
     let pods = Api::<core::Pod>::default_namespaced(context.client.clone());
-    let outcome = timed(pods.create(&PostParams::default(), &serde_json::from_value(pod)?)).await;
+    let outcome = timed(pods.create(&PostParams::default(), &typed(&pod)?)).await;
     if let Some(message) = outcome.as_ref().err().and_then(refusal) {
         context.events.warning(
             node.reference(),
@@ -63,10 +69,8 @@ pub async fn create(context: &Context, node: &NodeRecord, pod: Value) -> Result<
 }
 
 pub async fn delete(context: &Context, pod: &Pod) -> Result<()> {
-    let options =
-        DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
     let pods = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
-    let reply = timed(pods.delete_opt(&pod.name, &options)).await?;
+    let reply = timed(pods.delete_opt(&pod.name, &drain::this_pod(pod))).await?;
     context.cache.update(|cluster| match reply.and_then(|reply| reply.left()) {
         // A pod that has finished, or was never bound, goes at once.
         Some(deleting) if !pod.finished && pod.node.is_some() => cluster.written(deleting),

@@ -1,15 +1,17 @@
 //! Batches pending pods, plans for them and writes the claims.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
+
 use tokio::time::Instant;
 
+use super::batch::Batch;
 use super::context::Context;
 use super::daemon_sizes::DryRuns;
+use super::launch;
+use super::tasks::rest_after;
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, Snapshot, Stage};
 use crate::planner::disruption::Reason;
@@ -17,8 +19,8 @@ use crate::planner::{self, Plan, claims};
 
 /// Pods that stay pending are planned for again this often.
 const RETRY: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(100);
-const CONCURRENT_WRITES: usize = 16;
+const POLL: Duration = Duration::from_millis(200);
+
 /// How long the scheduler may leave a pod off a node that has room before the user is told.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -29,12 +31,13 @@ pub async fn run(context: Arc<Context>) {
     let mut last_plan = Instant::now();
     loop {
         changes.mark_unchanged();
-        let snapshot = context.cache.snapshot();
+        let (looked, snapshot) = (Instant::now(), context.cache.snapshot());
         batch.observe(&snapshot);
+        let next_look = looked + POLL.max(rest_after(looked.elapsed()));
         let settings = &context.settings;
         let due = batch.closes_at(settings.batch_idle, settings.batch_max).unwrap_or(last_plan + RETRY);
         if Instant::now() >= due {
-            batch.window = None;
+            batch.close();
             if settings.dry_run_daemons && !snapshot.pending.is_empty() {
                 dry_runs.size_unmeasured(&context, &snapshot).await;
             }
@@ -46,47 +49,11 @@ pub async fn run(context: Arc<Context>) {
             last_plan = Instant::now();
             continue;
         }
+        drop(snapshot);
         tokio::select! {
             () = tokio::time::sleep_until(due) => {}
-            _ = changes.changed() => tokio::time::sleep_until(due.min(Instant::now() + POLL)).await,
+            _ = changes.changed() => tokio::time::sleep_until(due.min(next_look)).await,
         }
-    }
-}
-
-#[derive(Default)]
-struct Batch {
-    pods: HashSet<String>,
-    /// What else the last answer depended on. A change may give waiting pods a place.
-    circumstances: Vec<String>,
-    staying_nodes: usize,
-    /// When the first and the latest pod of the open batch arrived.
-    window: Option<(Instant, Instant)>,
-}
-
-impl Batch {
-    fn observe(&mut self, snapshot: &Snapshot) {
-        let pods: HashSet<String> =
-            snapshot.pending.iter().flat_map(|workload| &workload.pods).map(|pod| pod.uid.clone()).collect();
-        let pools = snapshot.pools.iter().map(|pool| {
-            format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.blocker(), &pool.profile, &pool.sysctls))
-        });
-        let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
-        // A pod that is leaving loses its seat to any other that the scheduler puts there.
-        let has_leavers = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
-        let standing = has_leavers.then(|| planner::seat(snapshot).standing.iter().any(|count| *count > 0));
-        let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
-        let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
-        let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
-        let has_changed = circumstances != self.circumstances || staying_nodes < self.staying_nodes;
-        if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {
-            let now = Instant::now();
-            self.window = Some((self.window.map_or(now, |(opened, _)| opened), now));
-        }
-        (self.pods, self.circumstances, self.staying_nodes) = (pods, circumstances, staying_nodes);
-    }
-
-    fn closes_at(&self, idle: Duration, most: Duration) -> Option<Instant> {
-        self.window.map(|(opened, latest)| (latest + idle).min(opened + most))
     }
 }
 
@@ -132,8 +99,7 @@ fn report_extra_launches(context: &Context, snapshot: &Snapshot, plan: &Plan) {
 
 /// The caller holds `launching`.
 pub async fn create_all(context: &Context, claims: Vec<NodeClaim>) -> Result<()> {
-    let writes = futures::stream::iter(claims).map(|claim| async move { context.create(&claim).await.map(drop) });
-    writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+    launch::all(claims.iter().map(|claim| async move { context.create(claim).await.map(drop) }).collect()).await
 }
 
 fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {

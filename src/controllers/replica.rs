@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use kube::core::DeserializeGuard;
+use kube::api::ApiResource;
 use kube::{Api, Client, Config};
 use tenon_ec2::Ec2Provider;
 
@@ -17,7 +17,9 @@ use super::supervisor::Supervisor;
 use super::webhook::{self, Webhook};
 use super::{Election, Ports, Settings, daemon_sizes, endpoints, loops};
 use crate::api::NodeClaim;
-use crate::cluster::watch::{Cache, Watches};
+use crate::cluster::Cache;
+use crate::cluster::raw::Raw;
+use crate::cluster::watch::Watches;
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
@@ -144,11 +146,11 @@ impl Replica {
 
 /// The watch may lag the last leader's claims, and their pods would then get nodes twice.
 async fn catch_up(context: &Context) {
-    let claims = Api::<DeserializeGuard<NodeClaim>>::all(context.client.clone());
+    let claims = Api::<Raw>::all_with(context.client.clone(), &ApiResource::erase::<NodeClaim>(&()));
     loop {
         match timed(claims.list(&Default::default())).await {
             Ok(listed) => {
-                let readable = listed.into_iter().filter_map(|claim| claim.0.ok());
+                let readable = listed.into_iter().filter_map(|claim| claim.parse::<NodeClaim>().ok());
                 return context
                     .cache
                     .update(|cluster| readable.fold(false, |changed, claim| cluster.written(claim) | changed));

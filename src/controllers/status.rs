@@ -18,7 +18,7 @@ use crate::api::{NodeProfile, keys};
 use crate::cluster::{NODES, Pool, Snapshot, Stage};
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(500));
+    let mut tasks = Tasks::new(&context, Duration::from_secs(1));
     loop {
         tasks.next_pass().await;
         let snapshot = context.cache.snapshot();

@@ -3,8 +3,9 @@
 //! Left alone, the scheduler fills whichever node opens first with whichever pods come first, and
 //! a tight plan strands the rest. It does keep room on a node for the pods that are nominated for
 //! it. But it clears a nomination whenever it tries the pod and fails, which any node event can
-//! cause. So nodes open one at a time, each straight after its pods are nominated.
+//! cause. So the nodes that are ready open together, straight after all their pods are nominated.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,22 +15,25 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
+use tokio::sync::OwnedMutexGuard;
 
-use super::context::{Context, status_code, timed};
+use super::context::{Context, is_stale, timed};
 use super::hold;
 use super::tasks::{Next, Tasks};
 use crate::api::{duration, keys};
-use crate::cluster::{NodeRecord, Pod, Stage};
+use crate::cluster::{Node, NodeRecord, Pod, Stage};
 use crate::planner;
 
-const CONCURRENT_WRITES: usize = 32;
+const CONCURRENT_WRITES: usize = 16;
 /// Rounds of replacing nominations that the scheduler cleared while others were being written.
 const NOMINATION_ROUNDS: usize = 6;
-/// After a node opens, the milliseconds between looks for nominations that were cleared just before it did.
-const RECHECKS: [u64; 4] = [20, 40, 100, 300];
+/// After nodes open, the milliseconds between looks for nominations that were cleared just before.
+const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
 const BINDING_WAIT: Duration = Duration::from_secs(1);
-/// A pod that is still unbound this long after its node opened is not going there.
+/// A pod that is still unbound this long after its node opened is not going there. The scheduler is
+/// given more time for each other pod in its queue.
 const STALE_AFTER: Duration = Duration::from_secs(30);
+const TIME_PER_POD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Steering {
@@ -41,90 +45,119 @@ pub enum Steering {
     Bind,
 }
 
-/// Ends a node's startup hold. Returns false, having done nothing, while another node is opening.
+/// A pending pod, and the node that the plan seats it on.
+struct Guest {
+    pod: Arc<Pod>,
+    node: Arc<str>,
+}
+
+/// Whether the end of its hold lets pods onto a node that they should be steered to.
+pub fn applies_to(context: &Context, node: &NodeRecord) -> bool {
+    context.settings.steering != Steering::Off && node.hold().is_some() && !node.is_annotated(keys::KEEP_CORDONED)
+}
+
+/// Ends one node's hold. Returns false if it is still held, because others are opening or it has changed.
 pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
-    if context.settings.steering == Steering::Off || node.hold().is_none() || node.is_annotated(keys::KEEP_CORDONED) {
+    if !applies_to(context, node) {
         return hold::release(context, node).await.map(|()| true);
     }
-    let Ok(turn) = context.opening.try_lock() else { return Ok(false) };
-    let mut guests = guests(context, &node.name).await?;
-    if context.settings.steering == Steering::Bind {
-        each(guests.iter().filter(|pod| is_simple(pod)), |pod| bind(context, pod, &node.name)).await;
-        guests = await_bindings(context, guests).await;
-    }
-    nominate_all(context, &guests, &node.name).await;
-    let latest = context.cache.read(|cluster| cluster.nodes.named(&node.name).cloned());
-    hold::release(context, latest.as_deref().unwrap_or(node)).await?;
-    drop(turn);
+    let Ok(turn) = context.opening.clone().try_lock_owned() else { return Ok(false) };
+    open_all(context, turn, &[node]).await?.pop().unwrap_or(Ok(false))
+}
 
+/// Returns, for each node, whether it opened. `turn` is the lock on `opening`.
+pub async fn open_all(
+    context: &Context,
+    turn: OwnedMutexGuard<()>,
+    nodes: &[&NodeRecord],
+) -> Result<Vec<Result<bool>>> {
+    let mut guests = guests(context, nodes).await?;
+    if context.settings.steering == Steering::Bind {
+        each(context, &guests, |pod, _| is_simple(pod), |pod, node| async move { bind(context, &pod, &node).await })
+            .await;
+        await_bindings(context, &guests).await;
+    }
+    let lacks_nomination =
+        |pod: &Pod, node: &str| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node);
+    let write = |pod: Arc<Pod>, node: Arc<str>| async move { nominate(context, &pod, Some(&node)).await };
+    for _ in 0..NOMINATION_ROUNDS {
+        if each(context, &guests, lacks_nomination, write).await == 0 {
+            break;
+        }
+    }
+    let releases: Vec<_> = nodes.iter().map(|node| release(context, node)).collect();
+    let opened = futures::stream::iter(releases).buffered(CONCURRENT_WRITES).collect().await;
+    drop(turn);
     for milliseconds in RECHECKS {
-        if unbound(context, &guests, |_| true).is_empty() {
+        guests.retain(|guest| unbound(context, guest).is_some());
+        if guests.is_empty() {
             break;
         }
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
         // A pod that another node has since taken keeps that nomination.
-        each(unbound(context, &guests, |pod| pod.nominated.is_none()).iter(), |pod| {
-            nominate(context, pod, Some(&node.name))
-        })
-        .await;
+        each(context, &guests, |pod, _| pod.nominated.is_none(), write).await;
     }
-    Ok(true)
+    Ok(opened)
 }
 
-async fn nominate_all(context: &Context, pods: &[Arc<Pod>], node: &str) {
-    for _ in 0..NOMINATION_ROUNDS {
-        let unnominated =
-            unbound(context, pods, |pod| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node));
-        if unnominated.is_empty() {
-            return;
-        }
-        each(unnominated.iter(), |pod| nominate(context, pod, Some(node))).await;
+/// Nominating takes a while, in which the node may have restarted or been held for something else.
+async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
+    let latest = context.latest(node)?;
+    if latest.hold() != node.hold() || latest.boot_id != node.boot_id || !latest.ready {
+        return Ok(latest.hold().is_none());
     }
+    hold::release(context, &latest).await.map(|()| true)
 }
 
-/// A binding's reply is not the pod, so the next node could pick these pods again until the watch
-/// shows them bound. Returns those that are still not.
-async fn await_bindings(context: &Context, pods: Vec<Arc<Pod>>) -> Vec<Arc<Pod>> {
+/// A binding's reply is not the pod, so the next nodes could pick these pods again until the watch
+/// shows them bound.
+async fn await_bindings(context: &Context, guests: &[Guest]) {
+    let is_waiting = |guest: &Guest| unbound(context, guest).is_some_and(|pod| is_simple(&pod));
     let mut changes = context.cache.changes();
-    let all_bound =
-        async { while !unbound(context, &pods, is_simple).is_empty() && changes.changed().await.is_ok() {} };
+    let all_bound = async { while guests.iter().rev().any(is_waiting) && changes.changed().await.is_ok() {} };
     tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
-    unbound(context, &pods, |_| true)
 }
 
-/// The pending pods that the plan now seats on a node.
-async fn guests(context: &Context, node: &str) -> Result<Vec<Arc<Pod>>> {
-    let (snapshot, node) = (context.cache.snapshot(), node.to_owned());
+async fn guests(context: &Context, nodes: &[&NodeRecord]) -> Result<Vec<Guest>> {
+    let names: HashSet<Arc<str>> = nodes.iter().map(|node| node.name.as_str().into()).collect();
+    let snapshot = context.cache.snapshot();
     let find = move || {
-        let seats = planner::seat(&snapshot).seats.into_iter().filter(|seat| snapshot.nodes[seat.node].name == node);
-        let pods = seats.flat_map(|seat| snapshot.pending[seat.workload].pods.iter().take(seat.count as usize));
-        pods.filter(|pod| pod.node.is_none()).cloned().collect()
+        let (mut queues, mut guests) = (HashMap::new(), Vec::new());
+        for seat in planner::seat(&snapshot).seats {
+            let Some(node) = names.get(snapshot.nodes[seat.node].name.as_str()) else { continue };
+            let queue = queues.entry(seat.workload).or_insert_with(|| snapshot.pending[seat.workload].pods.iter());
+            let pods = queue.take(seat.count as usize).filter(|pod| pod.node.is_none());
+            guests.extend(pods.map(|pod| Guest { pod: pod.clone(), node: node.clone() }));
+        }
+        guests
     };
     Ok(tokio::task::spawn_blocking(find).await?)
 }
 
-/// The latest state of those of `pods` that are still unbound and pass `test`.
-fn unbound(context: &Context, pods: &[Arc<Pod>], test: impl Fn(&Pod) -> bool) -> Vec<Arc<Pod>> {
-    context.cache.read(|cluster| {
-        let latest = pods
-            .iter()
-            .filter_map(|pod| cluster.pods.get(&pod.namespace, &pod.name).filter(|latest| latest.uid == pod.uid));
-        latest.filter(|pod| pod.node.is_none() && pod.deleted_at.is_none() && test(pod)).cloned().collect()
-    })
+/// The latest state of a guest, if it still needs a node.
+fn unbound(context: &Context, Guest { pod, .. }: &Guest) -> Option<Arc<Pod>> {
+    let latest = context.cache.read(|cluster| cluster.pods.get(&pod.namespace, &pod.name).cloned());
+    latest.filter(|latest| latest.uid == pod.uid && latest.node.is_none() && latest.deleted_at.is_none())
 }
 
+/// Writes to each unbound guest that passes `test` when its turn comes, and returns to how many.
 /// Steering is a hint, so a write that fails never keeps a node closed.
-async fn each<'a, Write: Future<Output = Result<()>>>(
-    pods: impl Iterator<Item = &'a Arc<Pod>>,
-    write: impl Fn(&'a Pod) -> Write,
-) {
-    let writes: Vec<Write> = pods.map(|pod| write(pod)).collect();
-    let outcomes: Vec<Result<()>> = futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect().await;
-    if let Some(error) =
-        outcomes.into_iter().filter_map(Result::err).find(|error| !matches!(status_code(error), Some(404 | 409)))
-    {
+async fn each<Write: Future<Output = Result<()>>>(
+    context: &Context,
+    guests: &[Guest],
+    test: impl Fn(&Pod, &str) -> bool,
+    write: impl Fn(Arc<Pod>, Arc<str>) -> Write,
+) -> usize {
+    let start = |index: usize| {
+        let guest = &guests[index];
+        unbound(context, guest).filter(|pod| test(pod, &guest.node)).map(|pod| write(pod, guest.node.clone()))
+    };
+    let writes = futures::stream::iter((0..guests.len()).filter_map(start));
+    let outcomes: Vec<Result<()>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
+    if let Some(error) = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|error| !is_stale(error)) {
         tracing::warn!("could not steer a pod: {error:#}");
     }
+    outcomes.len()
 }
 
 /// The version makes this fail rather than overwrite a nomination that the scheduler has just made.
@@ -161,18 +194,18 @@ pub async fn withdraw_stale(context: Arc<Context>) {
     loop {
         tasks.next_pass().await;
         let snapshot = context.cache.snapshot();
-        let is_current = |name: &String| {
-            snapshot.nodes.iter().find(|node| node.name == *name).is_some_and(|node| {
-                let opened = node.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED));
-                node.stage == Stage::Starting
-                    || (node.stage == Stage::Serving
-                        && opened.is_some_and(|opened| !duration::has_passed(STALE_AFTER, opened, snapshot.now)))
-            })
+        let waiting = snapshot.pending.iter().map(|workload| workload.count).fold(0, u32::saturating_add);
+        let patience = STALE_AFTER + TIME_PER_POD * waiting;
+        let is_current = |node: &&Node| {
+            let opened = node.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED));
+            let is_new = opened.is_some_and(|opened| !duration::has_passed(patience, opened, snapshot.now));
+            node.stage == Stage::Starting || (node.stage == Stage::Serving && is_new)
         };
+        let current: HashSet<&String> = snapshot.nodes.iter().filter(is_current).map(|node| &node.name).collect();
         let stale = snapshot
             .pending
             .iter()
-            .filter(|workload| workload.nominated.as_ref().is_some_and(|name| !is_current(name)));
+            .filter(|workload| workload.nominated.as_ref().is_some_and(|name| !current.contains(name)));
         for pod in stale.flat_map(|workload| &workload.pods).filter(|pod| pod.is_steered) {
             let (context, pod) = (context.clone(), pod.clone());
             tasks.spawn(&pod.id(), async move { nominate(&context, &pod, None).await.map(|()| Next::Now) });

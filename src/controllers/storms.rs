@@ -23,7 +23,7 @@ pub async fn run(context: Arc<Context>) {
     let mut subjects: HashMap<String, ObjectReference> = HashMap::new();
     loop {
         tokio::time::sleep(PAUSE).await;
-        if context.cache.read(|cluster| cluster.pods.values().all(|pod| pod.rejection.is_none())) {
+        if context.cache.read(|cluster| cluster.pods.index().others().all(|pod| pod.rejection.is_none())) {
             subjects.clear();
             continue;
         }

@@ -8,13 +8,19 @@ use serde_json::json;
 
 use super::context::Context;
 use super::tasks::{Next, Tasks};
+use crate::cluster::Cluster;
 use crate::planner::sysctls;
 
+const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE_WHILE_UNWANTED: Duration = Duration::from_secs(1);
+
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(100));
+    let mut tasks = Tasks::new(&context, PAUSE);
     let mut heeded = BTreeSet::new();
     loop {
         tasks.next_pass().await;
+        let is_wanted = context.cache.read(Cluster::may_have_unsafe_sysctls);
+        tasks.set_pause(if is_wanted { PAUSE } else { PAUSE_WHILE_UNWANTED });
         let snapshot = context.cache.snapshot();
         let labelling = sysctls::decide(&snapshot, &heeded);
         heeded = labelling.heeded;

@@ -9,12 +9,21 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::context::{Context, status_code};
+use super::context::{Context, is_stale};
 use super::supervisor::Loop;
-use crate::cluster::watch::Cache;
+use crate::cluster::Cache;
 
 const CONCURRENCY: usize = 32;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// A loop rests this many times as long as its last pass took, so that its share of a core stays the
+/// same as the cluster grows.
+const REST_PER_WORK: u32 = 25;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+pub fn rest_after(work: Duration) -> Duration {
+    work.saturating_mul(REST_PER_WORK).min(LONGEST_REST)
+}
 
 /// When an object may next be worked on.
 pub enum Next {
@@ -27,7 +36,10 @@ pub struct Tasks {
     changes: watch::Receiver<()>,
     /// The shortest time between passes, which merges a burst of changes into one.
     pause: Duration,
+    is_urgent: bool,
     last_pass: Instant,
+    /// When the last pass asked for another, whether or not anything changes.
+    alarm: Option<Instant>,
     running: JoinSet<Result<Next>>,
     keys: HashMap<Id, String>,
     states: HashMap<String, State>,
@@ -52,7 +64,9 @@ impl Tasks {
             cache: context.cache.clone(),
             changes,
             pause,
+            is_urgent: false,
             last_pass: Instant::now(),
+            alarm: None,
             running: JoinSet::new(),
             keys: HashMap::new(),
             states: HashMap::new(),
@@ -61,10 +75,24 @@ impl Tasks {
         }
     }
 
+    /// For a loop that must keep to its pause, however long its passes take.
+    pub fn urgent(self) -> Self {
+        Self { is_urgent: true, ..self }
+    }
+
+    pub fn set_pause(&mut self, pause: Duration) {
+        self.pause = pause;
+    }
+
+    pub fn look_again_in(&mut self, wait: Duration) {
+        self.alarm = Some(Instant::now() + wait);
+    }
+
     /// Waits for a reason to look again. A snapshot taken after this holds the writes of every
     /// task that counts as finished, so no step is decided twice.
     pub async fn next_pass(&mut self) {
-        let look = self.cache.next_look();
+        let rest = if self.is_urgent { self.pause } else { self.pause.max(rest_after(self.last_pass.elapsed())) };
+        let look = self.alarm.take().into_iter().fold(self.cache.next_look(), Instant::min);
         // A task that ends is no reason by itself, or a loop whose tasks found nothing to do would spin.
         loop {
             let waits = self.states.values().filter(|state| state.is_wanted).filter_map(|state| state.idle_until);
@@ -75,7 +103,7 @@ impl Tasks {
                 Some(ended) = self.running.join_next_with_id() => self.finish(ended),
             }
         }
-        tokio::time::sleep_until(self.last_pass + self.pause).await;
+        tokio::time::sleep_until(self.last_pass + rest).await;
         while let Some(ended) = self.running.try_join_next_with_id() {
             self.finish(ended);
         }
@@ -134,8 +162,4 @@ impl Tasks {
         state.is_wanted |= !wait.is_zero();
         state.idle_until = Some(Instant::now() + wait);
     }
-}
-
-fn is_stale(error: &anyhow::Error) -> bool {
-    matches!(status_code(error), Some(404 | 409))
 }

@@ -46,9 +46,13 @@ pub struct Guard<'a> {
     suspicions_left: usize,
 }
 
+pub(crate) fn is_for_reboots(hold: &str) -> bool {
+    [keys::HOLD_REBOOT, keys::HOLD_NOT_READY, keys::HOLD_STALE_LEASE].contains(&hold)
+}
+
 /// Whether a hold is one that this module lifts. A claim's first hold ends with its other start-up steps.
 pub fn owns_hold(node: &Node, reason: &str) -> bool {
-    [keys::HOLD_REBOOT, keys::HOLD_NOT_READY, keys::HOLD_STALE_LEASE].contains(&reason)
+    is_for_reboots(reason)
         || (reason == keys::HOLD_STARTUP
             && node.claim.is_none()
             && node.record.as_ref().is_some_and(|record| record.boot.is_some()))

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
+use tenon_provider::Price;
+
 use super::allocation::{Allocation, Quotas};
 use super::daemons::{Daemons, Fit};
 use super::demand::Part;
@@ -19,7 +21,7 @@ use crate::cluster::Snapshot;
 const ROUNDS_BY_KIND: usize = 3;
 const MOST_QUOTA_ROUNDS: usize = 8;
 
-pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, deadline: Instant) -> Plan {
+pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceiling: Price, deadline: Instant) -> Plan {
     let daemons = Daemons::new(snapshot);
     let mut parts = Part::all(snapshot, options);
     let mut quota_rounds = 0;
@@ -62,7 +64,7 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, dead
             let now = Instant::now();
             plan.greedy_price.0 += tier.price();
             let outcome =
-                tier.optimise(modeller, now + deadline.saturating_duration_since(now) / (count - done) as u32);
+                tier.optimise(modeller, ceiling, now + deadline.saturating_duration_since(now) / (count - done) as u32);
             plan.lower_bound.0 += (outcome.bound as i64).min(tier.price());
             plan.timed_out |= outcome.timed_out;
         }

@@ -47,11 +47,26 @@ struct Reservation {
 
 impl<'a> Usher<'a> {
     pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>) -> Self {
+        let least = |amount: fn(&Resources) -> i64| {
+            snapshot.pending.iter().map(|workload| amount(&workload.shape.requests)).min().unwrap_or(0)
+        };
+        let smallest = Resources::new(
+            least(|requests| requests.cpu),
+            least(|requests| requests.memory),
+            least(|requests| requests.pods),
+            0,
+        );
+        let has_ports = snapshot.pending.iter().any(|workload| !workload.shape.host_ports.is_empty());
+        let has_nominations = snapshot.pending.iter().any(|workload| workload.nominated.is_some());
         let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving);
         let mut rooms: Vec<Room> = staying
-            .map(|(index, node)| {
-                let expected = daemons.expected_on(node);
+            .filter_map(|(index, node)| {
                 let mut free = node.free();
+                // A nominated pod may be about to get its victims' room.
+                if !smallest.fits_in(&free) && !has_nominations {
+                    return None;
+                }
+                let expected = daemons.expected_on(node);
                 free.subtract(&daemons.requests(&expected));
                 free.subtract(&node.missing_headroom());
                 let shapes = node
@@ -59,7 +74,8 @@ impl<'a> Usher<'a> {
                     .iter()
                     .map(|pod| &*pod.shape)
                     .chain(expected.iter().map(|daemon| &snapshot.daemons[*daemon].shape));
-                Room { node: index, free, port_holders: shapes.filter(|shape| !shape.host_ports.is_empty()).collect() }
+                let port_holders = has_ports.then(|| shapes.filter(|shape| !shape.host_ports.is_empty()).collect());
+                Some(Room { node: index, free, port_holders: port_holders.unwrap_or_default() })
             })
             .collect();
         rooms.sort_by_key(|room| (snapshot.nodes[room.node].stage, snapshot.nodes[room.node].is_staged()));

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
+use tenon_provider::Price;
+
 use super::lots::Lot;
 use super::model::{Model, Modeller};
 use super::packing::{self, Packing, Problem, Subproblem, greedy};
@@ -69,7 +71,7 @@ impl Tier<'_, '_> {
     }
 
     /// The solver is given only the pods that found a place, and has to place them all.
-    pub fn optimise(&mut self, modeller: Modeller, deadline: Instant) -> Outcome {
+    pub fn optimise(&mut self, modeller: Modeller, ceiling: Price, deadline: Instant) -> Outcome {
         let whole = &self.reduced.problem;
         let has_time = Instant::now() < deadline;
         let freer = (self.is_varied || self.lots.iter().any(|lot| lot.count > 0 && lot.is_tied()))
@@ -93,7 +95,7 @@ impl Tier<'_, '_> {
         let Some(start) = placed.lower(whole, &self.best) else { return Outcome { bound: 0.0, timed_out: false } };
         let (freer_bound, optimised) = packing::both(
             || freer.map(|problem| packing::best_bound(&problem, deadline)),
-            || packing::optimise(&placed.problem, start, modeller.options.seed, deadline),
+            || packing::optimise(&placed.problem, start, modeller.options.seed, ceiling.0 as f64, deadline),
         );
         self.best = placed.lift(&optimised.packing);
         Outcome { bound: freer_bound.unwrap_or(optimised.bound), timed_out: optimised.timed_out }

@@ -1,13 +1,15 @@
-//! Stands between the controller and the real API server, and holds back what it is told about pods.
+//! Stands between the controller and the real API server, and holds back or breaks its watches.
 
+use std::collections::HashSet;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 
 use crate::harness::{Running, Sandbox, command};
 
@@ -16,7 +18,24 @@ pub struct Lag {
     pub holds_pods: Arc<AtomicBool>,
     /// Keeps requests for one node's pods from reaching the API server, until it is cleared.
     pub holds_pod_lists: Arc<AtomicBool>,
+    expiry: Arc<Expiry>,
     _proxy: Running,
+}
+
+#[derive(Default)]
+struct Expiry {
+    now: Notify,
+    /// The paths of the watches that were cut, until each is resumed.
+    cut: Mutex<HashSet<String>>,
+}
+
+impl Expiry {
+    /// Makes a watch that was cut resume from a version that the API server no longer has.
+    fn spoil(&self, path: &str, request: &str) -> Option<String> {
+        let (head, rest) = request.split_once("resourceVersion=")?;
+        let rest = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        self.cut.lock().unwrap().remove(path).then(|| format!("{head}resourceVersion=1{rest}"))
+    }
 }
 
 async fn pass(gate: &AtomicBool) {
@@ -45,23 +64,45 @@ impl Lag {
             "contexts": [{"name": "lag", "context": {"cluster": "lag", "namespace": namespace}}],
         });
         std::fs::write(path, config.to_string()).unwrap();
-        let lag = Self { holds_pods: Arc::default(), holds_pod_lists: Arc::default(), _proxy: proxy };
-        let gates = (lag.holds_pods.clone(), lag.holds_pod_lists.clone());
+        let lag =
+            Self { holds_pods: Arc::default(), holds_pod_lists: Arc::default(), expiry: Arc::default(), _proxy: proxy };
+        let gates = (lag.holds_pods.clone(), lag.holds_pod_lists.clone(), lag.expiry.clone());
         tokio::spawn(async move {
             while let (Ok((client, _)), Ok(server)) = (listener.accept().await, TcpStream::connect(upstream).await) {
-                let (watches, lists) = gates.clone();
-                tokio::spawn(async move { relay(client, server, &watches, &lists).await });
+                let (watches, lists, expiry) = gates.clone();
+                tokio::spawn(async move {
+                    let watched = Mutex::new(None);
+                    let expired = async {
+                        loop {
+                            expiry.now.notified().await;
+                            if let Some(path) = watched.lock().unwrap().take() {
+                                break expiry.cut.lock().unwrap().insert(path);
+                            }
+                        }
+                    };
+                    tokio::select! {
+                        _ = relay(client, server, [&watches, &lists], &expiry, &watched) => {}
+                        _ = expired => {}
+                    }
+                });
             }
         });
         lag
     }
+
+    /// Cuts every watch, with whatever was being held back, so that the controller has to list afresh.
+    pub fn expire_watches(&self) {
+        self.expiry.now.notify_waiters();
+    }
 }
 
+/// `watched` gets the path of the connection's present request, if that is a watch.
 async fn relay(
     mut client: TcpStream,
     mut server: TcpStream,
-    watches: &AtomicBool,
-    lists: &AtomicBool,
+    [watches, lists]: [&AtomicBool; 2],
+    expiry: &Expiry,
+    watched: &Mutex<Option<String>>,
 ) -> std::io::Result<()> {
     let (mut request, mut reply, mut is_pod_watch) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
     loop {
@@ -69,11 +110,14 @@ async fn relay(
             read = client.read(&mut request) => {
                 let Some(bytes) = Some(&request[..read?]).filter(|bytes| !bytes.is_empty()) else { return Ok(()) };
                 let text = String::from_utf8_lossy(bytes);
-                is_pod_watch = text.starts_with("GET /api/v1/pods?") && text.contains("watch=true");
+                let path = text.split('?').next().filter(|_| text.starts_with("GET ") && text.contains("watch=true"));
+                is_pod_watch = path == Some("GET /api/v1/pods");
+                *watched.lock().unwrap() = path.map(str::to_owned);
                 if text.contains("fieldSelector=spec.nodeName") {
                     pass(lists).await;
                 }
-                server.write_all(bytes).await?;
+                let spoiled = path.and_then(|path| expiry.spoil(path, &text));
+                server.write_all(spoiled.as_ref().map_or(bytes, String::as_bytes)).await?;
             }
             read = server.read(&mut reply) => {
                 let Some(bytes) = Some(&reply[..read?]).filter(|bytes| !bytes.is_empty()) else { return Ok(()) };

@@ -34,4 +34,5 @@ mod safety;
 mod startup;
 mod sysctls;
 mod termination;
+mod watches;
 mod webhook;

@@ -89,7 +89,7 @@ fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimate
         let zones: Vec<Zone> = zones.into_iter().map(|(name, id)| Zone { name, id }).collect();
         let observed = Observed::of(&class);
         let types = tenon_ec2::instance_types(&catalog.shapes, &class.spec, &zones, estimates).map(|mut types| {
-            types.iter_mut().for_each(|instance_type| observed.correct(instance_type));
+            types.iter_mut().for_each(|known| known.allocatable = observed.corrected(&known.name, &known.allocatable));
             types.into()
         });
         cluster.resolutions.insert(name, ClassResolution::new(&class, types.map_err(|error| error.to_string())));

@@ -9,60 +9,97 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::{announce, settings};
+use crate::api::duration;
+use crate::cluster::{Node, Snapshot, Stage};
 use crate::controllers::context::{Context, now};
 use crate::controllers::provisioner;
+use crate::controllers::tasks::Tasks;
 use crate::planner::claims;
 use crate::planner::disruption::consolidation::{self, Move, Outcome, Search};
 use crate::planner::disruption::{Reason, marks};
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
+/// A search that finds nothing is followed by a rest this many times as long.
+const REST_PER_SEARCH: u32 = 20;
+const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Consolidator {
     /// Why nodes stay, by name, until that is written on their claims.
     pub kept: HashMap<String, String>,
     search: Search,
-    running: Option<JoinHandle<(Search, Outcome)>>,
+    running: Option<JoinHandle<(Search, Outcome, Duration)>>,
     found: Option<Move>,
     rests_until: Option<Instant>,
+    /// Since when a search has been due, and has waited for the cluster to calm down.
+    put_off_since: Option<Instant>,
     is_settled: bool,
 }
 
+/// The longest that a search rests, or is put off.
+fn patience(context: &Context) -> Duration {
+    context.settings.settle_time.saturating_mul(2).clamp(SHORTEST_REST, Duration::from_secs(30))
+}
+
 impl Consolidator {
-    /// Never waits for the search or for the provisioner.
-    pub async fn advance(&mut self, context: &Arc<Context>) {
+    /// Never waits for the search or for the provisioner. Returns whether it may have written anything.
+    pub async fn advance(&mut self, context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tasks) -> bool {
         if let Some(running) = self.running.take_if(|running| running.is_finished()) {
-            let (search, outcome) = running.await.unwrap_or_else(|error| {
+            let (search, outcome, took) = running.await.unwrap_or_else(|error| {
                 tracing::error!("the search for cheaper nodes failed, which is a bug: {error}");
                 Default::default()
             });
             if outcome.is_exhausted && !self.is_settled {
                 tracing::debug!("no node can be consolidated for now");
             }
-            let rest = context.settings.settle_time / if outcome.is_exhausted { 1 } else { 2 };
-            self.rests_until = outcome.found.is_none().then(|| Instant::now() + rest.max(SHORTEST_REST));
+            let rest = (took * REST_PER_SEARCH).clamp(SHORTEST_REST, patience(context));
+            self.rests_until = outcome.found.is_none().then(|| Instant::now() + rest);
             (self.search, self.found, self.is_settled) = (search, outcome.found, outcome.is_exhausted);
             self.kept.extend(outcome.kept);
         }
         if self.found.is_some() {
-            let Ok(_launching) = context.launching.try_lock() else { return };
+            let Ok(_launching) = context.launching.try_lock() else { return false };
             if let Some(found) = self.found.take()
                 && let Err(error) = begin(context, &found).await
             {
                 tracing::warn!("could not start a consolidation: {error:#}");
                 self.rests_until = Some(Instant::now() + context.settings.settle_time.max(SHORTEST_REST));
             }
-        } else if self.running.is_none() && self.rests_until.is_none_or(|until| until <= Instant::now()) {
-            let snapshot = context.cache.snapshot();
-            if !consolidation::is_underway(&snapshot) {
-                let (mut search, settings, policy) =
-                    (std::mem::take(&mut self.search), settings(context), context.settings.policy.clone());
-                self.running = Some(tokio::task::spawn_blocking(move || {
-                    let outcome = search.next(&snapshot, settings, &policy);
-                    (search, outcome)
-                }));
+            return true;
+        }
+        if self.running.is_none() && self.is_due(context, snapshot) {
+            let (mut search, snapshot) = (std::mem::take(&mut self.search), snapshot.clone());
+            let (settings, policy) = (settings(context), context.settings.policy.clone());
+            self.running = Some(tokio::task::spawn_blocking(move || {
+                let started = Instant::now();
+                let outcome = search.next(&snapshot, settings, &policy);
+                (search, outcome, started.elapsed())
+            }));
+        }
+        if self.running.is_some() && !self.is_settled {
+            tasks.look_again_in(POLL);
+        }
+        false
+    }
+
+    /// One move after a burst or a scale-down evicts fewer pods than several during it. A cluster
+    /// that is never calm is searched all the same, less often.
+    fn is_due(&mut self, context: &Context, snapshot: &Snapshot) -> bool {
+        if self.rests_until.is_some_and(|until| Instant::now() < until) || consolidation::is_underway(snapshot) {
+            return false;
+        }
+        let is_astir = |node: &Node| {
+            node.stage == Stage::Starting
+                || !duration::has_passed(context.settings.settle_time, node.quiet_since(), snapshot.now)
+        };
+        if snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving).any(is_astir) {
+            self.is_settled = false;
+            if self.put_off_since.get_or_insert_with(Instant::now).elapsed() < patience(context) {
+                return false;
             }
         }
+        self.put_off_since = None;
+        true
     }
 }
 

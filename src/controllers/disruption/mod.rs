@@ -22,6 +22,8 @@ use crate::planner::disruption::{self, Decisions, Reason, Settings, Step, marks}
 use consolidation::Consolidator;
 use pod_changes::PodChanges;
 
+const PAUSE: Duration = Duration::from_millis(250);
+const PAUSE_WITH_NO_MOVE: Duration = Duration::from_secs(1);
 const WAVE: &str = "the wave of evictions";
 const RETRY_SOON: Next = Next::After(Duration::from_millis(100));
 
@@ -30,23 +32,28 @@ fn settings(context: &Context) -> Settings {
 }
 
 pub async fn run(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_millis(250));
+    let mut tasks = Tasks::new(&context, PAUSE);
     let (mut consolidator, mut pod_changes) = (Consolidator::default(), PodChanges::default());
     loop {
         tasks.next_pass().await;
         // Until its successors are bound, the room that a wave counts on looks free.
         let is_evicting = tasks.is_running(WAVE);
-        pod_changes.observe(&context, &context.cache.snapshot());
-        if !is_evicting {
-            consolidator.advance(&context).await;
+        let mut snapshot = context.cache.snapshot();
+        if pod_changes.observe(&context, &snapshot) {
+            snapshot = context.cache.snapshot();
         }
-        let snapshot = context.cache.snapshot();
+        if !is_evicting && consolidator.advance(&context, &snapshot, &mut tasks).await {
+            snapshot = context.cache.snapshot();
+        }
         let (input, settings, policy) = (snapshot.clone(), settings(&context), context.settings.policy.clone());
         let mut decisions =
             match tokio::task::spawn_blocking(move || disruption::decide_with(&input, settings, &policy)).await {
                 Ok(decisions) => decisions,
                 Err(error) => return tracing::error!("deciding on disruptions failed: {error}"),
             };
+        let is_busy = decisions.steps.iter().any(|(_, step)| !matches!(step, Step::Report(_)))
+            || snapshot.nodes.iter().any(|node| node.move_id().is_some());
+        tasks.set_pause(if is_busy { PAUSE } else { PAUSE_WITH_NO_MOVE });
         report(&context, &snapshot, &decisions);
         sync_taints(&context, &snapshot, &mut tasks);
         let mut draining = Vec::new();

@@ -14,7 +14,8 @@ pub struct PodChanges {
 }
 
 impl PodChanges {
-    pub fn observe(&mut self, context: &Context, snapshot: &Snapshot) {
+    /// Returns whether it has news that the snapshot lacks.
+    pub fn observe(&mut self, context: &Context, snapshot: &Snapshot) -> bool {
         let (mut seen, mut changes) = (HashMap::new(), BTreeMap::new());
         for node in snapshot.nodes.iter().filter(|node| node.claim.is_some()) {
             let staying = node.workload_pods().filter(|pod| pod.deleted_at.is_none());
@@ -24,12 +25,13 @@ impl PodChanges {
             }
             seen.insert(node.name.clone(), digest);
         }
-        // The next snapshot is soon enough, so this wakes no loop.
+        let is_news = !changes.is_empty();
         context.cache.update(|cluster| {
             cluster.pod_changes.retain(|name, _| seen.contains_key(name));
             cluster.pod_changes.extend(changes);
-            false
+            is_news
         });
         self.seen = seen;
+        is_news
     }
 }

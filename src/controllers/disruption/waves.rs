@@ -23,6 +23,9 @@ const LONGEST_GRACE: u32 = 120;
 const POLL: Duration = Duration::from_millis(50);
 const AFTER_REFUSAL: Next = Next::After(Duration::from_secs(1));
 
+/// By namespace and controller.
+type Counts<'a> = HashMap<&'a str, HashMap<&'a str, usize>>;
+
 /// `draining` has every node of the moves that the wave's pods belong to.
 pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<usize>, wave: Wave) -> Result<Next> {
     for record in wave.opens.iter().filter_map(|index| snapshot.nodes[*index].record.as_ref()) {
@@ -78,28 +81,32 @@ async fn is_as_seen(context: &Context, node: &Node) -> Result<bool> {
 }
 
 /// For the controller of each of these pods, how many of its pods the planner can see, bound or pending.
-fn siblings(cluster: &Cluster, pods: &[Arc<Pod>]) -> HashMap<(String, String), usize> {
-    let mut counts = HashMap::new();
+fn siblings<'a>(cluster: &Cluster, pods: &'a [Arc<Pod>]) -> Counts<'a> {
+    let mut counts = Counts::new();
     for pod in pods.iter().filter(|pod| pod.owner != Owner::None) {
-        counts.entry((pod.namespace.clone(), pod.workload().to_owned())).or_insert_with(|| {
-            let of_owner = cluster.pods.in_namespace(&pod.namespace).filter(|other| other.owner == pod.owner);
-            of_owner
-                .filter(|other| {
-                    (other.node.is_some() || other.unschedulable) && other.deleted_at.is_none() && !other.finished
-                })
-                .count()
-        });
+        counts.entry(&pod.namespace).or_default().insert(pod.workload(), 0);
+    }
+    let is_seen =
+        |pod: &&Arc<Pod>| (pod.node.is_some() || pod.unschedulable) && pod.deleted_at.is_none() && !pod.finished;
+    for (namespace, counts) in &mut counts {
+        for pod in cluster.pods.in_namespace(namespace).filter(is_seen) {
+            counts.get_mut(pod.workload()).into_iter().for_each(|count| *count += 1);
+        }
     }
     counts
 }
 
-async fn await_successors(context: &Context, evicted: &[Arc<Pod>], before: &HashMap<(String, String), usize>) {
+async fn await_successors(context: &Context, evicted: &[Arc<Pod>], before: &Counts<'_>) {
     let has_arrived = |cluster: &Cluster| {
         let is_going = |pod: &Arc<Pod>| {
             cluster.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid || now.deleted_at.is_some())
         };
-        evicted.iter().all(is_going)
-            && siblings(cluster, evicted).iter().all(|(owner, count)| Some(count) >= before.get(owner))
+        let is_whole = |(namespace, counts): (&&str, &HashMap<&str, usize>)| {
+            counts
+                .iter()
+                .all(|(owner, count)| Some(count) >= before.get(namespace).and_then(|before| before.get(owner)))
+        };
+        evicted.iter().all(is_going) && siblings(cluster, evicted).iter().all(is_whole)
     };
     let stateful = evicted.iter().filter(|pod| matches!(pod.owner, Owner::StatefulSet(_)));
     let grace = stateful.map(|pod| pod.grace_seconds.min(LONGEST_GRACE)).max().unwrap_or(0);

@@ -13,7 +13,7 @@ use tenon_provider::{CPU, Price, Resources};
 
 use super::locked;
 use crate::api::keys;
-use crate::cluster::watch::Cache;
+use crate::cluster::Cache;
 use crate::cluster::{NODES, Node, NodeLabels, NodeRecord, Owner, Pod, Snapshot, Stage};
 use crate::planner;
 use crate::planner::disruption::{blocker, consolidation};

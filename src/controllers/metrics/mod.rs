@@ -19,7 +19,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::cluster::watch::Cache;
+use crate::cluster::Cache;
 use crate::planner;
 use gauges::ClusterGauges;
 use summary::Summary;

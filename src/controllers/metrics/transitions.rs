@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -10,8 +10,9 @@ use tenon_provider::labels::{CAPACITY_TYPE, NODE_POOL, ZONE};
 
 use super::{Labels, Metrics, labels};
 use crate::api::{NodeClaim, keys};
+use crate::cluster::Cache;
 use crate::cluster::Cluster;
-use crate::cluster::watch::Cache;
+use crate::controllers::tasks::rest_after;
 use crate::planner::disruption::Reason;
 
 /// Well under the seconds for which a claim is marked before it is deleted.
@@ -28,6 +29,7 @@ pub async fn run(cache: Arc<Cache>, metrics: Arc<Metrics>) {
     let mut counted_moves = HashSet::new();
     start_decisions(&metrics);
     loop {
+        let started = Instant::now();
         let latest = cache.read(|cluster| {
             time_pods(&metrics, cluster, &mut timed);
             claims_by_uid(cluster)
@@ -35,7 +37,7 @@ pub async fn run(cache: Arc<Cache>, metrics: Arc<Metrics>) {
         count_claims(&metrics, &claims, &latest);
         count_moves(&metrics, &claims, &latest, &mut counted_moves);
         claims = latest;
-        tokio::time::sleep(INTERVAL).await;
+        tokio::time::sleep(INTERVAL.max(rest_after(started.elapsed()))).await;
         changes.changed().await.ok();
     }
 }

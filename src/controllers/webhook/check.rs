@@ -43,7 +43,7 @@ async fn is_reached(context: &Context) -> Result<bool> {
     spec["nodeSelector"] = json!({LABEL: "sent"});
     // Any sysctl gets the webhook called, and Pod Security allows this one.
     spec["securityContext"]["sysctls"] = json!([{"name": "kernel.shm_rmid_forced", "value": "0"}]);
-    let pod = serde_json::from_value(json!({"metadata": {"generateName": "tenon-webhook-check-"}, "spec": spec}))?;
+    let pod = own_pods::typed(&json!({"metadata": {"generateName": "tenon-webhook-check-"}, "spec": spec}))?;
     let pods = Api::<Pod>::default_namespaced(context.client.clone());
     let admitted = timed(pods.create(&PostParams { dry_run: true, ..Default::default() }, &pod)).await?;
     Ok(json!(admitted.spec)["nodeSelector"][LABEL] == REACHED)

@@ -27,7 +27,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::context::timed;
 use super::leader::Outsider;
-use crate::cluster::watch::Cache;
+use crate::cluster::Cache;
 
 const CONFIGURATION: &str = crate::api::keys::WEBHOOK_CONFIGURATION;
 const REFRESH: Duration = Duration::from_secs(30);

@@ -3,11 +3,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::api::core::v1::Pod;
-use serde::Deserialize;
+
 use serde_json::{Value, json};
 
 use super::check;
 use crate::cluster::sysctls;
+use crate::controllers::own_pods;
 
 /// Lets the pod through as it is.
 pub fn allow(review: &Value) -> Value {
@@ -18,7 +19,7 @@ pub fn allow(review: &Value) -> Value {
 /// `minor` is the oldest kubelet's version. Every pod is allowed, whatever it holds.
 pub fn answer(review: &Value, minor: Option<u32>) -> Value {
     let mut answer = allow(review);
-    if let Some(selector) = Pod::deserialize(&review["request"]["object"]).ok().and_then(|pod| steered(&pod, minor)) {
+    if let Some(selector) = own_pods::typed(&review["request"]["object"]).ok().and_then(|pod| steered(&pod, minor)) {
         let patch = json!([{"op": "add", "path": "/spec/nodeSelector", "value": selector}]);
         answer["response"]["patchType"] = json!("JSONPatch");
         answer["response"]["patch"] = json!(STANDARD.encode(patch.to_string()));

@@ -27,8 +27,8 @@ pub struct Optimised {
 }
 
 /// `start` must place every item of `problem`. So does the answer, at no higher cost.
-pub fn optimise(problem: &Problem, start: Packing, seed: u64, deadline: Instant) -> Optimised {
-    let mut search = Search::new(problem, start, deadline);
+pub fn optimise(problem: &Problem, start: Packing, seed: u64, ceiling: f64, deadline: Instant) -> Optimised {
+    let mut search = Search { ceiling, ..Search::new(problem, start, deadline) };
     search.use_volume();
     search.use_columns();
     let mut rng = Rng::with_seed(seed);
@@ -55,17 +55,27 @@ struct Search<'a> {
     problem: &'a Problem,
     best: Packing,
     bound: f64,
+    /// An answer is of use only if its price is below this.
+    ceiling: f64,
     values: Vec<f64>,
     deadline: Instant,
 }
 
 impl<'a> Search<'a> {
     fn new(problem: &'a Problem, best: Packing, deadline: Instant) -> Self {
-        Self { problem, best, bound: bound::quick_bound(problem), values: greedy::standalone_values(problem), deadline }
+        Self {
+            problem,
+            best,
+            bound: bound::quick_bound(problem),
+            ceiling: f64::MAX,
+            values: greedy::standalone_values(problem),
+            deadline,
+        }
     }
 
     fn is_done(&self) -> bool {
-        self.bound >= self.best.cost(self.problem) as f64 * (1.0 - GOOD_ENOUGH) || Instant::now() >= self.deadline
+        self.bound >= self.ceiling.min(self.best.cost(self.problem) as f64 * (1.0 - GOOD_ENOUGH))
+            || Instant::now() >= self.deadline
     }
 
     fn offer(&mut self, packing: Option<Packing>) -> bool {
@@ -105,7 +115,7 @@ impl<'a> Search<'a> {
 
     fn use_columns(&mut self) {
         let problem = self.problem;
-        let Some((mut generator, relaxation)) = self.relax(0.55) else { return };
+        let Some((mut generator, relaxation)) = self.relax(0.55).filter(|_| self.bound < self.ceiling) else { return };
         let (to_beat, until) = (self.best.cost(problem), self.after(0.6));
         let (bound, packing) =
             both(|| bound::from_values(problem, &self.values, until), || generator.round(relaxation, to_beat, until));

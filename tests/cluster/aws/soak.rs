@@ -94,7 +94,7 @@ impl Soak {
         let Self { rig, rng, .. } = self;
         let action =
             ["CreateFleet", "CreateFleet", "DescribeInstances", "TerminateInstances", "CreateTags"][rng.usize(..5)];
-        let (name, rule) = match rng.usize(..40) {
+        let (name, rule) = match rng.usize(..44) {
             0..7 if may_kill => {
                 rig.restart(&FLAGS);
                 return "controller killed";
@@ -103,12 +103,16 @@ impl Soak {
                 rig.cloud(&["restart-api-server"]);
                 return "API server restarted";
             }
-            8..12 => {
+            8..12 | 40.. => {
                 self.lag.holds_pods.store(true, Ordering::SeqCst);
                 self.churn();
                 tokio::time::sleep(Duration::from_millis(self.rng.u64(..5000))).await;
+                let expires = self.rng.bool();
+                if expires {
+                    self.lag.expire_watches();
+                }
                 self.lag.holds_pods.store(false, Ordering::SeqCst);
-                return "pod watch held";
+                return if expires { "pod watch held, and every watch expired" } else { "pod watch held" };
             }
             12 | 13 => match rng.choice(rig.list("NodeClaim").await).filter(|claim| claim.has("Initialized")) {
                 Some(claim) => {

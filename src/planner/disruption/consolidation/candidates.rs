@@ -12,8 +12,8 @@ use crate::planner::disruption::{Ledger, Reason, Settings, blocker, cooling_off,
 use crate::planner::{self, blueprint};
 
 /// A move must save this share of its nodes' price, and this much an hour for each eviction.
-const LEAST_SAVING: f64 = 0.02;
-const PRICE_OF_AN_EVICTION: f64 = 0.0002;
+const LEAST_SAVING: f64 = 0.03;
+const PRICE_OF_AN_EVICTION: f64 = 0.0004;
 /// Under `Balanced`: the share of the pool's price that is saved, over the share of its disruption cost.
 const LEAST_BALANCE: f64 = 0.5;
 

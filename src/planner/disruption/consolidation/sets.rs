@@ -30,7 +30,9 @@ pub fn all<'c>(candidates: &'c [Candidate], budgets: &[usize], seed: u64) -> Vec
             std::iter::successors(Some(top.len()), |size| Some(size.div_ceil(2).min(size.saturating_sub(1))))
                 .take_while(|size| *size > 1)
         };
-        leaders.extend(sizes().map(|size| top[..size].to_vec()));
+        // A few nodes that stay can take many pods, so three quarters may gain more than all.
+        let most = Some(top.len() * 3 / 4).filter(|size| *size > 1);
+        leaders.extend(most.into_iter().chain(sizes()).map(|size| top[..size].to_vec()));
         singles.extend(group.iter().map(|candidate| vec![*candidate]));
         for size in sizes() {
             others.extend(

@@ -105,11 +105,11 @@ impl Workbench {
     fn plan_for(&mut self, set: &Set, options: Options) -> Result<Trial, String> {
         let spot_to_spot = self.spot_to_spot;
         self.without(set, |snapshot| {
-            let mut plan = planner::plan(snapshot, options);
+            let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
+            let mut plan = planner::plan_below(snapshot, options, Price(allowance));
             if let Some(unplaced) = plan.unplaced.first() {
                 return Err(nowhere_to_go(snapshot, unplaced));
             }
-            let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
             let gain = allowance - plan.price().0 - options.node_cost.0 * plan.nodes.len() as i64;
             let hope = allowance - plan.lower_bound.0;
             if hope > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
