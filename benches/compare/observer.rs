@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 /// A pod or a claim. Reading no more of it leaves the cores to what is being measured.
 type Object = kube::core::Object<Fields, Fields>;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Fields {
     node_name: Option<String>,

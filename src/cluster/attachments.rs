@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::volumes::{AttachLimits, Need};
+use super::attach_limits::AttachLimits;
+use super::volumes::Need;
 use super::{Cluster, Node, Pod, PodShape};
 
 pub(super) struct Attachments<'a> {

@@ -1,6 +1,8 @@
 //! Watches or files in, one compact snapshot out. Nothing here decides anything.
 
 mod admission;
+mod assembly;
+mod attach_limits;
 mod attachments;
 mod boot;
 mod budget;
@@ -8,6 +10,7 @@ mod cache;
 mod daemon;
 pub mod digests;
 mod error;
+mod expected_size;
 pub mod files;
 mod health;
 mod moves;
@@ -24,6 +27,7 @@ mod requests;
 mod runtime;
 mod selector;
 mod shape;
+mod shared;
 mod snapshot;
 mod store;
 mod storms;
@@ -33,6 +37,7 @@ pub(crate) mod unsupported;
 mod volumes;
 pub(crate) mod watch;
 
+pub use attach_limits::{ATTACHMENTS, AttachLimits};
 pub use boot::{Boot, Phase};
 pub use budget::{Budget, Pdb};
 pub(crate) use cache::Cache;
@@ -55,4 +60,4 @@ pub use snapshot::{Snapshot, Workload};
 pub use store::Cluster;
 pub(crate) use store::{ClassResolution, Stored};
 pub use storms::{Rejection, Storm};
-pub use volumes::{ATTACHMENTS, AttachLimits, VolumeUse};
+pub use volumes::VolumeUse;

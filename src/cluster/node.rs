@@ -9,9 +9,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use tenon_provider::{Effect, Labels, Resources, Taint, labels};
 
+use super::expected_size::expected_size;
 use super::sysctls::{self, Allowance};
 use super::{Contact, Network, NodeLabels, NodeRecord, NodeSelector, Phase, Pod, Pool, Profile, Role, Room};
-use crate::api::{NodeClaim, Operator, duration, keys};
+use crate::api::{NodeClaim, duration, keys};
 
 /// For this long after its release, and until it has a workload, taints that a node's claim does not
 /// list are taken to be temporary. Otherwise an agent that taints every new node would cause launch
@@ -68,7 +69,7 @@ impl Node {
         let starting = claim.as_ref().is_some_and(|claim| !claim.is(keys::INITIALIZED));
         let (capacity, allocatable) = match &record {
             Some(record) if !starting => (record.capacity.clone(), record.allocatable.clone()),
-            _ => expectations(record.as_deref(), claim.as_deref(), pool),
+            _ => expected_size(record.as_deref(), claim.as_deref(), pool),
         };
         Self {
             name: record
@@ -272,43 +273,4 @@ impl NodeLabels for Node {
         };
         actual(key).or_else(|| actual(key_now)).or_else(expected)
     }
-}
-
-/// A starting node keeps the estimate for devices whose plugins have yet to report.
-fn expectations(record: Option<&NodeRecord>, claim: Option<&NodeClaim>, pool: Option<&Pool>) -> (Resources, Resources) {
-    let (mut capacity, mut allocatable) = claim.map(|claim| estimates(claim, pool)).unwrap_or_default();
-    if let Some(record) = record {
-        record.capacity.iter().for_each(|(name, amount)| capacity.set(name, amount));
-        record.allocatable.iter().for_each(|(name, amount)| allocatable.set(name, amount));
-    }
-    (capacity, allocatable)
-}
-
-/// Capacity and allocatable as recorded at launch, or before that as the planned type has them.
-/// Until then any of its types may be launched, so limits are charged for the largest.
-fn estimates(claim: &NodeClaim, pool: Option<&Pool>) -> (Resources, Resources) {
-    let recorded = claim.status.as_ref().filter(|status| !status.allocatable.is_empty());
-    let recorded = recorded.and_then(|status| {
-        Some((Resources::parse(&status.capacity).ok()?, Resources::parse(&status.allocatable).ok()?))
-    });
-    let planned = || {
-        let instance_type = pool?.instance_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
-        let mut capacity = instance_type.capacity.clone();
-        let listed = claim
-            .spec
-            .node
-            .requirements
-            .iter()
-            .filter(|requirement| requirement.key == labels::INSTANCE_TYPE && requirement.operator == Operator::In);
-        for stand_in in listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.instance_type(name))
-        {
-            capacity.raise_to(&stand_in.capacity);
-        }
-        Some((capacity, instance_type.allocatable.clone()))
-    };
-    let requested = || {
-        let requests = Resources::parse(&claim.spec.resources.as_ref()?.requests).ok()?;
-        Some((requests.clone(), requests))
-    };
-    recorded.or_else(planned).or_else(requested).unwrap_or_default()
 }

@@ -1,7 +1,5 @@
 //! A stored pod, reduced to what Tenon needs.
 
-use std::collections::HashSet;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_provider::Labels;
 
+use super::shared::Shared;
 use super::{FieldError, NodeSelector, Peer, PodShape, Rejection, VolumeUse};
 use crate::api::{duration, keys};
 
@@ -229,38 +228,4 @@ fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
     let lasts = duration::parse(text).ok().filter(|lasts| !lasts.is_zero())?;
     let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
     Some(started.and_then(|started| started.0.checked_add(lasts).ok()).unwrap_or(Timestamp::MAX))
-}
-
-/// The values that pods share with their siblings.
-#[derive(Default)]
-pub struct Shared {
-    labels: Interner<Labels>,
-    shapes: Interner<PodShape>,
-}
-
-impl Shared {
-    pub(super) fn shapes(&self) -> impl Iterator<Item = &Arc<PodShape>> {
-        self.shapes.values.iter()
-    }
-}
-
-#[derive(Default)]
-struct Interner<T> {
-    values: HashSet<Arc<T>>,
-    sweep_at: usize,
-}
-
-impl<T: Eq + Hash> Interner<T> {
-    fn share(&mut self, value: T) -> Arc<T> {
-        if let Some(shared) = self.values.get(&value) {
-            return shared.clone();
-        }
-        if self.values.len() >= self.sweep_at {
-            self.values.retain(|value| Arc::strong_count(value) > 1);
-            self.sweep_at = 2 * self.values.len() + 64;
-        }
-        let shared = Arc::new(value);
-        self.values.insert(shared.clone());
-        shared
-    }
 }

@@ -15,12 +15,13 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
+use super::attach_limits::NodeSlots;
 use super::placement::NAMESPACE_NAME;
-use super::pod::Shared;
 use super::pod_index::PodIndex;
 use super::requests::parse_map;
+use super::shared::Shared;
 use super::table::{Index, Table};
-use super::volumes::{AttachmentRecord, ClaimRecord, ClassRecord, NodeSlots, VolumeRecord};
+use super::volumes::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
 use super::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload, admission, daemon};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 

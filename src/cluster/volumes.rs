@@ -1,21 +1,16 @@
 //! What a pod's volumes mean for its placement: where they can be reached, and a slot on the node
 //! for each that has to be attached.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PodSpec};
-use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
+use k8s_openapi::api::storage::v1::{StorageClass, VolumeAttachment};
 use kube::ResourceExt;
-use tenon_provider::{Resources, labels};
+use tenon_provider::labels;
 
+use super::attach_limits::{AttachLimits, EBS, slot};
 use super::{Cluster, FieldError, Node, NodeSelector, PodShape};
 use crate::api::{Operator, Requirement};
-
-/// Attachment slots are planned as a resource with this prefix and the driver's name.
-pub const ATTACHMENTS: &str = "attachable-volumes-csi-";
-const EBS: &str = "ebs.csi.aws.com";
-/// Until a node says otherwise. Most types allow 25 or more, less what extra network interfaces take.
-const ASSUMED_EBS_LIMIT: i64 = 24;
 
 /// A volume that a pod needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -150,67 +145,6 @@ impl Cluster {
     }
 }
 
-/// The slots that a node's drivers report.
-#[derive(Debug, PartialEq)]
-pub struct NodeSlots {
-    node: String,
-    /// `None` is no limit.
-    by_resource: BTreeMap<String, Option<i64>>,
-}
-
-impl NodeSlots {
-    pub(super) fn of(node: &CSINode) -> Self {
-        let drivers = node.spec.drivers.iter();
-        let limits = drivers.map(|driver| {
-            (slot(&driver.name), driver.allocatable.as_ref().and_then(|slots| slots.count).map(i64::from))
-        });
-        Self { node: node.name_any(), by_resource: limits.collect() }
-    }
-}
-
-fn slot(driver: &str) -> String {
-    format!("{ATTACHMENTS}{driver}")
-}
-
-/// The slots to expect on a new node: the fewest that nodes of its type report, or else that any do.
-#[derive(Clone, Debug, Default)]
-pub struct AttachLimits(BTreeMap<String, (i64, BTreeMap<String, i64>)>);
-
-impl AttachLimits {
-    pub(super) fn learn(cluster: &Cluster) -> Self {
-        let mut limits: BTreeMap<String, (i64, BTreeMap<String, i64>)> = BTreeMap::new();
-        for slots in cluster.node_slots.values() {
-            let instance_type =
-                cluster.nodes.named(&slots.node).and_then(|node| node.labels.get(labels::INSTANCE_TYPE));
-            for (resource, count) in
-                slots.by_resource.iter().filter_map(|(resource, count)| Some((resource, (*count)?)))
-            {
-                let (fewest, by_type) = limits.entry(resource.clone()).or_insert((count, BTreeMap::new()));
-                let of_type = by_type.entry(instance_type.cloned().unwrap_or_default()).or_insert(count);
-                (*fewest, *of_type) = (count.min(*fewest), count.min(*of_type));
-            }
-        }
-        limits.entry(slot(EBS)).or_insert((ASSUMED_EBS_LIMIT, BTreeMap::new()));
-        Self(limits)
-    }
-
-    pub fn expected(&self, resource: &str, instance_type: &str) -> Option<i64> {
-        self.0.get(resource).map(|(fewest, by_type)| by_type.get(instance_type).copied().unwrap_or(*fewest))
-    }
-
-    /// Sets the slots of a node that exists or is on its way. The scheduler sets no limit where no
-    /// driver reports one, but on Tenon's own nodes a driver is expected to.
-    pub(super) fn grant(&self, allocatable: &mut Resources, reported: Option<&NodeSlots>, own_type: Option<&str>) {
-        for resource in self.0.keys() {
-            let limit = match reported.and_then(|slots| slots.by_resource.get(resource)) {
-                Some(reported) => *reported,
-                None => own_type.and_then(|instance_type| self.expected(resource, instance_type)),
-            };
-            allocatable.set(resource, limit.unwrap_or(i64::from(i32::MAX)));
-        }
-    }
-}
-
 /// What one volume adds to a pod's shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Need {
@@ -223,7 +157,7 @@ impl Need {
     pub fn of(volume: &VolumeUse, namespace: &str, limits: &AttachLimits, cluster: &Cluster) -> Self {
         match find(volume, namespace, cluster) {
             Ok(found) => {
-                let slot = found.driver.map(|driver| slot(&driver)).filter(|slot| limits.0.contains_key(slot));
+                let slot = found.driver.map(|driver| slot(&driver)).filter(|slot| limits.covers(slot));
                 Self { reachable_from: found.reachable_from, slot, blocker: None }
             }
             Err(problem) => {

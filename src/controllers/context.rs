@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
@@ -27,6 +28,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long an offering that had no capacity, or was interrupted, is left alone.
 const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
 
+pub const CONCURRENT_WRITES: usize = 16;
+
 pub struct Context {
     pub client: Client,
     /// Does not retry by itself.
@@ -48,6 +51,11 @@ pub struct Context {
 
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     Ok(tokio::time::timeout(REQUEST_TIMEOUT, request).await.context("the API server did not answer in time")??)
+}
+
+/// Runs all the writes, whatever becomes of each, and returns the first error.
+pub async fn all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }
 
 pub fn status_code(error: &anyhow::Error) -> Option<u16> {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use futures::StreamExt;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -14,11 +14,10 @@ use tenon_provider::{
     Batch, Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, labels,
 };
 
-use super::context::Context;
+use super::context::{Context, all};
 use crate::api::{EC2NodeClass, NodeClaim, Requirement, keys};
 
 const MOST_OFFERINGS: usize = 120;
-const CONCURRENT_WRITES: usize = 16;
 
 /// A class, with the types that it can launch.
 pub struct Launcher<'a> {
@@ -189,11 +188,6 @@ impl Launcher<'_> {
         );
         Ok(())
     }
-}
-
-/// Runs all the writes, whatever becomes of each, and returns the first error.
-pub async fn all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
-    futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }
 
 pub async fn fail(context: &Context, claim: &NodeClaim, reason: &str, message: &str) -> Result<()> {

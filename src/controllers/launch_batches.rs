@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_provider::{Batch, LaunchRequest};
 
-use super::context::Context;
+use super::context::{Context, all};
 use super::launch::{self, Launcher};
 use super::tasks::{Next, Tasks};
 use crate::api::{NodeClaim, keys};
@@ -88,10 +88,10 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         }
         Err(problem) => {
             let failures = claims.iter().map(|claim| launch::fail(context, claim, "NodeClassNotReady", problem));
-            return launch::all(failures.collect()).await;
+            return all(failures.collect()).await;
         }
     };
-    launch::all(launches).await
+    all(launches).await
 }
 
 /// The batches that are on record, and new ones for the other claims.
@@ -130,7 +130,7 @@ async fn launch_batch(launcher: &Launcher<'_>, batch: Batch, mut claims: Claims)
         // The first claim goes first. Were it left out by a failure, it would give a second batch the same ID.
         let (first, rest) = claims.split_at_mut(1);
         for part in [first, rest] {
-            launch::all(part.iter_mut().map(|claim| enrol(context, claim, &batch.id)).collect()).await?;
+            all(part.iter_mut().map(|claim| enrol(context, claim, &batch.id)).collect()).await?;
         }
     }
     launcher.launch(&batch, &claims).await

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::context::Context;
 use super::supervisor::Supervisor;
 use super::{
-    classes, daemon_sizes, disruption, guard, interruptions, launch_batches, leases, lifecycle, orphans, provisioner,
-    status, steering, storms, sysctl_labels, unsupported,
+    classes, daemon_sizes, disruption, guard, interruptions, launch_batches, leases, lifecycle, nominations, orphans,
+    provisioner, status, storms, sysctl_labels, unsupported,
 };
 
 pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
@@ -22,7 +22,7 @@ pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     loops.spawn("nodeclass", classes::run(context.clone()));
     loops.spawn("provisioner", provisioner::run(context.clone()));
     loops.spawn("daemonsizes", daemon_sizes::run(context.clone()));
-    loops.spawn("steering", steering::withdraw_stale(context.clone()));
+    loops.spawn("steering", nominations::withdraw_stale(context.clone()));
     loops.spawn("nodeclaim.launch", launch_batches::run(context.clone()));
     loops.spawn("nodeclaim.lifecycle", lifecycle::run(context.clone()));
     loops.spawn("disruption", disruption::run(context.clone()));

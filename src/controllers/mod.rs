@@ -24,6 +24,7 @@ mod loops;
 mod metrics;
 mod no_cloud;
 mod node_edits;
+mod nominations;
 mod opening;
 mod orphans;
 mod own_pods;

@@ -29,7 +29,6 @@ pub struct Opener {
     size: usize,
     /// When the first and the latest node of the group became ready.
     window: Option<(Instant, Instant)>,
-
     groups: u64,
 }
 

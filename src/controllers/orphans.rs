@@ -8,8 +8,8 @@ use anyhow::Result;
 use kube::{Api, ResourceExt};
 use tenon_provider::{Instance, InstanceState, Taint, labels};
 
-use super::context::{Context, now, timed};
-use super::{launch, termination};
+use super::context::{Context, all, now, timed};
+use super::termination;
 use crate::api::{NodeClaim, keys};
 use crate::cluster::{Network, Node, Snapshot};
 
@@ -45,7 +45,7 @@ async fn sweep(context: &Context) -> Result<()> {
         // claim that could own one. The cache is not trusted with this.
         let stored = timed(Api::<NodeClaim>::all(context.client.clone()).list(&Default::default())).await?;
         let confirmed = orphans(unowned, stored.iter());
-        results.push(launch::all(confirmed.into_iter().map(|orphan| collect(context, orphan)).collect()).await);
+        results.push(all(confirmed.into_iter().map(|orphan| collect(context, orphan)).collect()).await);
     }
     let listed: HashSet<&str> = instances.iter().map(|instance| instance.provider_id.as_str()).collect();
     for node in &snapshot.nodes {

@@ -4,13 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-
 use tokio::time::Instant;
 
 use super::batch::Batch;
-use super::context::Context;
+use super::context::{Context, all};
 use super::daemon_sizes::DryRuns;
-use super::launch;
 use super::tasks::rest_after;
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, Snapshot, Stage};
@@ -99,7 +97,7 @@ fn report_extra_launches(context: &Context, snapshot: &Snapshot, plan: &Plan) {
 
 /// The caller holds `launching`.
 pub async fn create_all(context: &Context, claims: Vec<NodeClaim>) -> Result<()> {
-    launch::all(claims.iter().map(|claim| async move { context.create(claim).await.map(drop) }).collect()).await
+    all(claims.iter().map(|claim| async move { context.create(claim).await.map(drop) }).collect()).await
 }
 
 fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {

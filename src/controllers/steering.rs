@@ -13,27 +13,22 @@ use anyhow::Result;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use kube::Api;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::PostParams;
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
-use super::context::{Context, is_stale, timed};
+use super::context::{CONCURRENT_WRITES, Context, is_stale, timed};
 use super::hold;
-use super::tasks::{Next, Tasks};
-use crate::api::{duration, keys};
-use crate::cluster::{Node, NodeRecord, Pod, Stage};
+use super::nominations::nominate;
+use crate::api::keys;
+use crate::cluster::{NodeRecord, Pod};
 use crate::planner;
 
-const CONCURRENT_WRITES: usize = 16;
 /// Rounds of replacing nominations that the scheduler cleared while others were being written.
 const NOMINATION_ROUNDS: usize = 6;
 /// After nodes open, the milliseconds between looks for nominations that were cleared just before.
 const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
 const BINDING_WAIT: Duration = Duration::from_secs(1);
-/// A pod that is still unbound this long after its node opened is not going there. The scheduler is
-/// given more time for each other pod in its queue.
-const STALE_AFTER: Duration = Duration::from_secs(30);
-const TIME_PER_POD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Steering {
@@ -160,18 +155,6 @@ async fn each<Write: Future<Output = Result<()>>>(
     outcomes.len()
 }
 
-/// The version makes this fail rather than overwrite a nomination that the scheduler has just made.
-async fn nominate(context: &Context, pod: &Pod, node: Option<&str>) -> Result<()> {
-    let patch = json!({
-        "metadata": {"resourceVersion": pod.version, "annotations": {keys::NOMINATED: node}},
-        "status": {"nominatedNodeName": node},
-    });
-    let pods = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
-    let written = timed(pods.patch_status(&pod.name, &PatchParams::default(), &Patch::Merge(patch))).await?;
-    context.cache.update(|cluster| cluster.written(written));
-    Ok(())
-}
-
 /// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
 fn is_simple(pod: &Pod) -> bool {
     pod.uses_default_scheduler && pod.volumes.is_empty() && pod.nominated.is_none() && !pod.shape.placement.has_rules()
@@ -186,29 +169,4 @@ async fn bind(context: &Context, pod: &Pod, node: &str) -> Result<()> {
     timed(pods.create_subresource::<Value, Value>("binding", &pod.name, &PostParams::default(), &binding))
         .await
         .map(drop)
-}
-
-/// Withdraws Tenon's nominations for nodes that are gone, leaving, or open and not taken up.
-pub async fn withdraw_stale(context: Arc<Context>) {
-    let mut tasks = Tasks::new(&context, Duration::from_secs(1));
-    loop {
-        tasks.next_pass().await;
-        let snapshot = context.cache.snapshot();
-        let waiting = snapshot.pending.iter().map(|workload| workload.count).fold(0, u32::saturating_add);
-        let patience = STALE_AFTER + TIME_PER_POD * waiting;
-        let is_current = |node: &&Node| {
-            let opened = node.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED));
-            let is_new = opened.is_some_and(|opened| !duration::has_passed(patience, opened, snapshot.now));
-            node.stage == Stage::Starting || (node.stage == Stage::Serving && is_new)
-        };
-        let current: HashSet<&String> = snapshot.nodes.iter().filter(is_current).map(|node| &node.name).collect();
-        let stale = snapshot
-            .pending
-            .iter()
-            .filter(|workload| workload.nominated.as_ref().is_some_and(|name| !current.contains(name)));
-        for pod in stale.flat_map(|workload| &workload.pods).filter(|pod| pod.is_steered) {
-            let (context, pod) = (context.clone(), pod.clone());
-            tasks.spawn(&pod.id(), async move { nominate(&context, &pod, None).await.map(|()| Next::Now) });
-        }
-    }
 }

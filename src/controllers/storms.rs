@@ -4,20 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, ResourceExt};
 
-use super::context::{Context, timed};
+use super::context::{Context, all, timed};
 use super::own_pods;
 use crate::cluster::{Pod, Storm};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// So at most 200 a second, which is more than kube-controller-manager creates.
 const DELETIONS_PER_PASS: usize = 100;
-const CONCURRENT_WRITES: usize = 16;
 
 pub async fn run(context: Arc<Context>) {
     let mut subjects: HashMap<String, ObjectReference> = HashMap::new();
@@ -53,10 +51,7 @@ pub async fn run(context: Arc<Context>) {
             .take(DELETIONS_PER_PASS)
             .cloned()
             .collect();
-        let context = &context;
-        let deletions = futures::stream::iter(surplus).map(|pod| async move { own_pods::delete(context, &pod).await });
-        let outcomes: Vec<_> = deletions.buffer_unordered(CONCURRENT_WRITES).collect().await;
-        if let Some(error) = outcomes.into_iter().find_map(Result::err) {
+        if let Err(error) = all(surplus.iter().map(|pod| own_pods::delete(&context, pod)).collect()).await {
             tracing::warn!("could not delete a rejected pod: {error:#}");
         }
     }

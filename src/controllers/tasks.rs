@@ -25,6 +25,9 @@ pub fn rest_after(work: Duration) -> Duration {
     work.saturating_mul(REST_PER_WORK).min(LONGEST_REST)
 }
 
+/// A watch can lag for many seconds in a burst. That is no failure, and must not earn a failure's backoff.
+const MOST_CONFLICTS: u32 = 30;
+
 /// When an object may next be worked on.
 pub enum Next {
     Now,
@@ -52,8 +55,31 @@ struct State {
     /// `None` while its task runs.
     idle_until: Option<Instant>,
     failures: u32,
+    /// Writes in a row that found the cache behind.
+    conflicts: u32,
     /// Whether to look again as soon as it is idle.
     is_wanted: bool,
+}
+
+impl State {
+    fn wait_after(&mut self, key: &str, outcome: Result<Next>) -> Duration {
+        let was_stale = outcome.as_ref().is_err_and(is_stale);
+        self.conflicts = if was_stale { self.conflicts.saturating_add(1) } else { 0 };
+        match outcome {
+            Ok(next) => {
+                self.failures = 0;
+                if let Next::After(wait) = next { wait } else { Duration::ZERO }
+            }
+            Err(_) if was_stale && self.conflicts <= MOST_CONFLICTS => {
+                (Duration::from_millis(100) * self.conflicts.saturating_sub(1)).min(Duration::from_secs(1))
+            }
+            Err(error) => {
+                tracing::warn!(object = key, "will retry: {error:#}");
+                self.failures = self.failures.saturating_add(1);
+                (Duration::from_millis(500) * 2_u32.pow(self.failures.min(8))).min(LONGEST_BACKOFF)
+            }
+        }
+    }
 }
 
 impl Tasks {
@@ -148,18 +174,28 @@ impl Tasks {
         let (id, outcome) = ended.unwrap_or_else(|error| (error.id(), Err(error.into())));
         let key = self.keys.remove(&id).unwrap_or_default();
         let state = self.states.entry(key.clone()).or_default();
-        state.failures = if outcome.is_ok() { 0 } else { state.failures + 1 };
-        let wait = match outcome {
-            Ok(Next::Now) => Duration::ZERO,
-            Ok(Next::After(wait)) => wait,
-            // The cache was behind, and its next change brings another pass.
-            Err(error) if is_stale(&error) && state.failures < 5 => Duration::ZERO,
-            Err(error) => {
-                tracing::warn!(object = key, "will retry: {error:#}");
-                (Duration::from_millis(500) * 2_u32.pow(state.failures.min(8))).min(LONGEST_BACKOFF)
-            }
-        };
+        let wait = state.wait_after(&key, outcome);
         state.is_wanted |= !wait.is_zero();
         state.idle_until = Some(Instant::now() + wait);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(codes: impl Iterator<Item = u16>) -> Vec<u128> {
+        let mut state = State::default();
+        let refusal = |code| kube::Error::Api(Box::new(kube::core::Status { code, ..Default::default() }));
+        codes.map(|code| state.wait_after("object", Err(refusal(code).into())).as_millis()).collect()
+    }
+
+    #[test]
+    fn conflicts_earn_a_backoff_only_when_they_never_end() {
+        assert_eq!(
+            waits([409, 409, 404, 409, 409, 409, 500, 500].into_iter()),
+            [0, 100, 200, 300, 400, 500, 1000, 2000]
+        );
+        assert_eq!(waits(std::iter::repeat_n(409, 33))[29..], [1000, 1000, 2000, 4000]);
     }
 }
