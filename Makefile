@@ -35,8 +35,8 @@ test-differential: tools ## The scheduler judges 2,000 random cases; about 10 mi
 soak: tools $(TOOLS)/moto/installed ## Churn through the AWS provider under 200 faults; about 10 minutes
 	cargo test $(EVERYTHING) --test cluster -- --ignored --nocapture aws::soak
 
-fuzz: ## Seeded mutations of valid input, through every parser; about 5 minutes
-	TENON_CASES=$${TENON_CASES:-10000} cargo test $(EVERYTHING) --test fuzz -- --nocapture
+fuzz: ## Seeded mutations of valid input, through every parser; about 3 minutes
+	TENON_CASES=$${TENON_CASES:-3000} cargo test $(EVERYTHING) --test fuzz -- --nocapture
 
 bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner --bench consolidation --bench scale

@@ -9,10 +9,10 @@ use kube::ResourceExt;
 use tenon_ec2::user_data;
 use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
 
+use super::store::UNRESOLVED;
 use super::sysctls::Allowance;
 use super::{Brake, Budget, Cluster, FieldError, Profile, Runtime};
 use crate::api::node_pool::{NodePoolSpec, TemplateMetadata};
-
 use crate::api::{EC2NodeClass, NodePool, Operator, Requirement, duration};
 
 /// The limit that counts nodes rather than a resource.
@@ -39,7 +39,6 @@ pub struct Pool {
     pub budgets: Vec<Budget>,
     /// Its `consolidateAfter`: how long a node stays empty or quiet before it may go, or `None` to keep it.
     pub empty_after: Option<Duration>,
-
     /// The first mistake in its spec. Such a pool launches and disrupts nothing.
     pub invalid: Option<FieldError>,
     /// Why its class cannot launch.
@@ -83,7 +82,6 @@ impl Pool {
                 .filter(|_| invalid.is_none() && spec.replicas.is_none())
                 .unwrap_or_else(|| vec![Budget::closed()]),
             empty_after: duration::parse_or_never(&spec.disruption.consolidate_after).ok().flatten(),
-
             invalid,
         };
         let profiles = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&source.name_any()));
@@ -134,8 +132,17 @@ impl Pool {
     pub fn unguarded_reboots(&self) -> Option<String> {
         let taint = self.source.spec.template.spec.startup_taints.first()?;
         self.profile.as_ref().is_none_or(|profile| !profile.has_checks()).then(|| {
-format!("its startup taint {} is not put back after a reboot, so pods can start ahead of its agent: name the agent in a NodeProfile's gates", taint.key)
-})
+            format!(
+                "its startup taint {} is not put back after a reboot, so pods can start ahead of its agent: \
+                 name the agent in a NodeProfile's gates",
+                taint.key
+            )
+        })
+    }
+
+    /// Whether the provider has yet to say what it can launch, as after a restart or an edit of its class.
+    pub fn is_resolving(&self) -> bool {
+        self.class_problem.as_ref().is_some_and(|problem| problem.ends_with(UNRESOLVED))
     }
 
     /// Why it launches nothing, if so.

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint};
 
 use super::{AttachLimits, Daemon, Node, Owner, Pdb, Peer, Pod, PodShape, Pool, Room, Stage, Storm};
+
+/// What the scheduler's default limit on requests lets it get through.
+const PODS_PER_SECOND: u64 = 50;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -111,6 +115,19 @@ impl Snapshot {
         node.room = Some(Arc::new(room));
         node.taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));
         self.pending.extend(workloads(displaced(node)));
+    }
+
+    /// How long the scheduler may take to try each pending pod once. Any wait for it allows this on top.
+    pub fn queue_time(&self) -> Duration {
+        let queued = self.pending.iter().filter(|workload| workload.leaving.is_none());
+        Duration::from_secs(queued.map(|workload| u64::from(workload.count)).sum::<u64>() / PODS_PER_SECOND)
+    }
+
+    /// How long a node is held for its daemons. In a burst their pods queue behind all the others, and
+    /// opening the node then would give their room away.
+    pub fn daemon_timeout(&self, node: &Node, configured: Duration) -> Duration {
+        let is_untried = node.waiting_daemons.iter().any(|pod| pod.is_queued(self.now));
+        if is_untried { Duration::MAX } else { configured.saturating_add(self.queue_time()) }
     }
 
     /// What one of Tenon's nodes costs today.

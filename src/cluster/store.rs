@@ -87,6 +87,8 @@ impl ClassResolution {
     }
 }
 
+pub(super) const UNRESOLVED: &str = "has yet to be resolved";
+
 impl Cluster {
     /// What a class can launch, or why it cannot.
     pub(crate) fn instance_types(&self, class_name: &str) -> Result<Arc<[InstanceType]>, String> {
@@ -96,7 +98,7 @@ impl Cluster {
             return Err(problem("is being deleted"));
         }
         let resolution = self.resolutions.get(class_name).filter(|resolution| resolution.is_of(class));
-        let resolution = resolution.ok_or_else(|| problem("has yet to be resolved"))?;
+        let resolution = resolution.ok_or_else(|| problem(UNRESOLVED))?;
         resolution.instance_types.clone().map_err(|cause| problem(&format!("is not ready: {cause}")))
     }
 

@@ -29,6 +29,7 @@ pub async fn advance(
     record: &NodeRecord,
     gate: Gate,
     waived_for: Option<String>,
+    timeout: Duration,
 ) -> Result<Next> {
     for taint in node.overlooked_taints().filter(|taint| !node.is_temporary(taint)) {
         let message =
@@ -52,7 +53,7 @@ pub async fn advance(
     }
     let waiting_since =
         claim.status.as_ref().and_then(|status| status.conditions.since(keys::DAEMONS_BOUND, Truth::False));
-    let timeout = context.settings.daemon_timeout;
+
     if !missing.is_empty() && !waiting_since.is_some_and(|since| duration::has_passed(timeout, since, now())) {
         return wait(context, claim, "WaitingForDaemons", "waiting for daemon pods to be bound", true).await;
     }

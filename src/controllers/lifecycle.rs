@@ -55,7 +55,10 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, opener: &mut Op
             continue;
         }
         let (context, snapshot) = (context.clone(), snapshot.clone());
-        tasks.spawn(&claim.name_any(), async move { take(step, &context, &snapshot.nodes[index], &claim).await });
+        tasks.spawn(
+            &claim.name_any(),
+            async move { take(step, &context, &snapshot, &snapshot.nodes[index], &claim).await },
+        );
     }
     opener.advance(context, snapshot, ready, tasks);
 }
@@ -136,12 +139,13 @@ fn next_step<'a>(
     }
 }
 
-async fn take(step: Step, context: &Context, node: &Node, claim: &NodeClaim) -> Result<Next> {
+async fn take(step: Step, context: &Context, snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> Result<Next> {
     match (step, &node.record) {
         (Step::AddFinalizer, _) => drop(context.set_finalizer(claim, keys::FINALIZER, true).await?),
         (Step::Register, Some(record)) => registration::register(context, claim, record).await?,
         (Step::Hold(gate, waived_for), Some(record)) => {
-            return hold::advance(context, node, claim, record, gate, waived_for).await;
+            let timeout = snapshot.daemon_timeout(node, context.settings.daemon_timeout);
+            return hold::advance(context, node, claim, record, gate, waived_for, timeout).await;
         }
         (Step::Register | Step::Hold(..), None) => {}
         (Step::GiveUp(why), _) => {

@@ -3,7 +3,6 @@
 
 mod batch;
 mod brake;
-
 mod classes;
 mod context;
 mod daemon_sizes;

@@ -15,10 +15,8 @@ use super::tasks::{Next, Tasks};
 use crate::api::{duration, keys};
 use crate::cluster::{Node, Pod, Stage};
 
-/// A pod that is still unbound this long after its node opened is not going there. The scheduler is
-/// given more time for each other pod in its queue.
+/// A pod that is still unbound this long after its node opened is not going there.
 const STALE_AFTER: Duration = Duration::from_secs(30);
-const TIME_PER_POD: Duration = Duration::from_millis(20);
 
 /// The version makes this fail rather than overwrite a nomination that the scheduler has just made.
 pub async fn nominate(context: &Context, pod: &Pod, node: Option<&str>) -> Result<()> {
@@ -38,8 +36,7 @@ pub async fn withdraw_stale(context: Arc<Context>) {
     loop {
         tasks.next_pass().await;
         let snapshot = context.cache.snapshot();
-        let waiting = snapshot.pending.iter().map(|workload| workload.count).fold(0, u32::saturating_add);
-        let patience = STALE_AFTER + TIME_PER_POD * waiting;
+        let patience = STALE_AFTER + snapshot.queue_time();
         let is_current = |node: &&Node| {
             let opened = node.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED));
             let is_new = opened.is_some_and(|opened| !duration::has_passed(patience, opened, snapshot.now));

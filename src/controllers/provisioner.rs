@@ -112,6 +112,7 @@ fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
             context.events.warning(pod.reference(), "NoNodeFits", &unplaced.reason);
         }
     }
+    let patience = PATIENCE + snapshot.queue_time();
     // The brake. A pod with a seat causes no launch, so say why it is still waiting.
     for seat in &plan.seats {
         let (node, workload) = (&snapshot.nodes[seat.node], &snapshot.pending[seat.workload]);
@@ -128,7 +129,7 @@ fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
                 _ if node.record.as_ref().is_some_and(|record| record.hold().is_some()) => {
                     "Tenon is holding the node, and its events say why".to_owned()
                 }
-                _ if !duration::has_passed(PATIENCE, pod.created.max(opened), snapshot.now) => continue,
+                _ if !duration::has_passed(patience, pod.created.max(opened), snapshot.now) => continue,
                 _ => match node.expected_labels.iter().find(|(key, value)| {
                     node.record.as_ref().is_some_and(|record| record.labels.get(*key) != Some(value))
                 }) {

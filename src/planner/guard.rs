@@ -187,7 +187,8 @@ impl<'a> Guard<'a> {
             false => format!("no pod is bound for {}", missing.join(", ")),
             true => String::new(),
         };
-        if cause.is_empty() || duration::has_passed(self.settings.daemon_timeout, passed, now) {
+        let timeout = self.keeper.snapshot.daemon_timeout(node, self.settings.daemon_timeout);
+        if cause.is_empty() || duration::has_passed(timeout, passed, now) {
             (boot.phase, boot.passed) = (Phase::Cleared, None);
             return None;
         }

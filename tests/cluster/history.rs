@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
-use kube::api::{WatchEvent, WatchParams};
+use kube::api::{Api, DynamicObject, WatchEvent, WatchParams};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -22,31 +22,37 @@ pub struct State {
 
 pub struct History(tokio::task::JoinHandle<Vec<(Value, bool)>>);
 
+/// Each change up to the marker, with whether the object still exists. The API server ends a watch that
+/// falls behind, so this resumes.
+async fn follow(api: Api<DynamicObject>, mut version: String) -> Vec<(Value, bool)> {
+    let mut changes = Vec::new();
+    loop {
+        let mut events = api.watch(&WatchParams::default(), &version).await.unwrap().boxed();
+        while let Some(event) = events.try_next().await.unwrap() {
+            let (object, exists) = match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => (json!(object), true),
+                WatchEvent::Deleted(object) => (json!(object), false),
+                WatchEvent::Bookmark(_) => continue,
+                WatchEvent::Error(error) => panic!("{error}"),
+            };
+            if object.name() == MARKER {
+                return changes;
+            }
+            version = object.text("/metadata/resourceVersion").to_owned();
+            changes.push((object, exists));
+        }
+    }
+}
+
 impl History {
     /// Call before the first pod or node exists.
     pub async fn record(sandbox: &Sandbox) -> Self {
-        let mut streams = Vec::new();
+        let mut followers = Vec::new();
         for api in [sandbox.api("Pod"), sandbox.api("Node")] {
             let version = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
-            let events = api.watch(&WatchParams::default(), &version).await.unwrap();
-            let changes = events.try_filter_map(async |event| {
-                Ok(match event {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => Some((json!(object), true)),
-                    WatchEvent::Deleted(object) => Some((json!(object), false)),
-                    WatchEvent::Bookmark(_) => None,
-                    WatchEvent::Error(error) => panic!("{error}"),
-                })
-            });
-            let ended = futures::stream::once(async { panic!("a watch ended before the history did") });
-            streams.push(
-                changes
-                    .map(Result::unwrap)
-                    .chain(ended)
-                    .take_while(|(object, _)| std::future::ready(object.name() != MARKER))
-                    .boxed(),
-            );
+            followers.push(follow(api, version));
         }
-        Self(tokio::spawn(futures::stream::select_all(streams).collect()))
+        Self(tokio::spawn(async { futures::future::join_all(followers).await.concat() }))
     }
 
     /// Calls `visit` with the state before each change, and the object as that change left it.

@@ -8,7 +8,7 @@ use crate::lag::Lag;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn pods_that_came_and_went_while_a_watch_was_lost_are_noticed() {
-    let mut sandbox = Sandbox::without_controller(&[]).await;
+    let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
     let lag = Lag::start(&sandbox).await;
     sandbox.start_controller(&["--settle-time=1s"]);
     let pool = pool("default").set("spec.disruption.consolidateAfter", "0s");

@@ -1,7 +1,7 @@
 //! What describes a machine: catalogs and user data.
 
 use serde_json::json;
-use tenon_ec2::node_class::EC2NodeClassSpec;
+use tenon_ec2::node_class::{AmiFamily, EC2NodeClassSpec};
 use tenon_ec2::user_data::{self, ClusterInfo, NodeSettings};
 use tenon_ec2::{Catalog, Estimates, Zone};
 use tenon_provider::{Effect, LaunchRequest, Taint};
@@ -78,7 +78,10 @@ fn user_data_that_is_accepted_still_joins_the_node() {
             let classes = owns.map(|(family, _)| class_with(family, text));
             for class in classes.iter().filter(|class| user_data::validate(class).is_ok()) {
                 user_data::allowed_sysctls(class);
-                // A class's own call of the AL2 script is beyond what a launch can vouch for.
+                // Reading back takes a NodeConfig that names a cluster to mean AL2023, though AL2 would ignore it.
+                if class.family() == AmiFamily::AL2 && text.contains("application/node.eks.aws") {
+                    continue;
+                }
                 let Some(Ok(settings)) = render(class).ok().map(|rendered| NodeSettings::read(&rendered)) else {
                     continue;
                 };

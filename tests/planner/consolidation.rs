@@ -234,6 +234,18 @@ fn pods_move_to_open_nodes_by_size_before_replacements_open_one_by_one() {
 }
 
 #[test]
+fn a_move_outlasts_the_moment_after_a_restart_in_which_no_prices_are_known() {
+    for (reason, new) in [("Underutilized", replacement("x", M, json!({}))), ("Expired", Vec::new())] {
+        let mut snapshot = snapshot(&[vec![eager()], leaving(loaded("a", L, &["3"]), reason), new].concat());
+        snapshot.pools[0].instance_types = Default::default();
+        snapshot.pools[0].class_problem = Some("EC2NodeClass default has yet to be resolved".into());
+        let decisions = disruption::decide(&snapshot, SETTINGS);
+        assert_eq!(decisions.steps, []);
+        assert_eq!(decisions.waiting, [(0, "the class of NodePool default has yet to be resolved".into())]);
+    }
+}
+
+#[test]
 fn a_consolidation_is_called_off_if_what_was_launched_saves_nothing() {
     let objects =
         [vec![eager()], leaving(loaded("a", L, &["3"]), "Underutilized"), replacement("x", L, json!({}))].concat();

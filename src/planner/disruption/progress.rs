@@ -74,6 +74,16 @@ impl<'a> Pass<'a> {
         unready: &HashSet<&str>,
     ) -> Option<Move> {
         let snapshot = self.snapshot;
+        // Until a pool's types and prices are known, a sound move looks like a loss, or like one with nowhere to go.
+        if let Some(pool) = snapshot.pools.iter().find(|pool| pool.is_resolving()) {
+            let is_homeless =
+                |index: &usize| plan.and_then(|plan| homeless(snapshot, plan, &snapshot.nodes[*index])).is_some();
+            if self.loss(id, reason, &nodes).is_some() || nodes.iter().any(is_homeless) {
+                let why = format!("the class of NodePool {} has yet to be resolved", pool.name);
+                self.decisions.waiting.extend(nodes.into_iter().map(|index| (index, why.clone())));
+                return None;
+            }
+        }
         let has_begun = nodes.iter().any(|index| is_draining(&snapshot.nodes[*index]));
         let is_unready = nodes.iter().any(|index| unready.contains(snapshot.nodes[*index].name.as_str()));
         let objections: Vec<Option<String>> =

@@ -68,6 +68,11 @@ impl NodeSettings {
             let document: Value = serde_saphyr::from_str(&part.text)
                 .map_err(|error| UserDataError::malformed(error.without_snippet()))?;
             let added = &document["spec"];
+            for (name, value) in [("spec", added), ("spec.kubelet", &added["kubelet"])] {
+                if !value.is_object() && !value.is_null() {
+                    return Err(UserDataError::malformed(format!("{name} of a NodeConfig must be a map")));
+                }
+            }
             for flag in added["kubelet"]["flags"].as_array().into_iter().flatten().filter_map(Value::as_str) {
                 settings.read_flag(flag);
                 settings.kubelet_flags.push(flag.to_owned());
@@ -87,7 +92,7 @@ impl NodeSettings {
         if settings.allowed_unsafe_sysctls.is_empty() {
             settings.allowed_unsafe_sysctls = file.allowed_unsafe_sysctls;
         }
-        settings.kubelet_file = spec["kubelet"]["config"].take();
+        settings.kubelet_file = spec["kubelet"]["config"].clone();
         let has_node_config = !settings.cluster.name.is_empty();
         for script in parts.iter().filter(|part| part.content_type == shell::SCRIPT) {
             settings.has_boot_gate |= script.text.contains(host::BOOT_GATE_UNIT);

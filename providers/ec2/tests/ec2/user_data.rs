@@ -126,6 +126,14 @@ fn custom_passes_through_and_what_cannot_work_is_refused() {
     ));
 }
 
+#[test]
+fn a_node_config_with_text_in_place_of_a_map_is_refused() {
+    for (spec, name) in [("k", "spec"), ("[1]", "spec"), ("{kubelet: 5}", "spec.kubelet")] {
+        let refusal = user_data::validate(&class(json!({"userData": format!("kind: NodeConfig\nspec: {spec}")})));
+        assert_eq!(refusal, Err(UserDataError::Malformed(format!("{name} of a NodeConfig must be a map"))));
+    }
+}
+
 fn render_setup(fields: Value, setup: NodeSetup) -> String {
     let cluster = ClusterInfo { name: HOSTILE.into(), ..Default::default() };
     let request = LaunchRequest { setup, ..request(&[]) };
