@@ -117,10 +117,10 @@ impl Run<'_> {
             let pending = *created.get(pods.saturating_sub(1)).context("the table has no pods")?;
             let since =
                 |time: Option<Instant>| time.map_or(0.0, |time| time.saturating_duration_since(pending).as_secs_f64());
-            (
-                since(seen.claims.values().map(|claim| claim.created).max()),
-                since(seen.live_pods(false).filter_map(|pod| pod.bound).max()),
-            )
+            let bound = seen.live_pods(false).filter_map(|pod| pod.bound).max();
+            // A later claim is a consolidation's.
+            let claimed = seen.claims.values().map(|claim| claim.created).filter(|time| Some(*time) <= bound).max();
+            (since(claimed), since(bound))
         };
         self.note("Once all pods run: $/h", self.bill());
         self.note("Last pod created to last claim written, s", claimed);
