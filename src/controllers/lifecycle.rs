@@ -41,11 +41,11 @@ pub async fn run(context: Arc<Context>) {
     }
 }
 
-fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, opener: &mut Opener, tasks: &mut Tasks) {
+fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener, tasks: &mut Tasks) {
     let gatekeeper = Gatekeeper::new(snapshot, context.settings.gates.brief_hold);
     let mut ready = Vec::new();
     tasks.set_pause(PAUSE_AT_REST);
-    for (index, node) in snapshot.nodes.iter().enumerate() {
+    for node in &snapshot.nodes {
         let Some(claim) = node.claim.clone() else { continue };
         spawn_refusal_steps(context, node, &claim, tasks);
         let Some(step) = next_step(context, snapshot, &gatekeeper, node, &claim) else { continue };
@@ -54,11 +54,10 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, opener: &mut Op
             ready.extend(node.record.clone());
             continue;
         }
-        let (context, snapshot) = (context.clone(), snapshot.clone());
-        tasks.spawn(
-            &claim.name_any(),
-            async move { take(step, &context, &snapshot, &snapshot.nodes[index], &claim).await },
-        );
+        // Steps can queue for seconds, so they must not each keep a whole snapshot alive.
+        let daemon_timeout = snapshot.daemon_timeout(node, context.settings.daemon_timeout);
+        let (context, node) = (context.clone(), node.clone());
+        tasks.spawn(&claim.name_any(), async move { take(step, &context, &node, &claim, daemon_timeout).await });
     }
     opener.advance(context, snapshot, ready, tasks);
 }
@@ -139,13 +138,12 @@ fn next_step<'a>(
     }
 }
 
-async fn take(step: Step, context: &Context, snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> Result<Next> {
+async fn take(step: Step, context: &Context, node: &Node, claim: &NodeClaim, daemon_timeout: Duration) -> Result<Next> {
     match (step, &node.record) {
         (Step::AddFinalizer, _) => drop(context.set_finalizer(claim, keys::FINALIZER, true).await?),
         (Step::Register, Some(record)) => registration::register(context, claim, record).await?,
         (Step::Hold(gate, waived_for), Some(record)) => {
-            let timeout = snapshot.daemon_timeout(node, context.settings.daemon_timeout);
-            return hold::advance(context, node, claim, record, gate, waived_for, timeout).await;
+            return hold::advance(context, node, claim, record, gate, waived_for, daemon_timeout).await;
         }
         (Step::Register | Step::Hold(..), None) => {}
         (Step::GiveUp(why), _) => {

@@ -21,6 +21,9 @@ use crate::planner::disruption::{Reason, marks};
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// A search that finds nothing is followed by a rest this many times as long.
 const REST_PER_SEARCH: u32 = 20;
+/// A large fleet has sets enough for hours. While it is calm, the rest is longer, up to so much for each node.
+const CALM_REST_PER_SEARCH: u32 = 150;
+const CALM_REST_PER_NODE: Duration = Duration::from_millis(150);
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -31,6 +34,7 @@ pub struct Consolidator {
     running: Option<JoinHandle<(Search, Outcome, Duration)>>,
     found: Option<Move>,
     rests_until: Option<Instant>,
+    calm_rests_until: Option<Instant>,
     /// Since when a search has been due, and has waited for the cluster to calm down.
     put_off_since: Option<Instant>,
     is_settled: bool,
@@ -54,6 +58,8 @@ impl Consolidator {
             }
             let rest = (took * REST_PER_SEARCH).clamp(SHORTEST_REST, patience(context));
             self.rests_until = outcome.found.is_none().then(|| Instant::now() + rest);
+            let most = CALM_REST_PER_NODE.saturating_mul(u32::try_from(snapshot.nodes.len()).unwrap_or(u32::MAX));
+            self.calm_rests_until = self.rests_until.map(|_| Instant::now() + most.min(took * CALM_REST_PER_SEARCH));
             (self.search, self.found, self.is_settled) = (search, outcome.found, outcome.is_exhausted);
             self.kept.extend(outcome.kept);
         }
@@ -85,14 +91,18 @@ impl Consolidator {
     /// One move after a burst or a scale-down evicts fewer pods than several during it. A cluster
     /// that is never calm is searched all the same, less often.
     fn is_due(&mut self, context: &Context, snapshot: &Snapshot) -> bool {
-        if self.rests_until.is_some_and(|until| Instant::now() < until) || consolidation::is_underway(snapshot) {
-            return false;
-        }
+        let is_ahead = |until: Option<Instant>| until.is_some_and(|until| Instant::now() < until);
         let is_astir = |node: &Node| {
             node.stage == Stage::Starting
                 || !duration::has_passed(context.settings.settle_time, node.quiet_since(), snapshot.now)
         };
-        if snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving).any(is_astir) {
+        let is_calm =
+            !snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving).any(is_astir);
+        self.calm_rests_until.take_if(|_| !is_calm);
+        if is_ahead(self.rests_until) || is_ahead(self.calm_rests_until) || consolidation::is_underway(snapshot) {
+            return false;
+        }
+        if !is_calm {
             self.is_settled = false;
             if self.put_off_since.get_or_insert_with(Instant::now).elapsed() < patience(context) {
                 return false;

@@ -69,8 +69,8 @@ pub async fn run(context: Arc<Context>) {
                     }
                 }
                 step => {
-                    let (context, snapshot) = (context.clone(), snapshot.clone());
-                    tasks.spawn(&node.name, async move { take(&context, &snapshot.nodes[index], step).await });
+                    let (context, own) = (context.clone(), node.clone());
+                    tasks.spawn(&node.name, async move { take(&context, &own, step).await });
                 }
             }
         }

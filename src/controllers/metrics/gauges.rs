@@ -1,6 +1,5 @@
 //! The gauges that describe the cluster at the moment of a scrape.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -8,13 +7,12 @@ use std::time::{Duration, Instant};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tenon_provider::labels::{self, ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE};
-use tenon_provider::{CPU, Price, Resources};
+use tenon_provider::{Price, Resources};
 
+use super::inventory::{Inventory, as_reported};
 use super::locked;
 use crate::api::keys;
-use crate::cluster::Cache;
-use crate::cluster::{NODES, Node, NodeLabels, NodeRecord, Owner, Pod, Snapshot, Stage};
+use crate::cluster::{Cache, NODES, Node, Pod, Snapshot, Stage};
 use crate::planner;
 use crate::planner::disruption::{blocker, consolidation};
 use crate::planner::review::{self, Comparison};
@@ -63,13 +61,9 @@ fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
-/// CPU is in cores, and all else as it is counted.
 fn add_resource(add: &impl Fn(Labels, f64), labels: &Labels, name: &str, amount: i64) {
-    let resource_type = ("resource_type".to_owned(), name.to_lowercase().replace('-', "_"));
-    add(
-        labels.iter().cloned().chain([resource_type]).collect(),
-        amount as f64 / if name == CPU { 1000.0 } else { 1.0 },
-    );
+    let (resource, amount) = as_reported(name, amount);
+    add(labels.iter().cloned().chain([("resource_type".to_owned(), resource)]).collect(), amount);
 }
 
 impl ClusterGauges {
@@ -87,8 +81,7 @@ impl ClusterGauges {
         // Karpenter may be running too, and its dashboards would count these twice.
         let Some(options) = self.options else { return sheet.0 };
         pools(&mut sheet, &snapshot);
-        node_resources(&mut sheet, &snapshot);
-        pod_states(&mut sheet, &snapshot, &pods);
+        sheet.0.register_collector(Box::new(Inventory { snapshot: snapshot.clone(), pods }));
         eligible_nodes(&mut sheet, &snapshot);
         let Prices { fleet, fresh, bound, .. } = self.prices(&snapshot, options);
         sheet.single("tenon_fleet_dollars_per_hour", "What the pools' nodes cost", fleet.into());
@@ -129,37 +122,6 @@ fn pools(sheet: &mut Sheet, snapshot: &Snapshot) {
     }
 }
 
-/// Each well-known label, under the last part of its key in snake case.
-fn node_labels(node: &Node, record: &NodeRecord) -> Labels {
-    let known = record.labels.iter().filter(|(key, _)| labels::is_well_known(key) && labels::normalise(key) == *key);
-    let known =
-        known.filter(|(key, _)| ![labels::HOSTNAME, labels::REGISTERED, labels::INITIALIZED].contains(&key.as_str()));
-    let name = |key: &str| key.rsplit('/').next().unwrap_or(key).to_lowercase().replace(['-', '.'], "_");
-    let mut all: BTreeMap<String, String> = known.map(|(key, value)| (name(key), value.clone())).collect();
-    // One name that Prometheus refuses would lose the whole scrape.
-    all.retain(|name, _| name.starts_with(|first: char| first.is_ascii_lowercase()) && name != "resource_type");
-    all.extend(pairs([("node_name", &node.name), ("managed", &node.claim.is_some().to_string())]));
-    all.into_iter().collect()
-}
-
-fn node_resources(sheet: &mut Sheet, snapshot: &Snapshot) {
-    let allocatable = sheet.family("karpenter_nodes_allocatable", "What a node offers to pods");
-    let of_pods = sheet.family("karpenter_nodes_total_pod_requests", "What a node's pods request, daemons included");
-    let of_daemons = sheet.family("karpenter_nodes_total_daemon_requests", "What a node's daemon pods request");
-    for node in &snapshot.nodes {
-        let Some(record) = &node.record else { continue };
-        let labels = node_labels(node, record);
-        let daemons = node.pods.iter().filter(|pod| matches!(pod.owner, Owner::DaemonSet(_)));
-        let daemons: Resources = daemons.map(|pod| &pod.shape.requests).sum();
-        let pods: Resources = node.pods.iter().map(|pod| &pod.shape.requests).sum();
-        for (name, amount) in record.allocatable.iter() {
-            add_resource(&allocatable, &labels, name, amount);
-            add_resource(&of_pods, &labels, name, pods.get(name));
-            add_resource(&of_daemons, &labels, name, daemons.get(name));
-        }
-    }
-}
-
 fn node_states(sheet: &mut Sheet, snapshot: &Snapshot) {
     let stages = sheet.family("tenon_nodes", "A pool's nodes that are starting, serving or leaving");
     let held = sheet.family("tenon_node_held", "1 for each node that Tenon has cordoned");
@@ -193,31 +155,6 @@ fn eligible_nodes(sheet: &mut Sheet, snapshot: &Snapshot) {
         ("daemon_repair", count(&|node| node.waiting_daemons.iter().any(|pod| pod.unschedulable))),
     ];
     counts.into_iter().for_each(|(reason, count)| eligible(pairs([("reason", reason)]), count as f64));
-}
-
-fn pod_states(sheet: &mut Sheet, snapshot: &Snapshot, pods: &[Arc<Pod>]) {
-    let state = sheet.family("karpenter_pods_state", "1 for each pod");
-    let nodes: HashMap<&String, &Node> = snapshot.nodes.iter().map(|node| (&node.name, node)).collect();
-    for pod in pods {
-        let node = pod.node.as_ref().and_then(|name| nodes.get(name));
-        let label = |key: &str| node.and_then(|node| node.label(key)).unwrap_or_default();
-        let labels = pairs([
-            ("name", &pod.name),
-            ("namespace", &pod.namespace),
-            ("owner", if matches!(pod.owner, Owner::None | Owner::Node) { "" } else { pod.workload() }),
-            ("node", pod.node.as_deref().unwrap_or_default()),
-            ("phase", pod.phase),
-            ("scheduled", &pod.node.is_some().to_string()),
-            ("ready", &pod.ready.to_string()),
-            ("managed", &(!label(NODE_POOL).is_empty()).to_string()),
-            ("nodepool", label(NODE_POOL)),
-            ("zone", label(ZONE)),
-            ("arch", label(ARCH)),
-            ("capacity_type", label(CAPACITY_TYPE)),
-            ("instance_type", label(INSTANCE_TYPE)),
-        ]);
-        state(labels, 1.0);
-    }
 }
 
 fn waiting_pods(sheet: &mut Sheet, snapshot: &Snapshot) {

@@ -4,6 +4,7 @@
 //! the leader has them, so a sum over the replicas counts nothing twice.
 
 mod gauges;
+mod inventory;
 mod summary;
 pub mod transitions;
 
