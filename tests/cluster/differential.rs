@@ -31,10 +31,6 @@ struct Verdict {
     nowhere: Vec<Value>,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 fn holding_to(pod: &Value, resource: &str) -> Value {
     pod.clone().pod(&format!("containers.0.resources.limits.test/{resource}"), 1)
 }

@@ -12,10 +12,7 @@ mod scalars;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
+use fixtures::setting;
 
 /// Runs `weight` inputs for each case. `check` returns whether its input was accepted.
 fn fuzz(weight: u64, make: impl Fn(&mut Rng) -> String, check: impl Fn(&str) -> bool) {

@@ -32,10 +32,6 @@ const EXTREMES: [&str; 20] = [
     "0001-01-02T00:00:00Z",
 ];
 
-fn word(rng: &mut Rng, words: &[&'static str]) -> &'static str {
-    words[rng.usize(..words.len())]
-}
-
 fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> &'a T {
     &items[rng.usize(..items.len())]
 }
@@ -54,13 +50,13 @@ pub fn text(rng: &mut Rng, samples: &[impl AsRef<str>]) -> String {
                 let from = other.floor_char_boundary(rng.usize(..=other.len()));
                 text.insert_str(start, &other[from..other.floor_char_boundary(from + rng.usize(..120))]);
             }
-            3 => text.insert_str(start, &word(rng, &SYNTAX).repeat(rng.usize(2..300))),
+            3 => text.insert_str(start, &pick(rng, &SYNTAX).repeat(rng.usize(2..300))),
             4 | 5 => {
                 let from = text[start..].find(|letter: char| letter.is_ascii_digit()).map_or(start, |at| start + at);
                 let digits = text[from..].bytes().take_while(u8::is_ascii_digit).count();
-                text.replace_range(from..from + digits, word(rng, &EXTREMES));
+                text.replace_range(from..from + digits, pick::<&str>(rng, &EXTREMES));
             }
-            _ => text.insert_str(start, word(rng, &SYNTAX)),
+            _ => text.insert_str(start, pick::<&str>(rng, &SYNTAX)),
         }
     }
     text
@@ -80,7 +76,7 @@ pub fn values(rng: &mut Rng, mut value: Value) -> Value {
         let mut found = Vec::new();
         leaves(&mut value, &mut found);
         let Some(leaf) = rng.choice(found) else { break };
-        let extreme = word(rng, &EXTREMES);
+        let extreme = *pick(rng, &EXTREMES);
         *leaf = match (rng.u8(..8), leaf.as_str()) {
             (0, _) => pick(rng, &[json!(null), json!(""), json!([]), json!({}), json!(true)]).clone(),
             (1..5, Some(old)) => json!(text(rng, &[old])),

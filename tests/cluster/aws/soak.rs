@@ -23,10 +23,6 @@ const CPU_LIMIT: u32 = 60;
 const BUDGET: usize = 2;
 const FLAGS: [&str; 2] = ["--settle-time=2s", "--time-limit=200ms"];
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 fn soak_pool(version: u32) -> Value {
     pool_of(&TYPES)
         .set("spec.template.metadata.labels.version", version.to_string())
