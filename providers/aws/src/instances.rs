@@ -91,12 +91,7 @@ impl Instances {
     async fn owned(&self, narrower: Option<Filter>) -> Answer<Vec<Instance>> {
         let states = filter("instance-state-name", ["pending", "running", "stopping", "stopped", "shutting-down"]);
         let found = self.describe([self.cluster.filter(), states].into_iter().chain(narrower).collect()).await?;
-        let is_ours = |instance: &&ec2::Instance| {
-            let has = |key| tag(instance.tags(), key).is_some();
-            let is_of_claim = has(tags::CLAIM_UID) || (has(labels::NODE_POOL) && has(labels::NODE_CLASS));
-            is_of_claim && self.cluster.owns(instance.tags())
-        };
-        Ok(found.iter().filter(is_ours).filter_map(convert).collect())
+        Ok(found.iter().filter(|instance| is_ours(&self.cluster, instance)).filter_map(convert).collect())
     }
 
     async fn describe(&self, filters: Vec<Filter>) -> Answer<Vec<ec2::Instance>> {
@@ -104,6 +99,12 @@ impl Instances {
         let reservations = self.account.list("DescribeInstances", pages.send(), |page| page.reservations).await?;
         Ok(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()).collect())
     }
+}
+
+fn is_ours(cluster: &Identity, instance: &ec2::Instance) -> bool {
+    let has = |key| tag(instance.tags(), key).is_some();
+    let is_of_claim = has(tags::CLAIM_UID) || (has(labels::NODE_POOL) && has(labels::NODE_CLASS));
+    is_of_claim && cluster.owns(instance.tags())
 }
 
 fn instance_id(provider_id: &str) -> Answer<&str> {
@@ -142,4 +143,41 @@ fn convert(instance: &ec2::Instance) -> Option<Instance> {
         security_group_ids: instance.security_groups().iter().filter_map(|group| group.group_id.clone()).collect(),
         launched_at: launched_at.unwrap_or_else(Timestamp::now),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_tags_of_format_1_tie_each_instance_to_its_cluster_and_claim() {
+        let stored: BTreeMap<String, Tags> =
+            serde_json::from_str(include_str!("../../../tests/released/format-1/instance-tags.json")).unwrap();
+        let objects: Value =
+            serde_json::from_str(include_str!("../../../tests/released/format-1/objects.json")).unwrap();
+        let cluster = |uid: &str| Identity { name: "sandbox".to_owned(), uid: Some(uid.to_owned()) };
+        assert_eq!(stored.len(), 9);
+        for (id, tags) in &stored {
+            let described = ec2::Instance::builder()
+                .instance_id(id)
+                .instance_type(ec2::InstanceType::M5Large)
+                .placement(ec2::Placement::builder().availability_zone("us-east-1a").build())
+                .state(ec2::InstanceState::builder().name(ec2::InstanceStateName::Running).build())
+                .set_tags(Some(sdk_tags(tags)))
+                .build();
+            assert!(is_ours(&cluster("be80a1c8-7a87-4374-b693-60099d1ad4be"), &described));
+            assert!(!is_ours(&cluster("a namesake"), &described));
+            let is_its_claim =
+                |object: &&Value| object["status"]["providerID"].as_str().is_some_and(|it| it.ends_with(id));
+            let claim = &objects["items"].as_array().unwrap().iter().find(is_its_claim).unwrap()["metadata"];
+            let instance = convert(&described).unwrap();
+            assert!(instance.is_tenons() && !instance.is_nameless);
+            assert_eq!(instance.claim_uid, claim["uid"]);
+            assert_eq!(instance.batch.as_deref(), claim["annotations"]["tenon.sh/launch-batch"].as_str());
+        }
+    }
 }
