@@ -4,7 +4,7 @@ use serde::Serialize;
 use tenon_provider::Price;
 use tenon_provider::quantity::QuantityMap;
 
-use super::report::{NewNode, Unplaced};
+use super::named::{NewNode, Unplaced};
 use crate::cluster::{Snapshot, Stage};
 use crate::planner::Options;
 use crate::planner::review::{self, Comparison, Crowding, Repair};

@@ -9,6 +9,7 @@ mod gate_flags;
 mod hand_back;
 mod ignored_flags;
 mod live;
+mod named;
 mod options;
 mod plan;
 mod plan_text;

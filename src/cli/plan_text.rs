@@ -8,7 +8,8 @@ use tenon_provider::quantity::QuantityMap;
 use tenon_provider::{CPU, MEMORY, Price, Resources};
 
 use super::fleet::{Fleet, Replacement};
-use super::report::{NewNode, Report, Unplaced};
+use super::named::{NewNode, Unplaced};
+use super::report::Report;
 use super::table::{columns, count};
 
 const HOURS_PER_MONTH: f64 = 730.0;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tenon_ec2::Catalog;
-use tenon_provider::quantity::QuantityMap;
-use tenon_provider::{CPU, CapacityType, OfferingId, Price, labels};
+use tenon_provider::{CPU, CapacityType, Price, labels};
 
 use super::fleet::Fleet;
+use super::named::{NewNode, Pods, Unplaced, named};
 use super::table::count;
 use crate::cluster::{Node, NodeLabels, Snapshot};
 use crate::planner::{Plan, PlannedNode};
@@ -29,38 +29,9 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NewNode {
-    pub node_pool: String,
-    #[serde(flatten)]
-    pub offering: OfferingId,
-    pub price_per_hour: Price,
-    pub daemon_sets: Vec<String>,
-    pub pods: Vec<Pods>,
-    pub allocatable: QuantityMap,
-    pub daemon_requests: QuantityMap,
-    /// Of pods and daemons together.
-    pub requests: QuantityMap,
-}
-
-#[derive(Serialize)]
 pub struct ExistingNode {
     pub name: String,
     pub pods: Vec<Pods>,
-}
-
-#[derive(Serialize)]
-pub struct Pods {
-    pub namespace: String,
-    pub name: String,
-    pub count: u32,
-}
-
-#[derive(Serialize)]
-pub struct Unplaced {
-    #[serde(flatten)]
-    pub pods: Pods,
-    pub reason: String,
 }
 
 impl Report {
@@ -96,55 +67,6 @@ impl Report {
             errors,
         }
     }
-}
-
-impl Unplaced {
-    pub fn all(snapshot: &Snapshot, plan: &Plan) -> Vec<Self> {
-        let each = plan.unplaced.iter().flat_map(|unplaced| {
-            let pods = named(snapshot, &[(unplaced.workload, unplaced.count)]);
-            pods.into_iter().map(|pods| Self { pods, reason: unplaced.reason.clone() })
-        });
-        each.collect()
-    }
-}
-
-impl NewNode {
-    pub fn all(snapshot: &Snapshot, plan: &Plan) -> Vec<Self> {
-        plan.nodes.iter().map(|node| Self::new(snapshot, node)).collect()
-    }
-
-    fn new(snapshot: &Snapshot, node: &PlannedNode) -> Self {
-        let pool = &snapshot.pools[node.pool];
-        let daemons = || node.daemons.iter().map(|daemon| &snapshot.daemons[*daemon]);
-        Self {
-            node_pool: pool.name.clone(),
-            offering: node.offering.clone(),
-            price_per_hour: node.price,
-            daemon_sets: daemons().map(|daemon| daemon.id()).collect(),
-            pods: named(snapshot, &node.pods),
-            allocatable: pool
-                .instance_type(&node.offering.instance_type)
-                .map(|found| found.allocatable.to_quantities())
-                .unwrap_or_default(),
-            daemon_requests: daemons()
-                .map(|daemon| &daemon.shape.requests)
-                .sum::<tenon_provider::Resources>()
-                .to_quantities(),
-            requests: node.requests.to_quantities(),
-        }
-    }
-}
-
-fn named(snapshot: &Snapshot, pods: &[(usize, u32)]) -> Vec<Pods> {
-    let mut counts: BTreeMap<(&String, &String), u32> = BTreeMap::new();
-    for (workload, count) in pods {
-        let workload = &snapshot.pending[*workload];
-        *counts.entry((&workload.namespace, &workload.name)).or_default() += count;
-    }
-    counts
-        .into_iter()
-        .map(|((namespace, name), count)| Pods { namespace: namespace.clone(), name: name.clone(), count })
-        .collect()
 }
 
 fn plan_warnings(snapshot: &Snapshot, plan: &Plan, catalog: &Catalog) -> BTreeSet<String> {

@@ -4,23 +4,8 @@ use k8s_openapi::api::core::v1::{Container, LimitRange, PodSpec, ResourceRequire
 use k8s_openapi::api::node::v1::RuntimeClass;
 use tenon_provider::quantity::QuantityMap;
 
-use super::requests::{parse_map, pod_requests};
-use super::{Cluster, FieldError};
-
-/// Checks every quantity in a template, before defaulting moves any of them.
-pub(super) fn validate(spec: &PodSpec) -> Result<(), FieldError> {
-    let limits = |resources: &Option<ResourceRequirements>| {
-        parse_map(resources.as_ref().and_then(|resources| resources.limits.as_ref()), &["resources", "limits"])
-    };
-    let init_containers = spec.init_containers.as_deref().unwrap_or_default();
-    for (list, containers) in [("containers", spec.containers.as_slice()), ("initContainers", init_containers)] {
-        for (index, container) in containers.iter().enumerate() {
-            limits(&container.resources).map_err(|error| error.under(&[list, &index.to_string()]))?;
-        }
-    }
-    limits(&spec.resources)?;
-    super::PodShape::parse(spec, &Default::default()).map(drop)
-}
+use super::Cluster;
+use super::requests::pod_requests;
 
 /// The spec that a pod made from `template` in `namespace` would be stored with.
 pub(super) fn admit(template: &PodSpec, namespace: &str, cluster: &Cluster) -> PodSpec {

@@ -11,7 +11,9 @@ use tenon_provider::labels;
 
 use super::attachments::Attachments;
 use super::snapshot::{displaced, workloads};
-use super::{AttachLimits, Cluster, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Stage, Storm};
+use super::{
+    AttachLimits, Cluster, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Stage, Storm, daemons, pools, profiles,
+};
 use crate::api::{NodeProfile, duration, keys};
 
 /// A pod that the scheduler has not tried after this long shows that it is behind.
@@ -19,9 +21,9 @@ const SCHEDULER_LAG: Duration = Duration::from_secs(3);
 
 impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
-        let pools: Vec<Pool> = self.pools.values().map(|pool| Pool::new(pool, self, now)).collect();
+        let pools: Vec<Pool> = self.pools.values().map(|pool| pools::pool(pool, self, now)).collect();
         let mut nodes = self.join_nodes_and_claims(&pools);
-        let attach_limits = AttachLimits::learn(self);
+        let attach_limits = self.attach_limits();
         for node in &mut nodes {
             node.pods = self.pods.index().residents(&node.name).to_vec();
             let own_type =
@@ -93,7 +95,7 @@ impl Cluster {
                 let newest =
                     self.pods.index().newest_of_daemon_set(set.namespace().unwrap_or_default(), set.name_any());
                 // The template was checked when it was stored.
-                Daemon::new(set, newest, self).ok()
+                daemons::daemon(set, newest, self).ok()
             });
         Snapshot {
             now,
@@ -109,6 +111,11 @@ impl Cluster {
             pdbs: self.pdbs.values().cloned().collect(),
             unavailable: self.unavailable.iter().filter(|(_, until)| now < **until).map(|(id, _)| id.clone()).collect(),
         }
+    }
+
+    pub(super) fn attach_limits(&self) -> AttachLimits {
+        let instance_type = |node: &str| self.nodes.named(node)?.labels.get(labels::INSTANCE_TYPE);
+        AttachLimits::learn(self.node_slots.values().map(|slots| (&**slots, instance_type(&slots.node))))
     }
 
     fn join_nodes_and_claims(&self, pools: &[Pool]) -> Vec<Node> {
@@ -134,7 +141,7 @@ impl Cluster {
             };
             let profile = merged.entry(self.profiles.values().map(selects).collect()).or_insert_with(|| {
                 let sources = self.profiles.values().filter(|profile| selects(profile)).map(|profile| &**profile);
-                Profile::merge(sources, self, |_| Ok(())).map(Arc::new)
+                profiles::merge(sources, self, |_| Ok(())).map(Arc::new)
             });
             let mut node = Node::new(Some(record.clone()), None, None);
             node.attach(profile.clone(), None);

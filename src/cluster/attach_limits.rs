@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::ResourceExt;
-use tenon_provider::{Resources, labels};
-
-use super::Cluster;
+use tenon_provider::Resources;
 
 /// Attachment slots are planned as a resource with this prefix and the driver's name.
 pub const ATTACHMENTS: &str = "attachable-volumes-csi-";
@@ -17,7 +15,7 @@ const ASSUMED_EBS_LIMIT: i64 = 24;
 /// The slots that a node's drivers report.
 #[derive(Debug, PartialEq)]
 pub struct NodeSlots {
-    node: String,
+    pub(super) node: String,
     /// `None` is no limit.
     by_resource: BTreeMap<String, Option<i64>>,
 }
@@ -41,11 +39,10 @@ pub(super) fn slot(driver: &str) -> String {
 pub struct AttachLimits(BTreeMap<String, (i64, BTreeMap<String, i64>)>);
 
 impl AttachLimits {
-    pub(super) fn learn(cluster: &Cluster) -> Self {
+    /// Each node's slots come with its instance type.
+    pub(super) fn learn<'a>(reported: impl Iterator<Item = (&'a NodeSlots, Option<&'a String>)>) -> Self {
         let mut limits: BTreeMap<String, (i64, BTreeMap<String, i64>)> = BTreeMap::new();
-        for slots in cluster.node_slots.values() {
-            let instance_type =
-                cluster.nodes.named(&slots.node).and_then(|node| node.labels.get(labels::INSTANCE_TYPE));
+        for (slots, instance_type) in reported {
             for (resource, count) in
                 slots.by_resource.iter().filter_map(|(resource, count)| Some((resource, (*count)?)))
             {

@@ -1,7 +1,5 @@
 //! What the controller has noticed for itself, which no object records.
 
-use k8s_openapi::jiff::Timestamp;
-
 /// What a kubelet's lease says of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Contact {
@@ -10,17 +8,6 @@ pub enum Contact {
     Unproven,
     Steady,
     Stale,
-}
-
-/// Slows down a pool whose new nodes keep failing.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Brake {
-    /// Nodes that were launched together count once.
-    pub rounds: u32,
-    pub last_failure: Timestamp,
-    /// The pool launches nothing before this.
-    pub until: Timestamp,
-    pub cause: String,
 }
 
 /// Where the cloud says that an instance is.

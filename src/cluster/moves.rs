@@ -1,30 +1,10 @@
 //! What a node's claim records of the disruptions that it takes part in.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tenon_provider::condition::Truth;
 
 use super::{Node, Pod, Stage};
-use crate::api::{NodeClaim, keys};
-
-/// Some of a node's pods leave so that daemons fit. Stored as JSON in an annotation on the claim.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Room {
-    pub since: Timestamp,
-    /// Each DaemonSet that room has been made for, with its size.
-    pub daemons: BTreeMap<String, String>,
-    /// The UIDs of the pods. Empty once the room has been made.
-    pub pods: Vec<String>,
-}
-
-impl Room {
-    pub fn of(claim: &NodeClaim) -> Option<Self> {
-        serde_json::from_str(claim.annotation(keys::ROOM)?).ok()
-    }
-}
+use crate::api::keys;
 
 impl Node {
     /// The reason that it is marked as leaving for.

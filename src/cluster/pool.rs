@@ -4,19 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use tenon_ec2::user_data;
 use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
 
-use super::store::UNRESOLVED;
+use super::pool_spec::{budgets, limits, metadata, validate};
 use super::sysctls::Allowance;
-use super::{Brake, Budget, Cluster, FieldError, Profile, Runtime};
-use crate::api::node_pool::{NodePoolSpec, TemplateMetadata};
-use crate::api::{EC2NodeClass, NodePool, Operator, Requirement, duration};
+use super::{Brake, Budget, FieldError, Profile, Runtime};
+use crate::api::{EC2NodeClass, NodePool, Requirement, duration};
 
 /// The limit that counts nodes rather than a resource.
 pub const NODES: &str = "nodes";
+pub(super) const UNRESOLVED: &str = "has yet to be resolved";
 
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -46,13 +44,14 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) -> Self {
+    pub(super) fn new(
+        source: &Arc<NodePool>,
+        stored_class: Option<Arc<EC2NodeClass>>,
+        class_sysctls: Vec<String>,
+        instance_types: Result<Arc<[InstanceType]>, String>,
+    ) -> Self {
         let (name, spec) = (source.name_any(), &source.spec);
         let class = &spec.template.spec.node_class_ref;
-        let instance_types = match class.is_ec2() {
-            true => cluster.instance_types(&class.name),
-            false => Err(format!("its nodeClassRef is a {}, not an EC2NodeClass", class.kind)),
-        };
         // A template label that the machine decides can only be a requirement on the machine.
         let (selected, mut own): (Labels, Labels) =
             metadata(spec).labels.into_iter().partition(|(key, _)| labels::is_well_known(key));
@@ -61,12 +60,10 @@ impl Pool {
         let mut requirements = spec.template.spec.requirements.clone();
         requirements.extend(selected.iter().map(|(key, value)| Requirement::equals(key, value)));
         let invalid = validate(spec).err();
-        let stored_class = cluster.classes.named(&class.name);
-        let class = stored_class.map(|class| &class.spec);
-        let mut pool = Self {
-            class: stored_class.cloned(),
+        Self {
+            class: stored_class,
             source: source.clone(),
-            brake: cluster.brakes.get(&name).filter(|brake| now < brake.until).cloned(),
+            brake: None,
             name,
             weight: spec.weight.unwrap_or(0),
             labels: own,
@@ -76,21 +73,21 @@ impl Pool {
             instance_types: instance_types.unwrap_or_default(),
             profile: None,
             sysctls: Allowance::default(),
-            class_sysctls: class.map(user_data::allowed_sysctls).unwrap_or_default(),
+            class_sysctls,
             budgets: budgets(spec)
                 .ok()
                 .filter(|_| invalid.is_none() && spec.replicas.is_none())
                 .unwrap_or_else(|| vec![Budget::closed()]),
             empty_after: duration::parse_or_never(&spec.disruption.consolidate_after).ok().flatten(),
             invalid,
-        };
-        let profiles = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&source.name_any()));
-        let profile = Profile::merge(profiles.map(|profile| &**profile), cluster, |runtime| {
-            runtime.admit(&pool, class, cluster).map(|written| pool.labels.extend(written))
-        });
+        }
+    }
+
+    /// Gives it its profiles, merged. `minor` is the version that its new kubelets will have.
+    pub(super) fn with_profile(self, profile: Option<Profile>, minor: Option<u32>) -> Self {
         let patterns =
-            profile.iter().flat_map(|profile| &profile.sysctls).chain(&pool.class_sysctls).cloned().collect();
-        Self { profile: profile.map(Arc::new), sysctls: Allowance { patterns, minor: cluster.minor_version }, ..pool }
+            profile.iter().flat_map(|profile| &profile.sysctls).chain(&self.class_sysctls).cloned().collect();
+        Self { profile: profile.map(Arc::new), sysctls: Allowance { patterns, minor }, ..self }
     }
 
     /// Whether its nodes could not carry this label.
@@ -164,80 +161,5 @@ impl Pool {
 
     pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
         self.instance_types.iter().find(|instance_type| instance_type.name == name)
-    }
-}
-
-fn metadata(spec: &NodePoolSpec) -> TemplateMetadata {
-    spec.template.metadata.clone().unwrap_or_default()
-}
-
-fn limits(spec: &NodePoolSpec) -> Result<BTreeMap<String, i64>, FieldError> {
-    let parse = |(name, text): (&String, &k8s_openapi::apimachinery::pkg::api::resource::Quantity)| {
-        let amount = Resources::parse_amount(name, &text.0)
-            .map_err(|cause| FieldError::new(&["spec", "limits", name], cause))?;
-        Ok((name.clone(), amount))
-    };
-    spec.limits.iter().map(parse).collect()
-}
-
-fn budgets(spec: &NodePoolSpec) -> Result<Vec<Budget>, FieldError> {
-    let parse = |(index, budget): (usize, _)| {
-        Budget::parse(budget).map_err(|error| error.under(&["spec", "disruption", "budgets", &index.to_string()]))
-    };
-    spec.disruption.budgets.iter().enumerate().map(parse).collect()
-}
-
-/// Checks what the CRD cannot, and for files, which no API server has seen, what it would have.
-pub(super) fn validate(spec: &NodePoolSpec) -> Result<(), FieldError> {
-    limits(spec)?;
-    budgets(spec)?;
-    duration::parse_or_never(&spec.disruption.consolidate_after)
-        .map_err(|cause| FieldError::new(&["spec", "disruption", "consolidateAfter"], cause))?;
-    for (key, value) in &metadata(spec).labels {
-        check_syntax(key, value)
-            .map_err(|cause| FieldError::new(&["spec", "template", "metadata", "labels", key], cause))?;
-    }
-    let template = &spec.template.spec;
-    let in_template = |path: &[&str], cause: String| FieldError::new(path, cause).under(&["spec", "template", "spec"]);
-    duration::parse_or_never(&template.expire_after).map_err(|cause| in_template(&["expireAfter"], cause))?;
-    let grace_period = template.termination_grace_period.as_deref().map(duration::parse).transpose();
-    grace_period.map_err(|cause| in_template(&["terminationGracePeriod"], cause))?;
-    for (index, requirement) in template.requirements.iter().enumerate() {
-        check_requirement(requirement).map_err(|cause| in_template(&["requirements", &index.to_string()], cause))?;
-    }
-    let mut seen: Vec<&Taint> = Vec::new();
-    for (list, taints) in [("taints", &template.taints), ("startupTaints", &template.startup_taints)] {
-        for (index, taint) in taints.iter().enumerate() {
-            let at_taint = |cause: String| in_template(&[list, &index.to_string()], cause);
-            check_syntax(&taint.key, &taint.value).map_err(at_taint)?;
-            if seen.iter().any(|earlier| earlier.same_slot(taint)) {
-                return Err(at_taint(format!("{taint} repeats the key and effect of another taint")));
-            }
-            seen.push(taint);
-        }
-    }
-    Ok(())
-}
-
-fn check_syntax(key: &str, value: &str) -> Result<(), String> {
-    if !labels::is_valid_key(key) {
-        return Err(format!("{key:?} is not a valid key"));
-    }
-    if labels::is_valid_value(value) { Ok(()) } else { Err(format!("{value:?} is not a valid value")) }
-}
-
-fn check_requirement(requirement: &Requirement) -> Result<(), String> {
-    let Requirement { key, operator, values, .. } = requirement;
-    check_syntax(key, "")?;
-    values.iter().try_for_each(|value| check_syntax(key, value))?;
-    let known_capacity_type = ["spot", "on-demand", "reserved"].iter().any(|known| requirement.allows(Some(known)));
-    if *operator == Operator::In && values.is_empty() {
-        Err("In needs at least one value".to_owned())
-    } else if requirement.is_comparison() && requirement.bound().is_none() {
-        Err(format!("{operator:?} needs one whole number"))
-    } else if key == labels::CAPACITY_TYPE && !known_capacity_type {
-        Err(format!("{requirement} allows neither spot nor on-demand"))
-    } else {
-        Ok(())
     }
 }

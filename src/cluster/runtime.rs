@@ -1,15 +1,9 @@
-//! One of a profile's runtimes, joined with its RuntimeClass, and whether a pool can have it.
+//! One of a profile's runtimes, joined with its RuntimeClass.
 
-use tenon_ec2::node_class::{AmiFamily, EC2NodeClassSpec};
-use tenon_ec2::user_data;
-use tenon_provider::setup::{RuntimeKind, RuntimeSetup, RuntimeSource};
+use tenon_provider::setup::{RuntimeSetup, RuntimeSource};
 use tenon_provider::{InstanceType, Labels, labels};
 
-use super::{Cluster, Daemon, Pool};
-use crate::api::node_profile::{self, Probe};
-
-/// Sysbox's installer selects this label.
-const SYSBOX_INSTALL: (&str, &str) = ("sysbox-install", "yes");
+use crate::api::node_profile::Probe;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Runtime {
@@ -24,30 +18,6 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub(super) fn new(given: &node_profile::Runtime, cluster: &Cluster) -> Result<Self, String> {
-        let name = &given.runtime_class;
-        let class = cluster.runtime_classes.named(name).ok_or_else(|| format!("RuntimeClass {name} does not exist"))?;
-        let kind = given.kind.unwrap_or(RuntimeKind::of_handler(&class.handler));
-        let install = (given.source == RuntimeSource::Boot).then(|| user_data::release(kind, given.install.as_ref()));
-        let selector =
-            class.scheduling.as_ref().and_then(|scheduling| scheduling.node_selector.clone()).unwrap_or_default();
-        Ok(Self {
-            class: name.clone(),
-            setup: RuntimeSetup {
-                handler: class.handler.clone(),
-                kind,
-                source: given.source,
-                containerd: given.containerd.clone(),
-                install: install.transpose().map_err(|cause| format!("RuntimeClass {name}: {cause}"))?,
-                needs_virtualization: given.needs_virtualization.unwrap_or(kind == RuntimeKind::Kata),
-            },
-            selected: selector.clone().into_iter().filter(|(key, _)| !labels::is_well_known(key)).collect(),
-            selector,
-            installer: given.installer.clone().filter(|_| given.source == RuntimeSource::DaemonSet),
-            probe: given.probe.clone().unwrap_or_default(),
-        })
-    }
-
     pub fn has_installer(&self) -> bool {
         self.setup.source == RuntimeSource::DaemonSet
     }
@@ -61,73 +31,5 @@ impl Runtime {
                 .as_ref()
                 .is_none_or(|install| label(labels::ARCH).is_some_and(|arch| install.checksums.contains_key(arch)))
             && self.selector.iter().all(|(key, wanted)| label(key).is_none_or(|value| value == wanted))
-    }
-
-    /// The labels that the pool's new nodes must be given for it, or why they cannot have it.
-    pub(super) fn admit(
-        &self,
-        pool: &Pool,
-        class: Option<&EC2NodeClassSpec>,
-        cluster: &Cluster,
-    ) -> Result<Labels, String> {
-        let refusal =
-            |cause: String| format!("NodePool {} cannot have RuntimeClass {}: {cause}", pool.name, self.class);
-        class.map_or(Ok(()), |class| self.check_family(class)).map_err(refusal)?;
-        let written = match self.has_installer() {
-            true => self.installer_labels(pool, cluster).map_err(refusal)?,
-            false => self.selected.clone(),
-        };
-        if let Some((key, value)) = written.iter().chain(&self.selected).find(|(key, value)| pool.rules_out(key, value))
-        {
-            return Err(format!(
-                "RuntimeClass {} needs {key}={value}, which NodePool {} rules out",
-                self.class, pool.name
-            ));
-        }
-        let (key, value) = SYSBOX_INSTALL;
-        if self.setup.kind == RuntimeKind::Sysbox
-            && !self.has_installer()
-            && pool.labels.get(key).is_some_and(|ours| ours == value)
-        {
-            return Err(refusal(format!(
-                "its label {key}={value} would have the installer replace Sysbox, and delete its pods"
-            )));
-        }
-        let mut types = pool.instance_types.iter().filter(|known| pool.allows_type(known)).peekable();
-        if types.peek().is_some() && !types.any(|known| self.runs_on(known)) {
-            let what = if self.setup.needs_virtualization { "can run virtual machines and " } else { "" };
-            return Err(refusal(format!(
-                "none of its instance types {what}has an architecture that the runtime is for"
-            )));
-        }
-        Ok(written)
-    }
-
-    fn check_family(&self, class: &EC2NodeClassSpec) -> Result<(), String> {
-        let family = class.family();
-        let is_amazon_linux = family == AmiFamily::AL2023
-            || (family == AmiFamily::AL2 && class.ami_selector_terms.iter().any(|term| term.alias.is_some()));
-        if (family == AmiFamily::Bottlerocket || family.is_windows()) && self.setup.handler != "runc" {
-            Err(format!("the {family:?} family takes no extra runtime"))
-        } else if self.setup.kind == RuntimeKind::Sysbox && is_amazon_linux && self.setup.source != RuntimeSource::Image
-        {
-            Err("Sysbox is only packaged for Ubuntu: select an Ubuntu image, with amiFamily AL2".to_owned())
-        } else {
-            Ok(())
-        }
-    }
-
-    fn installer_labels(&self, pool: &Pool, cluster: &Cluster) -> Result<Labels, String> {
-        let Some(id) = &self.installer else {
-            let label = (self.setup.kind == RuntimeKind::Sysbox).then_some(SYSBOX_INSTALL);
-            return Ok(label.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
-        };
-        let set = cluster.daemon_set(id).ok_or_else(|| format!("its installer, DaemonSet {id}, does not exist"))?;
-        let daemon = Daemon::new(set, None, cluster).map_err(|error| error.to_string())?;
-        if let Some(taint) = daemon.shape.repelled_by(pool.taints()) {
-            return Err(format!("its installer, DaemonSet {id}, does not tolerate the taint {taint}"));
-        }
-        let selector = super::daemon::template(set).ok().and_then(|spec| spec.node_selector.clone());
-        Ok(selector.into_iter().flatten().filter(|(key, _)| !labels::is_well_known(key)).collect())
     }
 }

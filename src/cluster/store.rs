@@ -18,11 +18,12 @@ use tenon_provider::{InstanceType, Labels, OfferingId};
 use super::attach_limits::NodeSlots;
 use super::placement::NAMESPACE_NAME;
 use super::pod_index::PodIndex;
+use super::pool::UNRESOLVED;
 use super::requests::parse_map;
 use super::shared::Shared;
 use super::table::{Index, Table};
-use super::volumes::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
-use super::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload, admission, daemon};
+use super::volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
+use super::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload, daemon, templates};
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 
 #[derive(Default)]
@@ -86,8 +87,6 @@ impl ClassResolution {
         self.uid == class.metadata.uid && self.generation == class.metadata.generation
     }
 }
-
-pub(super) const UNRESOLVED: &str = "has yet to be resolved";
 
 impl Cluster {
     /// What a class can launch, or why it cannot.
@@ -201,7 +200,7 @@ stored!(NodeProfile => profiles);
 
 /// Its status changes with every node, and says nothing that its pods do not.
 fn reduce_daemon_set(mut daemon_set: DaemonSet) -> Result<DaemonSet, FieldError> {
-    admission::validate(daemon::template(&daemon_set)?).map_err(|error| error.under(&["spec", "template", "spec"]))?;
+    templates::validate(daemon::template(&daemon_set)?).map_err(|error| error.under(&["spec", "template", "spec"]))?;
     daemon_set.status = None;
     daemon_set.metadata.resource_version = None;
     Ok(daemon_set)

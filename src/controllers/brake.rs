@@ -5,9 +5,10 @@ use std::time::Duration;
 use kube::ResourceExt;
 use tenon_provider::condition::Truth;
 
-use super::context::{Context, now};
+use super::context::Context;
 use crate::api::{NodeClaim, keys};
 use crate::cluster::{Brake, Pool, Snapshot};
+use crate::controllers::clock::now;
 
 const LONGEST_GAP: Duration = Duration::from_secs(30 * 60);
 

@@ -13,11 +13,12 @@ use tenon_provider::{ProviderError, Resources, labels};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::context::{Context, now};
+use super::context::Context;
 use super::status::set_fields_honoured;
 use super::tasks::{Next, Tasks};
 use crate::api::{EC2NodeClass, keys};
 use crate::cluster::{ClassResolution, Observed, Snapshot};
+use crate::controllers::clock::now;
 
 const REFRESH_AFTER_FAILURE: Duration = Duration::from_secs(10);
 const READY_PARTS: [&str; 4] =

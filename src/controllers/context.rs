@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
@@ -15,20 +14,16 @@ use tenon_ec2::Ec2Provider;
 use tenon_provider::OfferingId;
 
 use super::Settings;
+use super::clock::now;
 use super::events::Events;
 use super::metrics::Metrics;
+use super::requests::{status_code, timed};
 use crate::api::node_claim::NodeClaimStatus;
 use crate::api::{NodeClaim, keys};
-use crate::cluster::Cache;
-use crate::cluster::{NodeRecord, Pod, Stored};
-
-/// The client has no read timeout, and one hung request must not stall a claim for ever.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::cluster::{Cache, NodeRecord, Pod, Stored};
 
 /// How long an offering that had no capacity, or was interrupted, is left alone.
 const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
-
-pub const CONCURRENT_WRITES: usize = 16;
 
 pub struct Context {
     pub client: Client,
@@ -47,32 +42,6 @@ pub struct Context {
     pub launching: tokio::sync::Mutex<()>,
     /// Locked while nodes are being opened to their pods.
     pub opening: Arc<tokio::sync::Mutex<()>>,
-}
-
-pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(REQUEST_TIMEOUT, request).await.context("the API server did not answer in time")??)
-}
-
-/// Runs all the writes, whatever becomes of each, and returns the first error.
-pub async fn all(writes: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
-    futures::stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
-}
-
-pub fn status_code(error: &anyhow::Error) -> Option<u16> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => Some(status.code),
-        _ => None,
-    }
-}
-
-/// Whether a write failed only because the cache was behind.
-pub fn is_stale(error: &anyhow::Error) -> bool {
-    matches!(status_code(error), Some(404 | 409))
-}
-
-/// To the second, which is all that the API server keeps.
-pub fn now() -> Timestamp {
-    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
 /// These are for cluster-scoped kinds.

@@ -12,9 +12,10 @@ use kube::{Api, Resource};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::context::{Context, timed};
+use super::context::Context;
 use super::tasks::{Next, Tasks};
 use crate::cluster::{Daemon, LearnedSize, Pod, Snapshot};
+use crate::controllers::requests::timed;
 
 /// In the controller's own namespace.
 const CONFIG_MAP: &str = crate::api::keys::DAEMON_SIZES;

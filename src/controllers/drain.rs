@@ -10,9 +10,11 @@ use serde_json::json;
 use tenon_provider::condition::Truth;
 use tenon_provider::{Effect, Taint};
 
-use super::context::{Context, now, status_code, timed};
+use super::context::Context;
 use crate::api::{NodeClaim, keys};
 use crate::cluster::{NodeRecord, Pod};
+use crate::controllers::clock::now;
+use crate::controllers::requests::{status_code, timed};
 
 pub fn disrupted_taint() -> Taint {
     Taint::new(Taint::DISRUPTED, Effect::NoSchedule)

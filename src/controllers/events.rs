@@ -14,8 +14,9 @@ use kube::{Api, Client};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::context::{now, timed};
 use super::metrics::Metrics;
+use crate::controllers::clock::now;
+use crate::controllers::requests::timed;
 
 /// Well inside the hour for which the API server keeps an event.
 const REPEAT_AFTER: Duration = Duration::from_secs(10 * 60);

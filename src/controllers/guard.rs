@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::context::{Context, now};
+use super::context::Context;
 use super::node_edits::{Edit, with_edits};
 use super::tasks::{Next, Tasks};
 use super::{drain, headroom, hold, probes};
 use crate::api::keys;
 use crate::api::node_profile::OnReboot;
 use crate::cluster::{Boot, Node, NodeRecord, Phase, Snapshot};
+use crate::controllers::clock::now;
 use crate::planner::guard::{self, Guard, Verdict, is_for_reboots};
 
 /// Every millisecond here is one in which a pod can land on a node that has restarted.

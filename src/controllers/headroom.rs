@@ -11,11 +11,13 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde_json::json;
 use tenon_provider::{PODS, Resources};
 
-use super::context::{Context, now, status_code};
+use super::context::Context;
 use super::tasks::{Next, Tasks};
 use super::{hold, own_pods};
 use crate::api::keys;
 use crate::cluster::{Node, NodeRecord, Pod, Stage};
+use crate::controllers::clock::now;
+use crate::controllers::requests::status_code;
 use crate::planner::gate::Gatekeeper;
 use crate::planner::headroom;
 

@@ -8,8 +8,9 @@ use anyhow::Result;
 use kube::Resource;
 use tenon_provider::{Message, Notice, NoticeKind};
 
-use super::context::{Context, now};
+use super::context::Context;
 use crate::api::keys;
+use crate::controllers::clock::now;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -14,8 +13,9 @@ use tenon_provider::{
     Batch, Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, labels,
 };
 
-use super::context::{Context, all};
+use super::context::Context;
 use crate::api::{EC2NodeClass, NodeClaim, Requirement, keys};
+use crate::controllers::requests::all;
 
 const MOST_OFFERINGS: usize = 120;
 

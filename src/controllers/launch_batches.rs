@@ -13,10 +13,11 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_provider::{Batch, LaunchRequest};
 
-use super::context::{Context, all};
+use super::context::Context;
 use super::launch::{self, Launcher};
 use super::tasks::{Next, Tasks};
 use crate::api::{NodeClaim, keys};
+use crate::controllers::requests::all;
 
 /// While a plan's claims are still being written, launches wait this long, up to so many times.
 const LINGER: Duration = Duration::from_millis(200);

@@ -249,7 +249,7 @@ impl Candidate {
             let spec = lease.spec.get_or_insert_default();
             (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
             match promptly(self.leases.replace(&self.name, &PostParams::default(), &lease)).await {
-                Err(error) if super::context::status_code(&error) == Some(409) => {}
+                Err(error) if super::requests::status_code(&error) == Some(409) => {}
                 outcome => return outcome.map(drop),
             }
         }

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::{Resource, ResourceExt};
-
 use tenon_provider::labels;
 
 use super::context::Context;
 use super::opening::{self, Opener};
 use super::tasks::{Next, Tasks};
-use super::{brake, hold, registration, termination};
+use super::{brake, registration, startup, termination};
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, Snapshot};
 use crate::planner::gate::{Gate, Gatekeeper, missing_device};
@@ -143,7 +142,7 @@ async fn take(step: Step, context: &Context, node: &Node, claim: &NodeClaim, dae
         (Step::AddFinalizer, _) => drop(context.set_finalizer(claim, keys::FINALIZER, true).await?),
         (Step::Register, Some(record)) => registration::register(context, claim, record).await?,
         (Step::Hold(gate, waived_for), Some(record)) => {
-            return hold::advance(context, node, claim, record, gate, waived_for, daemon_timeout).await;
+            return startup::advance(context, node, claim, record, gate, waived_for, daemon_timeout).await;
         }
         (Step::Register | Step::Hold(..), None) => {}
         (Step::GiveUp(why), _) => {

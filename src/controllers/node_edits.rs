@@ -9,24 +9,13 @@ use serde_json::{Value, json};
 use tenon_provider::Taint;
 
 use super::context::Context;
+use super::requests::refusal;
 use crate::cluster::NodeRecord;
 
 pub enum Edit {
     Label(String, String),
     AddTaint(Taint),
     RemoveTaint(Taint),
-}
-
-/// The API server's words, if an admission check or RBAC turned the write down.
-pub fn refusal(error: &anyhow::Error) -> Option<String> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status))
-            if [400, 403, 422].contains(&status.code) || status.message.contains("denied the request") =>
-        {
-            Some(status.message.clone())
-        }
-        _ => None,
-    }
 }
 
 /// Adds the edits to a merge patch.

@@ -10,10 +10,11 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::context::{Context, timed};
+use super::context::Context;
 use super::tasks::{Next, Tasks};
 use crate::api::{duration, keys};
 use crate::cluster::{Node, Pod, Stage};
+use crate::controllers::requests::timed;
 
 /// A pod that is still unbound this long after its node opened is not going there.
 const STALE_AFTER: Duration = Duration::from_secs(30);

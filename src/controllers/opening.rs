@@ -11,11 +11,12 @@ use tenon_provider::labels;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::context::{Context, is_stale};
+use super::context::Context;
 use super::steering;
 use super::tasks::{Next, Tasks};
 use crate::api::keys;
 use crate::cluster::{Node, NodeRecord, Snapshot, Stage};
+use crate::controllers::requests::is_stale;
 use crate::planner::gate::{Gate, missing_device};
 
 /// While other nodes have joined and are still held, a group waits this long for each to become ready.

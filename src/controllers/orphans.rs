@@ -8,10 +8,12 @@ use anyhow::Result;
 use kube::{Api, ResourceExt};
 use tenon_provider::{Instance, InstanceState, Taint, labels};
 
-use super::context::{Context, all, now, timed};
+use super::context::Context;
 use super::termination;
 use crate::api::{NodeClaim, keys};
 use crate::cluster::{Network, Node, Snapshot};
+use crate::controllers::clock::now;
+use crate::controllers::requests::{all, timed};
 
 /// Naming is paced by the cloud, and must not keep the next sweep waiting.
 const MOST_NAMED_AT_ONCE: usize = 80;

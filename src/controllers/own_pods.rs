@@ -6,11 +6,11 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::context::{Context, status_code, timed};
+use super::context::Context;
 use super::drain;
-use super::node_edits::refusal;
 use crate::api::keys;
 use crate::cluster::{NodeRecord, Pod};
+use crate::controllers::requests::{refusal, status_code, timed};
 
 pub fn template(node: &NodeRecord, role: &str, name: &str, image: &str) -> Value {
     json!({

@@ -7,11 +7,12 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::batch::Batch;
-use super::context::{Context, all};
+use super::context::Context;
 use super::daemon_sizes::DryRuns;
-use super::tasks::rest_after;
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, Snapshot, Stage};
+use crate::controllers::clock::rest_after;
+use crate::controllers::requests::all;
 use crate::planner::disruption::Reason;
 use crate::planner::{self, Plan, claims};
 

@@ -8,7 +8,7 @@ use kube::api::ApiResource;
 use kube::{Api, Client, Config};
 use tenon_ec2::Ec2Provider;
 
-use super::context::{Context, timed};
+use super::context::Context;
 use super::events::Events;
 use super::leader::{Candidate, Term};
 use super::metrics::{self, Metrics};
@@ -20,6 +20,7 @@ use crate::api::NodeClaim;
 use crate::cluster::Cache;
 use crate::cluster::raw::Raw;
 use crate::cluster::watch::Watches;
+use crate::controllers::requests::timed;
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::Steering;
 use crate::planner;
 
 #[derive(Clone, Debug)]
@@ -30,4 +29,14 @@ pub struct GateSettings {
     /// How long pods wait for a held node before capacity is found elsewhere.
     pub brief_hold: Duration,
     pub pause_image: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Steering {
+    /// Leave every choice to the scheduler
+    Off,
+    /// Set status.nominatedNodeName, as a hint
+    Nominate,
+    /// Also bind simple pods directly, which needs the permission in deploy/optional
+    Bind,
 }

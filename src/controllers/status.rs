@@ -10,12 +10,13 @@ use tenon_provider::Resources;
 use tenon_provider::condition::{Conditions, Truth};
 
 use super::brake;
-use super::context::{Context, now};
+use super::context::Context;
 use super::tasks::{Next, Tasks};
 use crate::api::node_pool::NodePoolStatus;
 use crate::api::node_profile::NodeProfileStatus;
 use crate::api::{NodeProfile, keys};
 use crate::cluster::{NODES, Pool, Snapshot, Stage};
+use crate::controllers::clock::now;
 
 pub async fn run(context: Arc<Context>) {
     let mut tasks = Tasks::new(&context, Duration::from_secs(1));

@@ -17,11 +17,12 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
-use super::context::{CONCURRENT_WRITES, Context, is_stale, timed};
-use super::hold;
+use super::context::Context;
 use super::nominations::nominate;
+use super::{Steering, hold};
 use crate::api::keys;
 use crate::cluster::{NodeRecord, Pod};
+use crate::controllers::requests::{CONCURRENT_WRITES, is_stale, timed};
 use crate::planner;
 
 /// Rounds of replacing nominations that the scheduler cleared while others were being written.
@@ -29,16 +30,6 @@ const NOMINATION_ROUNDS: usize = 6;
 /// After nodes open, the milliseconds between looks for nominations that were cleared just before.
 const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
 const BINDING_WAIT: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Steering {
-    /// Leave every choice to the scheduler
-    Off,
-    /// Set status.nominatedNodeName, as a hint
-    Nominate,
-    /// Also bind simple pods directly, which needs the permission in deploy/optional
-    Bind,
-}
 
 /// A pending pod, and the node that the plan seats it on.
 struct Guest {

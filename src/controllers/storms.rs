@@ -9,9 +9,10 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, ResourceExt};
 
-use super::context::{Context, all, timed};
+use super::context::Context;
 use super::own_pods;
 use crate::cluster::{Pod, Storm};
+use crate::controllers::requests::{all, timed};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// So at most 200 a second, which is more than kube-controller-manager creates.

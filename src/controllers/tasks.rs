@@ -9,21 +9,14 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::context::{Context, is_stale};
+use super::clock::rest_after;
+use super::context::Context;
 use super::supervisor::Loop;
 use crate::cluster::Cache;
+use crate::controllers::requests::is_stale;
 
 const CONCURRENCY: usize = 32;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-
-/// A loop rests this many times as long as its last pass took, so that its share of a core stays the
-/// same as the cluster grows.
-const REST_PER_WORK: u32 = 25;
-const LONGEST_REST: Duration = Duration::from_secs(1);
-
-pub fn rest_after(work: Duration) -> Duration {
-    work.saturating_mul(REST_PER_WORK).min(LONGEST_REST)
-}
 
 /// A watch can lag for many seconds in a burst. That is no failure, and must not earn a failure's backoff.
 const MOST_CONFLICTS: u32 = 30;

@@ -9,11 +9,13 @@ use serde_json::json;
 use tenon_provider::condition::Truth;
 use tenon_provider::{InstanceState, Taint};
 
-use super::context::{Context, now, status_code, with_finalizer};
+use super::context::{Context, with_finalizer};
 use super::drain;
 use super::tasks::Next;
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, NodeRecord, Owner, Pod};
+use crate::controllers::clock::now;
+use crate::controllers::requests::status_code;
 
 /// EC2 may not admit to a new instance for a while. Until then, not found means unknown.
 pub const CONSISTENCY_DELAY: Duration = Duration::from_secs(5 * 60);

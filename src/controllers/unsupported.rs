@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::{Context, timed};
+use super::context::Context;
 use crate::cluster::unsupported::KINDS;
+use crate::controllers::requests::timed;
 
 const INTERVAL: Duration = Duration::from_secs(5 * 60);
 

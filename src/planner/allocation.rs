@@ -11,6 +11,7 @@ use super::daemons::Daemons;
 use super::demand::{self, Kind, Part};
 use super::lots::{self, Lot};
 use super::market::Market;
+use super::quotas::Quotas;
 use super::seating::Usher;
 use super::topology::{Outlook, Site, Topology};
 use super::{Options, Seat};
@@ -46,23 +47,6 @@ pub(super) fn seat_with<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>) -> Se
     Seating { seats, standing }
 }
 
-/// Caps on new nodes for pods that topology rules tie together. When limits leave some of those
-/// out, the rest must be allocated again without counting on them.
-#[derive(Default)]
-pub struct Quotas {
-    pub by_kind: HashMap<usize, u32>,
-    pub by_cell: HashMap<(usize, usize), u32>,
-    /// No such pod gets a new node.
-    pub is_closed: bool,
-    pub outlook: Outlook,
-}
-
-impl Quotas {
-    pub fn of_kind(&self, kind: usize) -> u32 {
-        self.by_kind.get(&kind).copied().unwrap_or(if self.is_closed { 0 } else { u32::MAX })
-    }
-}
-
 pub struct Allocation<'a> {
     /// Their members are the pods that have no seat.
     pub kinds: Vec<Kind<'a>>,
@@ -93,7 +77,10 @@ impl<'a> Allocation<'a> {
     ) -> Self {
         let (mut topology, roles) = Topology::new(snapshot, daemons, parts);
         let mut kinds = demand::kinds(snapshot, parts, roles);
-        let mut market = topology.has_rules().then(|| Market::new(snapshot, daemons, &topology, &kinds));
+        let market_for = |topology: &Topology, kinds: &[Kind]| {
+            Market::new(snapshot, daemons, kinds, &topology.keys(), |roles| topology.daemon_needs(roles))
+        };
+        let mut market = topology.has_rules().then(|| market_for(&topology, &kinds));
         market.iter().for_each(|market| topology.survey(market, &kinds, quotas.outlook));
         let mut usher = Usher::new(snapshot, daemons);
         usher.seat_nominated(&mut kinds, &mut topology);
@@ -119,7 +106,7 @@ impl<'a> Allocation<'a> {
         }
 
         if market.is_none() && wants_lots && kinds.iter().any(|kind| kind.count > 0) {
-            market = Some(Market::new(snapshot, daemons, &topology, &kinds));
+            market = Some(market_for(&topology, &kinds));
         }
         let mut allocation =
             Self { kinds, topology, market, seats: usher.into_seats(), lots: Vec::new(), obstacles: HashMap::new() };

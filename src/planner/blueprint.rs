@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenon_provider::{InstanceType, Labels, Offering, labels};
 
 use crate::api::{Operator, Requirement};
-use crate::cluster::{NodeLabels, NodeSelector, Pool, sysctls};
+use crate::cluster::{NodeLabels, NodeSelector, PodShape, Pool, Snapshot, sysctls};
 
 /// Past this many label sets for one pool, pods' wishes are no longer combined with each other.
 const MOST_COMBINED_LABEL_SETS: usize = 16;
@@ -166,4 +166,15 @@ fn choose_value(conditions: &[&Requirement], current: Option<&String>) -> Option
         .chain([None])
         .chain(listed.chain(numbers.map(|number| number.to_string())).map(Some));
     values.find(|value| conditions.iter().all(|condition| condition.allows(value.as_deref())))
+}
+
+/// Once a profile says which pools have a runtime, the others are taken not to.
+pub fn has_runtime(snapshot: &Snapshot, pool: &Pool, shape: &PodShape) -> bool {
+    let Some(class) = &shape.runtime_class else { return true };
+    let supplies = |pool: &Pool| pool.runtimes().iter().any(|runtime| runtime.class == *class);
+    supplies(pool) || !snapshot.pools.iter().any(supplies)
+}
+
+pub fn is_available(snapshot: &Snapshot, node: &Blueprint) -> bool {
+    snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering))
 }

@@ -93,14 +93,22 @@ fn fits(pool: &Pool, daemons: &[Daemon]) -> Vec<Fit> {
             }
             most.get_or_insert_default().raise_to(&room);
         }
-        let too_big = |most: Resources| {
-            Fit::TooBig(format!(
-                "no instance type in NodePool {} can fit it: {}",
-                pool.name,
-                super::explain::too_big(requests, &most)
-            ))
+        let misfit = |most: Resources| {
+            Fit::TooBig(format!("no instance type in NodePool {} can fit it: {}", pool.name, too_big(requests, &most)))
         };
-        fits[index] = verdict.or(most.map(too_big)).unwrap_or(Fit::NeverLands);
+        fits[index] = verdict.or(most.map(misfit)).unwrap_or(Fit::NeverLands);
     }
     fits
+}
+
+/// `most` has, for each resource, the most that any node has left.
+pub(super) fn too_big(requests: &Resources, most: &Resources) -> String {
+    match requests.shortfall(most) {
+        Some(name) => format!(
+            "it requests {name} {}, and the most that any has left after daemons is {}",
+            Resources::format_amount(name, requests.get(name)),
+            Resources::format_amount(name, most.get(name)),
+        ),
+        None => format!("none has all of {requests} left after daemons"),
+    }
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use tenon_provider::{Effect, Resources, labels};
 
 use super::Options;
-use super::topology::Role;
 use crate::api::{Operator, Requirement};
 use crate::cluster::{NodeSelector, PodShape, Preference, Snapshot};
+use crate::planner::role::Role;
 
 /// Some of a workload's pods, which have given up their first `level` preferences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use tenon_provider::{Resources, labels};
 
 use super::blueprint::{self, Blueprint};
-use super::daemons::Daemons;
+use super::daemons::{Daemons, too_big};
 use super::variety::Shortfall;
-use super::{Options, limits, market};
+use super::{Options, limits};
 use crate::api::Requirement;
 use crate::cluster::{NODES, NodeLabels, PodShape, Pool, Snapshot, sysctls};
 
@@ -72,7 +72,7 @@ fn obstacle(
             format!("give the pod a toleration for {}", taint.key),
         ));
     }
-    if let Some(class) = shape.runtime_class.as_ref().filter(|_| !market::has_runtime(snapshot, pool, shape)) {
+    if let Some(class) = shape.runtime_class.as_ref().filter(|_| !blueprint::has_runtime(snapshot, pool, shape)) {
         return Err(Obstacle::new(
             format!("no NodeProfile gives it the RuntimeClass {class}"),
             format!("list {class} in the runtimes of a NodeProfile for this pool"),
@@ -126,7 +126,7 @@ fn obstacle(
     let mut shortfall = Shortfall::of(pool);
     nodes
         .iter()
-        .filter(|node| market::is_available(snapshot, node))
+        .filter(|node| blueprint::is_available(snapshot, node))
         .for_each(|node| _ = shortfall.add(node.instance_type));
     if let Some((key, least)) = shortfall.unmet().filter(|_| options.strict_min_values && !nodes.is_empty()) {
         let cause = format!(
@@ -136,7 +136,7 @@ fn obstacle(
         return Err(Obstacle::new(cause, "lower minValues, allow more types, or set MIN_VALUES_POLICY to BestEffort"));
     }
     match clash {
-        _ if nodes.iter().any(|node| market::is_available(snapshot, node)) => Ok(()),
+        _ if nodes.iter().any(|node| blueprint::is_available(snapshot, node)) => Ok(()),
         _ if !nodes.is_empty() => Err(Obstacle::new(
             format!("EC2 recently had no capacity for the {} that can hold the pod", types(&nodes)),
             "wait a few minutes, or allow more types, zones or capacity types",
@@ -174,18 +174,6 @@ fn types(nodes: &[Blueprint]) -> String {
     match nodes.iter().map(|node| &node.instance_type.name).collect::<BTreeSet<_>>().len() {
         1 => "1 instance type".to_owned(),
         count => format!("{count} instance types"),
-    }
-}
-
-/// `most` has, for each resource, the most that any node has left.
-pub(super) fn too_big(requests: &Resources, most: &Resources) -> String {
-    match requests.shortfall(most) {
-        Some(name) => format!(
-            "it requests {name} {}, and the most that any has left after daemons is {}",
-            Resources::format_amount(name, requests.get(name)),
-            Resources::format_amount(name, most.get(name)),
-        ),
-        None => format!("none has all of {requests} left after daemons"),
     }
 }
 

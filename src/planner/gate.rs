@@ -9,7 +9,7 @@ use tenon_provider::setup::RuntimeKind;
 use tenon_provider::{Resources, Taint};
 
 use super::daemons::Daemons;
-use super::headroom;
+use super::placeholders;
 use crate::api::{duration, keys, node_profile};
 use crate::cluster::{Boot, Node, NodeRecord, Phase, Pod, Runtime, SETTLING, Snapshot, Stage, sysctls};
 
@@ -60,7 +60,7 @@ impl<'a> Gatekeeper<'a> {
         });
         let mut missing: Vec<String> =
             expected.iter().map(|daemon| format!("DaemonSet {}", self.snapshot.daemons[*daemon].id())).collect();
-        if !headroom::is_kept(node, &headroom::target(self, node)) {
+        if !placeholders::is_kept(node, &placeholders::target(self.snapshot, &self.daemons, node)) {
             missing.push("the daemon headroom".to_owned());
         }
         if missing.is_empty() { Gate::Open } else { Gate::Daemons(missing) }

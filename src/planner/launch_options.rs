@@ -7,11 +7,9 @@ use fixedbitset::FixedBitSet;
 
 use super::model::Model;
 use super::packing::Pattern;
-use super::variety::Shortfall;
+use super::variety::{MOST_PRICE_RATIO, Shortfall};
 
 const MOST_TYPES: usize = 20;
-/// A dearer stand-in would be worse than planning again without the type that failed.
-pub const MOST_PRICE_RATIO: i64 = 2;
 
 pub struct LaunchOptions {
     /// Candidates that differ from the planned one only in their zone.

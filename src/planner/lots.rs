@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use super::allocation::Quotas;
 use super::demand::Kind;
 use super::market::Market;
 use super::packing::RuleUse;
+use super::quotas::Quotas;
 use super::topology::{Site, Topology};
 
 #[derive(Clone)]

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use tenon_provider::Resources;
 
-use super::blueprint::{self, Blueprint};
+use super::blueprint::{self, Blueprint, has_runtime, is_available};
 use super::daemons::Daemons;
 use super::demand::Kind;
 use super::limits;
-use super::topology::Topology;
-use crate::cluster::{PodShape, Pool, Snapshot};
+use super::role::Role;
+use crate::cluster::Snapshot;
 
 pub struct Candidate<'a> {
     pub blueprint: Blueprint<'a>,
@@ -30,17 +30,6 @@ pub struct Market<'a> {
     pub accepting: Vec<Arc<FixedBitSet>>,
 }
 
-/// Once a profile says which pools have a runtime, the others are taken not to.
-pub fn has_runtime(snapshot: &Snapshot, pool: &Pool, shape: &PodShape) -> bool {
-    let Some(class) = &shape.runtime_class else { return true };
-    let supplies = |pool: &Pool| pool.runtimes().iter().any(|runtime| runtime.class == *class);
-    supplies(pool) || !snapshot.pools.iter().any(supplies)
-}
-
-pub fn is_available(snapshot: &Snapshot, node: &Blueprint) -> bool {
-    snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering))
-}
-
 impl Candidate<'_> {
     pub fn holds(&self, size: &[i64]) -> bool {
         size.iter().zip(&self.room).all(|(amount, room)| *amount == 0 || amount <= room)
@@ -48,11 +37,19 @@ impl Candidate<'_> {
 }
 
 impl<'a> Market<'a> {
-    pub fn new(snapshot: &'a Snapshot, daemons: &Daemons, topology: &Topology, kinds: &[Kind]) -> Self {
+    /// `keys` are those of the topology rules. `daemon_needs` gives the daemons that a pod with some roles
+    /// must avoid, and the sets of which it needs one.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        daemons: &Daemons,
+        kinds: &[Kind],
+        keys: &[&str],
+        daemon_needs: impl Fn(&[Role]) -> (Vec<usize>, Vec<Vec<usize>>),
+    ) -> Self {
         let dimensions: BTreeSet<&str> =
             kinds.iter().flat_map(|kind| kind.shape.requests.iter().map(|(name, _)| name)).collect();
         let dimensions: Vec<&str> = dimensions.into_iter().collect();
-        let candidates = candidates(snapshot, daemons, kinds, &topology.keys(), &dimensions);
+        let candidates = candidates(snapshot, daemons, kinds, keys, &dimensions);
         // Pods that differ only in size are accepted by the same nodes, so each class is matched once.
         let mut classes = HashMap::new();
         let accepting = kinds.iter().map(|Kind { shape, preferred, roles, .. }| {
@@ -63,7 +60,7 @@ impl<'a> Market<'a> {
                 &shape.runtime_class,
                 &shape.host_ports,
                 &shape.blocker,
-                topology.daemon_needs(roles),
+                daemon_needs(roles),
             );
             let accepting = classes.entry(class).or_insert_with_key(|(.., (avoided, needed))| {
                 let gets_on_with = |landing: &[usize]| {

@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use tenon_provider::Price;
 
-use super::allocation::{Allocation, Quotas};
+use super::allocation::Allocation;
 use super::daemons::{Daemons, Fit};
 use super::demand::Part;
 use super::lots::Lot;
 use super::model::Modeller;
-use super::tiers;
+use super::quotas::Quotas;
 use super::topology::Outlook;
-use super::{Options, OversizedDaemon, Plan, Unplaced, explain, new_nodes};
+use super::{Options, OversizedDaemon, Plan, Unplaced, explain, new_nodes, tiers};
 use crate::cluster::Snapshot;
 
 /// Rounds of capping whole kinds, which suits a limit on the pool, before capping single domains,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{blueprint, market};
+use super::blueprint;
 use crate::api::duration;
 use crate::cluster::sysctls::{self, ALLOWED, KEY_PREFIX, MISCONFIGURED, REFUSED};
 use crate::cluster::{Node, NodeLabels, Pod, PodShape, Snapshot, Stage};
@@ -112,7 +112,7 @@ fn has_a_place(snapshot: &Snapshot, shape: &PodShape) -> bool {
             |pool| {
                 let label_sets =
                     blueprint::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);
-                market::has_runtime(snapshot, pool, shape)
+                blueprint::has_runtime(snapshot, pool, shape)
                     && blueprint::allowed(pool, &label_sets).any(|node| shape.is_admitted(&node, pool.taints()))
             },
         )

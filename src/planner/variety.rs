@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use tenon_provider::{CapacityType, InstanceType, labels};
 
-use super::launch_options::MOST_PRICE_RATIO;
 use super::model::Model;
 use super::packing::{Bin, Load, Problem};
 use crate::cluster::Pool;
 
 const SPOT_TYPES: usize = 5;
+/// A dearer stand-in would be worse than planning again without the type that failed.
+pub const MOST_PRICE_RATIO: i64 = 2;
 
 /// Label keys, and how many distinct values of each a claim still lacks.
 #[derive(Clone)]

@@ -99,16 +99,3 @@ fn uncrowded(daemon: &Daemon, node: &Node) -> String {
         (None, None) => "has room for it, and the DaemonSet has made no pod for it".to_owned(),
     }
 }
-
-/// A line for each daemon that a node has no room for.
-pub fn crowded_on(snapshot: &Snapshot, node: usize) -> Vec<String> {
-    let crowded = review::crowded_daemons(snapshot).into_iter().filter(|crowding| crowding.node == node);
-    let line = |crowding: Crowding| {
-        format!(
-            "It has no room for DaemonSet {}: {}.",
-            snapshot.daemons[crowding.daemon].id(),
-            crowding.describe(snapshot)
-        )
-    };
-    crowded.map(line).collect()
-}

@@ -7,13 +7,13 @@ use kube::ResourceExt;
 use tenon_provider::{Resources, labels};
 
 use super::words::{age, some_of, usage};
-use super::{Answer, Question, daemon_set, fate, not_found};
+use super::{Answer, Question, fate, not_found};
 use crate::api::{NodeClaim, keys};
 use crate::cli::table::count;
 use crate::cluster::{Node, NodeLabels, Snapshot, Stage};
 use crate::planner::gate::{Gate, Gatekeeper, missing_device};
 use crate::planner::guard::{self, Guard};
-use crate::planner::review;
+use crate::planner::review::{self, Crowding};
 
 /// The controller's own timeouts are not known here, so none is taken to have run out.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
@@ -42,7 +42,7 @@ pub fn lines(question: &Question, index: usize) -> Vec<String> {
         lines.push(format!("Its {pods} and {daemons} request {}.", usage(&used, &node.allocatable)));
     }
     lines.extend(closure(snapshot, node));
-    lines.extend(daemon_set::crowded_on(snapshot, index));
+    lines.extend(crowded_on(snapshot, index));
     lines.extend(fate::lines(question, index));
     lines
 }
@@ -126,4 +126,17 @@ fn remedy(snapshot: &Snapshot, node: &Node) -> Option<String> {
         }
         Gate::Open => None,
     }
+}
+
+/// A line for each daemon that a node has no room for.
+fn crowded_on(snapshot: &Snapshot, node: usize) -> Vec<String> {
+    let crowded = review::crowded_daemons(snapshot).into_iter().filter(|crowding| crowding.node == node);
+    let line = |crowding: Crowding| {
+        format!(
+            "It has no room for DaemonSet {}: {}.",
+            snapshot.daemons[crowding.daemon].id(),
+            crowding.describe(snapshot)
+        )
+    };
+    crowded.map(line).collect()
 }

@@ -20,7 +20,7 @@ use super::objects::Loader;
 use super::spelling::nearest;
 use super::validate_class;
 use crate::api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
-use crate::cluster::{FieldError, Stored, pool, unsupported};
+use crate::cluster::{FieldError, Stored, pool_spec, unsupported};
 
 type Add = fn(&mut Loader, &Value) -> Result<(), FieldError>;
 
@@ -58,7 +58,7 @@ impl Kind {
 
 static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     vec![
-        Kind::of::<NodePool>(|loader, object| loader.store(object, |pool: &NodePool| pool::validate(&pool.spec))),
+        Kind::of::<NodePool>(|loader, object| loader.store(object, |pool: &NodePool| pool_spec::validate(&pool.spec))),
         Kind::of::<EC2NodeClass>(|loader, object| loader.store::<EC2NodeClass>(object, validate_class)),
         Kind::of::<HorizontalPodAutoscaler>(|loader, object| loader.declared.add_autoscaler(object)),
         Kind::stored::<NodeClaim>(),

@@ -11,12 +11,11 @@ mod yaml;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kube::ResourceExt;
 use tenon_ec2::node_class::EC2NodeClassSpec;
 use tenon_ec2::{Catalog, Estimates, Zone};
 use tenon_provider::labels;
 
-use super::{ClassResolution, Cluster, FieldError, Observed, Pool};
+use super::{ClassResolution, Cluster, FieldError, Observed};
 use crate::api::{EC2NodeClass, NodePool};
 use objects::Loader;
 pub use text::{Source, read_catalog, read_sources};
@@ -105,29 +104,6 @@ fn assumed_zones(cluster: &Cluster, catalog: &Catalog) -> Vec<String> {
     match is_elsewhere && catalog.shapes.iter().all(|shape| shape.zones.is_empty()) {
         true => of_nodes.into_iter().cloned().collect(),
         false => zones,
-    }
-}
-
-impl Cluster {
-    /// Valid settings in pools, classes and profiles that would not take effect.
-    pub fn unsupported(&self, pools: &[Pool]) -> Vec<String> {
-        let about = |kind: &'static str, name: String| move |message: String| format!("{kind} {name}: {message}");
-        let mut messages = Vec::new();
-        for pool in self.pools.values() {
-            messages.extend(pool.spec.ignored_fields().into_iter().map(about("NodePool", pool.name_any())));
-        }
-        for pool in pools {
-            messages.extend(pool.unguarded_reboots().map(about("NodePool", pool.name.clone())));
-        }
-        for class in self.classes.values() {
-            let ignored = class.spec.launch_blocker().into_iter().chain(class.spec.ignored_fields());
-            messages.extend(ignored.map(about("EC2NodeClass", class.name_any())));
-        }
-        for profile in self.profiles.values() {
-            let ignored = self.profile_problems(profile, pools).into_iter().chain(self.profile_duties(profile, pools));
-            messages.extend(ignored.map(about("NodeProfile", profile.name_any())));
-        }
-        messages
     }
 }
 

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use super::objects::typed;
-use crate::cluster::{AttachLimits, Cluster, FieldError, Owner, Pod, PodShape, VolumeUse, Workload, admission};
+use crate::cluster::{Cluster, FieldError, Owner, Pod, PodShape, VolumeUse, Workload, admission, templates};
 
 /// For one workload. Kubernetes itself is built for 150,000 pods.
 const MAX_REPLICAS: u32 = 1_000_000;
@@ -111,7 +111,7 @@ impl Declared {
         };
         let template: PodTemplateSpec = typed_field::<Option<_>>(object, path)?.unwrap_or_default();
         let spec = template.spec.as_ref().filter(|spec| !spec.containers.is_empty());
-        let checked = spec.ok_or_else(|| FieldError::new(&["containers"], "is missing")).and_then(admission::validate);
+        let checked = spec.ok_or_else(|| FieldError::new(&["containers"], "is missing")).and_then(templates::validate);
         checked.map_err(|error| error.under(&["spec"]).under(path))?;
 
         let namespace = metadata.namespace.clone().unwrap_or_default();
@@ -199,7 +199,7 @@ impl Declared {
             }
         }
         let mut notes = BTreeSet::new();
-        let attach_limits = AttachLimits::learn(cluster);
+        let attach_limits = cluster.attach_limits();
         for (key, entry) in self.entries.iter().filter(|(key, _)| self.root(key) == *key) {
             let (namespace, _, name) = key;
             let wanted = entry.count.max(self.minimums.get(key).copied().unwrap_or(0));

@@ -13,11 +13,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tenon_provider::Taint;
 
-use super::context::{Context, now};
+use super::context::Context;
 use super::tasks::{Next, Tasks};
 use super::{drain, hold, steering};
 use crate::api::{NodeClaim, keys};
 use crate::cluster::{Node, NodeRecord, Snapshot, Stage};
+use crate::controllers::clock::now;
 use crate::planner::disruption::{self, Decisions, Reason, Settings, Step, marks};
 use consolidation::Consolidator;
 use pod_changes::PodChanges;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
 use crate::cluster::Snapshot;
-use crate::controllers::context::{Context, now};
+use crate::controllers::clock::now;
+use crate::controllers::context::Context;
 
 #[derive(Default)]
 pub struct PodChanges {

@@ -11,7 +11,8 @@ use tenon_provider::condition::Truth;
 
 use crate::api::{NodeClaim, duration, keys};
 use crate::cluster::{Node, Snapshot, Stage, digests};
-use crate::controllers::context::{Context, now};
+use crate::controllers::clock::now;
+use crate::controllers::context::Context;
 use crate::controllers::tasks::{Next, Tasks};
 use crate::planner::disruption::{Decisions, Step, consolidation, marks};
 

@@ -10,9 +10,8 @@ use tenon_provider::labels::{CAPACITY_TYPE, NODE_POOL, ZONE};
 
 use super::{Labels, Metrics, labels};
 use crate::api::{NodeClaim, keys};
-use crate::cluster::Cache;
-use crate::cluster::Cluster;
-use crate::controllers::tasks::rest_after;
+use crate::cluster::{Cache, Cluster};
+use crate::controllers::clock::rest_after;
 use crate::planner::disruption::Reason;
 
 /// Well under the seconds for which a claim is marked before it is deleted.

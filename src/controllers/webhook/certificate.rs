@@ -16,7 +16,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
-use crate::controllers::context::timed;
+use crate::controllers::requests::timed;
 
 const SECRET: &str = crate::api::keys::WEBHOOK_SECRET;
 const HOST: &str = "tenon.sh/host";

@@ -10,8 +10,9 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
 
-use crate::controllers::context::{Context, timed};
+use crate::controllers::context::Context;
 use crate::controllers::own_pods;
+use crate::controllers::requests::timed;
 
 /// A key of the pod's node selector, whose value the webhook changes.
 pub const LABEL: &str = "tenon.sh/webhook-check";

@@ -25,9 +25,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::context::timed;
 use super::leader::Outsider;
 use crate::cluster::Cache;
+use crate::controllers::requests::timed;
 
 const CONFIGURATION: &str = crate::api::keys::WEBHOOK_CONFIGURATION;
 const REFRESH: Duration = Duration::from_secs(30);

@@ -9,6 +9,7 @@ mod bound;
 mod columns;
 mod fractional;
 pub mod greedy;
+mod item;
 mod knapsack;
 mod load;
 mod master;
@@ -16,6 +17,7 @@ mod problem;
 mod search;
 
 pub use bound::quick_bound;
+pub use item::{Item, RuleUse};
 pub use load::Load;
-pub use problem::{Bin, Item, Packing, Pattern, Problem, RuleUse, Subproblem};
+pub use problem::{Bin, Packing, Pattern, Problem, Subproblem};
 pub use search::{best_bound, both, optimise};

@@ -16,17 +16,9 @@ use super::demand::{Kind, Part};
 use super::market::Market;
 use super::packing::RuleUse;
 use crate::cluster::{Peer, Snapshot, Stage};
+use crate::planner::role::Role;
 use rules::{Constraint, Rule};
 use view::View;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Role {
-    rule: usize,
-    counted: bool,
-    enforces: bool,
-    /// A preference binds only its own pod, and only on new nodes.
-    is_soft: bool,
-}
 
 #[derive(Clone, Copy)]
 pub enum Site {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use fixedbitset::FixedBitSet;
 use tenon_provider::Labels;
 
-use super::Role;
 use super::view::{Lens, View};
 use crate::cluster::{AffinityTerm, Peer, PodShape, Preference, Snapshot, Spread};
 use crate::planner::demand::Part;
+use crate::planner::role::Role;
 
 /// `namespace` is that of the pods that have the constraint.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -5,6 +5,7 @@ use tenon_provider::{CapacityType, InstanceType, Price, labels};
 use super::{Move, Set, digest};
 use crate::api::{Operator, Requirement, duration, keys};
 use crate::cluster::{Node, Pool, Snapshot, Stage};
+use crate::planner::checked::plan_below;
 use crate::planner::disruption::Policy;
 use crate::planner::disruption::replace::nowhere_to_go;
 use crate::planner::variety::Shortfall;
@@ -106,7 +107,7 @@ impl Workbench {
         let spot_to_spot = self.spot_to_spot;
         self.without(set, |snapshot| {
             let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
-            let mut plan = planner::plan_below(snapshot, options, Price(allowance));
+            let mut plan = plan_below(snapshot, options, Price(allowance));
             if let Some(unplaced) = plan.unplaced.first() {
                 return Err(nowhere_to_go(snapshot, unplaced));
             }
