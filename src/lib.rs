@@ -1,11 +1,11 @@
 //! Tenon, a Kubernetes node provisioner.
 //!
-//! [`cluster`] turns watches or files into a snapshot, [`planner`] turns a snapshot into a plan,
-//! and `controllers` carry plans out.
+//! [`cluster`] turns watches or files into a snapshot, and [`planner`] turns a snapshot into a plan. The
+//! `tenon-*` crates behind these paths are not public: docs/architecture.md has their layout.
 
-pub mod api;
 pub mod cli;
-pub mod cluster;
-mod controllers;
 mod hand_back;
-pub mod planner;
+mod released;
+
+pub use released::{cluster, planner};
+pub use tenon_api as api;

@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenon_provider::condition::{Condition, Conditions, Truth};
 use tenon_provider::quantity::{self, QuantityMap};
+use tenon_provider::setup::{NodeSetup, RuntimeSetup};
 use tenon_provider::{CapacityType, OfferingId, Taint, labels};
 
-use tenon_provider::setup::{NodeSetup, RuntimeSetup};
-
-use super::{Requirement, duration, keys};
+use crate::requirement::Requirement;
+use crate::{duration, keys};
 
 /// A request for one node, and then the record of its instance.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,9 +9,9 @@ use tenon_provider::condition::Conditions;
 use tenon_provider::quantity::{self, QuantityMap};
 use tenon_provider::{Labels, labels};
 
-use super::duration;
-use super::node_claim::NodeTemplate;
-use super::requirement::{RESTRICTED, unrestricted_rule};
+use crate::duration;
+use crate::node_claim::NodeTemplate;
+use crate::requirement::{RESTRICTED, unrestricted_rule};
 
 /// Which nodes may be launched, and when they may be removed.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,9 +181,9 @@ impl NodePoolSpec {
     pub fn ignored_fields(&self) -> Vec<String> {
         let template = &self.template.spec;
 
-        let reserved = |requirement: &super::Requirement| {
+        let reserved = |requirement: &crate::requirement::Requirement| {
             requirement.key == labels::CAPACITY_TYPE
-                && requirement.operator == super::Operator::In
+                && requirement.operator == crate::requirement::Operator::In
                 && requirement.allows(Some("reserved"))
         };
         let fields = [

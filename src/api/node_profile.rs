@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenon_provider::condition::Conditions;
 use tenon_provider::quantity::{self, QuantityMap};
-pub use tenon_provider::setup::RuntimeSource;
 use tenon_provider::setup::{HandlerConfig, Install, RuntimeKind};
 use tenon_provider::{Labels, Taint};
+
+pub use tenon_provider::setup::RuntimeSource;
 
 /// What a group of nodes provides, and what must be in place before pods land on them.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

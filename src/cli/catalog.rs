@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::aws::AccountArgs;
+use super::flags::aws::AccountArgs;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,5 +23,5 @@ pub async fn run(Args { account: args }: Args) -> Result<()> {
 
 #[cfg(not(feature = "aws"))]
 pub async fn run(_: Args) -> Result<()> {
-    anyhow::bail!(super::aws::NOT_BUILT)
+    anyhow::bail!(super::flags::aws::NOT_BUILT)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::options::{KubeArgs, parse_duration};
+use super::flags::options::{KubeArgs, parse_duration};
 use crate::hand_back::{self, Report, lease};
 
 const MOST_NAMES: usize = 5;

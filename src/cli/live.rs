@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use kube::Client;
+use tenon_cluster::Cluster;
+use tenon_cluster::watch::{Watches, unsupported};
 use tenon_ec2::Catalog;
 
-use super::options::{CatalogArgs, KubeArgs};
-use crate::cluster::watch::Watches;
-use crate::cluster::{Cluster, unsupported};
+use super::flags::options::{CatalogArgs, KubeArgs};
 
 pub async fn read(kube: &KubeArgs) -> Result<(Client, Cluster)> {
     let config = kube.config().await?;

@@ -1,25 +1,14 @@
 //! The `tenon` command.
 
-mod aws;
 mod catalog;
-mod disruption_flags;
 mod explain;
-mod fleet;
-mod gate_flags;
+mod flags;
 mod hand_back;
-mod ignored_flags;
 mod live;
-mod named;
-mod options;
 mod plan;
-mod plan_text;
-mod replica;
-mod report;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
-#[cfg(feature = "sandbox")]
-mod sandbox_machines;
 mod table;
 
 use std::io::Write;
@@ -87,7 +76,7 @@ pub fn main() -> ExitCode {
 }
 
 fn print_crds() -> Result<()> {
-    print(&serde_saphyr::to_string_multiple(&crate::api::crds())?)
+    print(&serde_saphyr::to_string_multiple(&tenon_api::crds())?)
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {

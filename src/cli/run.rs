@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tenon_controllers::{Replica, Settings, Steering};
 use tenon_ec2::Ec2Provider;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::aws::{self, AwsArgs};
-use super::disruption_flags::DisruptionArgs;
-use super::gate_flags::GateArgs;
-use super::ignored_flags::IgnoredFlags;
-use super::options::{CatalogArgs, KubeArgs, PlannerArgs, parse_duration};
-use super::replica::ReplicaArgs;
+use super::flags::aws::{self, AwsArgs};
+use super::flags::disruption::DisruptionArgs;
+use super::flags::gates::GateArgs;
+use super::flags::ignored::IgnoredFlags;
+use super::flags::options::{CatalogArgs, KubeArgs, PlannerArgs, parse_duration};
+use super::flags::replica::ReplicaArgs;
 use super::stop_signal;
-use crate::controllers::{Replica, Settings, Steering};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ProviderName {

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus_client::encoding::prometheus_text;
 use tokio::net::TcpListener;
 
-use super::metrics::Metrics;
+use crate::metrics::Metrics;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ports {

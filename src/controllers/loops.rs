@@ -2,25 +2,27 @@
 
 use std::sync::Arc;
 
-use super::context::Context;
-use super::supervisor::Supervisor;
-use super::{
-    classes, daemon_sizes, disruption, guard, interruptions, launch_batches, leases, lifecycle, nominations, orphans,
-    provisioner, status, storms, sysctl_labels, unsupported,
-};
+use crate::disruption;
+use crate::leader::supervisor::Supervisor;
+use crate::lifecycle::{self, interruptions, orphans};
+use crate::pools::{classes, status, unsupported};
+use crate::provisioning::{self, daemon_sizes, launch_batches};
+use crate::readiness::{guard, leases, nominations};
+use crate::shared::context::Context;
+use crate::sysctls::{node_labels, storms};
 
 pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     loops.spawn("status", status::run(context.clone()));
     loops.spawn("guard", guard::run(context.clone()));
     loops.spawn("leases", leases::run(context.clone()));
-    loops.spawn("sysctllabels", sysctl_labels::run(context.clone()));
+    loops.spawn("sysctllabels", node_labels::run(context.clone()));
     loops.spawn("storms", storms::run(context.clone()));
     if context.is_without_pools {
         return;
     }
     loops.spawn("unsupported", unsupported::run(context.clone()));
     loops.spawn("nodeclass", classes::run(context.clone()));
-    loops.spawn("provisioner", provisioner::run(context.clone()));
+    loops.spawn("provisioner", provisioning::run(context.clone()));
     loops.spawn("daemonsizes", daemon_sizes::run(context.clone()));
     loops.spawn("steering", nominations::withdraw_stale(context.clone()));
     loops.spawn("nodeclaim.launch", launch_batches::run(context.clone()));

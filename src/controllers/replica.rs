@@ -6,21 +6,24 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use kube::api::ApiResource;
 use kube::{Api, Client, Config};
+use tenon_api::NodeClaim;
+use tenon_cluster::Cache;
+use tenon_cluster::watch::Watches;
+use tenon_cluster::watch::raw::Raw;
 use tenon_ec2::Ec2Provider;
 
-use super::context::Context;
-use super::events::Events;
-use super::leader::{Candidate, Term};
-use super::metrics::{self, Metrics};
-use super::no_cloud::NoCloud;
-use super::supervisor::Supervisor;
-use super::webhook::{self, Webhook};
-use super::{Election, Ports, Settings, daemon_sizes, endpoints, loops};
-use crate::api::NodeClaim;
-use crate::cluster::Cache;
-use crate::cluster::raw::Raw;
-use crate::cluster::watch::Watches;
-use crate::controllers::requests::timed;
+use crate::endpoints::{self, Ports};
+use crate::leader::supervisor::Supervisor;
+use crate::leader::{Candidate, Election, Term};
+use crate::loops;
+use crate::metrics::{self, Metrics};
+use crate::provisioning::daemon_sizes;
+use crate::requests::timed;
+use crate::shared::context::Context;
+use crate::shared::events::Events;
+use crate::shared::no_cloud::NoCloud;
+use crate::shared::settings::Settings;
+use crate::sysctls::webhook::{self, Webhook};
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 

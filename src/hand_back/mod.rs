@@ -13,8 +13,8 @@ use futures::StreamExt;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
+use tenon_api::keys;
 
-use crate::api::keys;
 use undo::{Change, Write};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);

@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
+use tenon_api::keys;
+use tenon_model::{Boot, sysctls};
 use tenon_provider::Taint;
-
-use crate::api::keys;
-use crate::cluster::{Boot, sysctls};
 
 const OWN_CONDITIONS: [&str; 5] = [
     keys::DAEMONS_BOUND,

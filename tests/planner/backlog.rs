@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
-use tenon::cluster::{Cluster, Snapshot};
+use tenon_cluster::Cluster;
+use tenon_model::Snapshot;
 
 use crate::fixtures::*;
 use crate::world::*;

@@ -1,5 +1,5 @@
 use serde_json::json;
-use tenon::planner::{Plan, Seat, checker};
+use tenon_planner::{Plan, Seat, checker};
 
 use crate::fixtures::*;
 use crate::world::*;

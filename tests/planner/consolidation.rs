@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
-use tenon::cluster::Snapshot;
-use tenon::cluster::files::{self, Source};
-use tenon::planner::disruption::consolidation::{Move, Outcome, Search};
-use tenon::planner::disruption::{self, Policy, Reason, Step};
 use tenon_ec2::Catalog;
+use tenon_manifests::{self as manifests, Source};
+use tenon_model::Snapshot;
+use tenon_planner::disruption::consolidation::{Move, Outcome, Search};
+use tenon_planner::disruption::{self, Policy, Reason, Step};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -267,7 +267,7 @@ fn a_replacement_opens_at_once_for_a_pod_that_has_no_node() {
 fn nothing_is_begun_or_evicted_while_the_scheduler_is_behind() {
     let with_untried_pod = |objects: &[Value], created: &str| {
         let source = Source { name: "test".into(), text: list(&[&[class(), eager()], objects].concat()) };
-        let mut cluster = files::load(&[source], &fixture_catalog(), Default::default()).cluster;
+        let mut cluster = manifests::load(&[source], &fixture_catalog(), Default::default()).cluster;
         let untried = pod("untried", "1").set("metadata.creationTimestamp", created);
         cluster.observe::<k8s_openapi::api::core::v1::Pod>(serde_json::from_value(untried).unwrap()).unwrap();
         cluster.snapshot(NOW.parse().unwrap())

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon::cluster::{Pod, Snapshot};
-use tenon::planner::disruption::{self, Reason, Settings, Step};
+use tenon_model::{Pod, Snapshot};
+use tenon_planner::disruption::{self, Reason, Settings, Step};
 
 use crate::fixtures::*;
 use crate::world::*;

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tenon::planner;
 use tenon_ec2::Catalog;
+use tenon_planner as planner;
 
 use crate::fixtures::*;
 use crate::world::*;

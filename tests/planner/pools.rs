@@ -37,7 +37,7 @@ fn limits_count_nodes_in_flight() {
 
 #[test]
 fn a_limit_on_nodes_is_spent_on_large_ones() {
-    let catalog = std::fs::read_to_string(CATALOG).unwrap().replace("15,8\n", "15,30\n");
+    let catalog = CATALOG_TEXT.replace("15,8\n", "15,30\n");
     let objects = [class(), pool("default").set("spec.limits.nodes", 2), deployment("web", 24, "1")];
     let planned = Planned::of(snapshot_with(&tenon_ec2::Catalog::parse(&catalog).unwrap(), &objects));
     assert_eq!((planned.types(), planned.unplaced()), (vec![L, XL], vec![]));

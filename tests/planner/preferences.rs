@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tenon::planner::Options;
+use tenon_planner::Options;
 
 use crate::fixtures::*;
 use crate::world::*;

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use tenon::cluster::files::{self, Source};
 use tenon_ec2::Catalog;
+use tenon_manifests::{self as manifests, Source};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -79,8 +79,9 @@ fn expected_labels_are_planned_for_and_not_written() {
 fn each_runtime_example_launches_a_node_that_can_have_its_runtime() {
     let catalog = Catalog::built_in().unwrap();
     for name in ["sysbox", "gvisor", "kata"] {
-        let text = std::fs::read_to_string(format!("{}/deploy/runtimes/{name}.yaml", env!("CARGO_MANIFEST_DIR")));
-        let loaded = files::load(&[Source { name: name.into(), text: text.unwrap() }], &catalog, Default::default());
+        let text = std::fs::read_to_string(format!("{}/../../deploy/runtimes/{name}.yaml", env!("CARGO_MANIFEST_DIR")));
+        let loaded =
+            manifests::load(&[Source { name: name.into(), text: text.unwrap() }], &catalog, Default::default());
         assert_eq!(loaded.errors, []);
         let planned = Planned::of(loaded.cluster.snapshot(NOW.parse().unwrap()));
         let pool = &planned.snapshot.pools[0];

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tenon::cluster::{Network, Snapshot, digests};
-use tenon::planner::disruption::{self, Policy, Reason, Step};
+use tenon_model::{Network, Snapshot, digests};
+use tenon_planner::disruption::{self, Policy, Reason, Step};
 
 use crate::fixtures::*;
 use crate::world::*;

@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tenon::planner::checker;
 use tenon_ec2::Catalog;
+use tenon_planner::checker;
 
 use crate::fixtures::*;
 use crate::world::*;

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
-use tenon::planner::Options;
 use tenon_ec2::Catalog;
+use tenon_planner::Options;
 
 use crate::fixtures::*;
 use crate::world::*;

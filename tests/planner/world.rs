@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon::cluster::Snapshot;
-use tenon::cluster::files::{self, Source};
-use tenon::planner::disruption::Settings;
-use tenon::planner::{self, Options, Plan};
 use tenon_ec2::Catalog;
+use tenon_manifests::{self as manifests, Source};
+use tenon_model::Snapshot;
+use tenon_planner::disruption::Settings;
+use tenon_planner::{self as planner, Options, Plan};
 
 use crate::fixtures::*;
 
@@ -17,14 +17,14 @@ pub const LONG_AGO: &str = "2026-01-05T10:00:00Z";
 pub const UNHURRIED: Options = Options { time_limit: Duration::from_secs(3600), ..Options::DEFAULT };
 
 pub fn snapshot_with(catalog: &Catalog, objects: &[Value]) -> Snapshot {
-    let loaded = files::load(&[Source { name: "test".into(), text: list(objects) }], catalog, Default::default());
+    let loaded = manifests::load(&[Source { name: "test".into(), text: list(objects) }], catalog, Default::default());
     assert_eq!(loaded.errors, []);
     loaded.cluster.snapshot(NOW.parse().unwrap())
 }
 
 pub fn fixture_catalog() -> Catalog {
     static CATALOG_ONCE: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
-    CATALOG_ONCE.get_or_init(|| files::read_catalog(CATALOG.as_ref()).unwrap()).clone()
+    CATALOG_ONCE.get_or_init(|| Catalog::parse(CATALOG_TEXT).unwrap()).clone()
 }
 
 /// Adds the fixture's class, and its pool unless there is one.

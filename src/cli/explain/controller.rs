@@ -7,12 +7,12 @@ use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use tenon_api::{duration, keys};
+use tenon_cluster::Cluster;
+use tenon_controllers::{Election, is_tenons};
 use tenon_provider::condition::Truth;
 
 use super::words::age;
-use crate::api::{duration, keys};
-use crate::cluster::Cluster;
-use crate::controllers::{Election, is_tenons};
 
 /// The controller repeats a warning that still holds every ten minutes.
 const RECENT: Duration = Duration::from_secs(11 * 60);

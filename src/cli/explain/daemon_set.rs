@@ -1,12 +1,13 @@
 //! Where a DaemonSet runs, where it does not, and what Tenon does about that.
 
 use anyhow::Result;
+use tenon_model::{Daemon, Node, Pod, Snapshot, Stage};
+use tenon_planner::node_options::daemons::Fit;
+use tenon_planner::provision::review::{self, Crowding};
 
 use super::words::{indented, requests, some_of};
 use super::{Answer, Question, fate, node, not_found};
 use crate::cli::table::count;
-use crate::cluster::{Daemon, Node, Pod, Snapshot, Stage};
-use crate::planner::review::{self, Crowding, Fit};
 
 /// How many of the nodes that lack its pod are gone into.
 const EXAMPLES: usize = 3;

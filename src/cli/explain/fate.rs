@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use tenon_api::node_pool::ConsolidationPolicy;
+use tenon_api::{NodeClaim, keys};
+use tenon_model::{Node, Snapshot, Stage};
+use tenon_planner::disruption::{self, Step, consolidation, marks};
 use tenon_provider::condition::Truth;
 
 use super::Question;
 use super::words::age;
-use crate::api::node_pool::ConsolidationPolicy;
-use crate::api::{NodeClaim, keys};
 use crate::cli::table::count;
-use crate::cluster::{Node, Snapshot, Stage};
-use crate::planner::disruption::{self, Step, consolidation, marks};
 
 /// Words in the controller's reason for keeping a node, and what would let it go.
 const REMEDIES: [(&str, &str); 6] = [

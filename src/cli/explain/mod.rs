@@ -9,11 +9,13 @@ mod words;
 
 use anyhow::{Result, anyhow, bail};
 use k8s_openapi::jiff::Timestamp;
+use tenon_cluster::Cluster;
+use tenon_manifests as manifests;
+use tenon_model::Snapshot;
+use tenon_planner::Options;
 
-use super::options::{CatalogArgs, KubeArgs, PlannerArgs};
+use super::flags::options::{CatalogArgs, KubeArgs, PlannerArgs};
 use super::{live, print};
-use crate::cluster::{Cluster, Snapshot, files};
-use crate::planner::Options;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,7 +62,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let (client, cluster) = live::read(&args.kube).await?;
     let (catalog, _) = live::catalog(&args.catalog, &args.kube).await?;
-    let mut cluster = files::load_over(cluster, &[], &catalog, args.planner.estimates()).cluster;
+    let mut cluster = manifests::load_over(cluster, &[], &catalog, args.planner.estimates()).cluster;
     controller::heed_class_status(&mut cluster);
     let question = Question {
         cluster: &cluster,

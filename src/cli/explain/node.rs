@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::ResourceExt;
+use tenon_api::{NodeClaim, keys};
+use tenon_model::{Node, NodeLabels, Snapshot, Stage};
+use tenon_planner::provision::review::{self, Crowding};
+use tenon_planner::readiness::gate::{Gate, Gatekeeper, missing_device};
+use tenon_planner::readiness::guard::{self, Guard};
 use tenon_provider::{Resources, labels};
 
 use super::words::{age, some_of, usage};
 use super::{Answer, Question, fate, not_found};
-use crate::api::{NodeClaim, keys};
 use crate::cli::table::count;
-use crate::cluster::{Node, NodeLabels, Snapshot, Stage};
-use crate::planner::gate::{Gate, Gatekeeper, missing_device};
-use crate::planner::guard::{self, Guard};
-use crate::planner::review::{self, Crowding};
 
 /// The controller's own timeouts are not known here, so none is taken to have run out.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);

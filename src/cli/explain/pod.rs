@@ -1,12 +1,13 @@
 //! Why a pod is pending, and where it will go.
 
 use anyhow::Result;
+use tenon_model::{Node, Pod, Snapshot, Stage};
+use tenon_planner::provision::explain;
+use tenon_planner::{self as planner, Plan, Unplaced};
 
 use super::words::{age, indented, requests, some_of};
 use super::{Answer, Question, daemon_set, node, not_found};
 use crate::cli::table::count;
-use crate::cluster::{Node, Pod, Snapshot, Stage};
-use crate::planner::{self, Plan, Unplaced, explain};
 
 pub fn explain(question: &Question) -> Result<Answer> {
     let (pods, snapshot) = (&question.cluster.pods, question.snapshot);

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tenon_api::duration;
+use tenon_model::{Node, Snapshot, Stage};
+use tenon_planner::disruption::consolidation::{self, Move, Outcome, Search};
+use tenon_planner::disruption::{Reason, marks};
+use tenon_planner::lifecycle::claims;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::{announce, settings};
-use crate::api::duration;
-use crate::cluster::{Node, Snapshot, Stage};
-use crate::controllers::clock::now;
-use crate::controllers::context::Context;
-use crate::controllers::provisioner;
-use crate::controllers::tasks::Tasks;
-use crate::planner::claims;
-use crate::planner::disruption::consolidation::{self, Move, Outcome, Search};
-use crate::planner::disruption::{Reason, marks};
+use crate::clock::now;
+use crate::provisioning;
+use crate::shared::context::Context;
+use crate::shared::tasks::Tasks;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// A search that finds nothing is followed by a rest this many times as long.
@@ -129,5 +129,5 @@ async fn begin(context: &Context, found: &Move) -> Result<()> {
         context.save_claim(claim, &marked).await?;
         announce(context, node, Reason::Underutilized, &why);
     }
-    provisioner::create_all(context, claims::for_move(found, &id)).await
+    provisioning::create_all(context, claims::for_move(found, &id)).await
 }

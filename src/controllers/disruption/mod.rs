@@ -11,15 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tenon_api::{NodeClaim, keys};
+use tenon_model::{Node, NodeRecord, Snapshot, Stage};
+use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks};
 use tenon_provider::Taint;
 
-use super::context::Context;
-use super::tasks::{Next, Tasks};
-use super::{drain, hold, steering};
-use crate::api::{NodeClaim, keys};
-use crate::cluster::{Node, NodeRecord, Snapshot, Stage};
-use crate::controllers::clock::now;
-use crate::planner::disruption::{self, Decisions, Reason, Settings, Step, marks};
+use crate::clock::now;
+use crate::readiness::{hold, steering};
+use crate::shared::context::Context;
+use crate::shared::drain;
+use crate::shared::tasks::{Next, Tasks};
 use consolidation::Consolidator;
 use pod_changes::PodChanges;
 

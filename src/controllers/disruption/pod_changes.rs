@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
-use crate::cluster::Snapshot;
-use crate::controllers::clock::now;
-use crate::controllers::context::Context;
+use tenon_model::Snapshot;
+
+use crate::clock::now;
+use crate::shared::context::Context;
 
 #[derive(Default)]
 pub struct PodChanges {

@@ -7,14 +7,14 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use tenon_api::{NodeClaim, duration, keys};
+use tenon_model::{Node, Snapshot, Stage, digests};
+use tenon_planner::disruption::{Decisions, Step, consolidation, marks};
 use tenon_provider::condition::Truth;
 
-use crate::api::{NodeClaim, duration, keys};
-use crate::cluster::{Node, Snapshot, Stage, digests};
-use crate::controllers::clock::now;
-use crate::controllers::context::Context;
-use crate::controllers::tasks::{Next, Tasks};
-use crate::planner::disruption::{Decisions, Step, consolidation, marks};
+use crate::clock::now;
+use crate::shared::context::Context;
+use crate::shared::tasks::{Next, Tasks};
 
 /// A pool's edit can bear on every claim at once, and none of these writes is urgent.
 const MOST_WRITES: usize = 16;

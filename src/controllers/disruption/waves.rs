@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
+use tenon_cluster::Cluster;
+use tenon_model::{Node, Owner, Pod, Snapshot};
+use tenon_planner::disruption::{Step, Wave};
 use tenon_provider::Taint;
 
 use super::{RETRY_SOON, mark};
-use crate::cluster::{Cluster, Node, Owner, Pod, Snapshot};
-use crate::controllers::context::Context;
-use crate::controllers::tasks::Next;
-use crate::controllers::{drain, steering};
-use crate::planner::disruption::{Step, Wave};
+use crate::readiness::steering;
+use crate::shared::context::Context;
+use crate::shared::drain;
+use crate::shared::tasks::Next;
 
 const CONCURRENT_EVICTIONS: usize = 16;
 /// A workload that was scaled down meanwhile makes no successor.

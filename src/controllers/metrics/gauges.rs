@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use tenon_api::keys;
+use tenon_cluster::Cache;
+use tenon_model::{NODES, Node, Pod, Snapshot, Stage};
+use tenon_planner as planner;
+use tenon_planner::disruption::{blocker, consolidation};
+use tenon_planner::provision::review::{self, Comparison};
 use tenon_provider::{Price, Resources};
 
 use super::inventory::{Inventory, as_reported};
 use super::locked;
-use crate::api::keys;
-use crate::cluster::{Cache, NODES, Node, Pod, Snapshot, Stage};
-use crate::planner;
-use crate::planner::disruption::{blocker, consolidation};
-use crate::planner::review::{self, Comparison};
 
 /// The fresh plan is made during a scrape, which Prometheus gives 10 s.
 const FRESH_PLAN_TIME: Duration = Duration::from_millis(500);

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
+use tenon_model::{Node, NodeLabels, NodeRecord, Owner, Pod, Snapshot};
 use tenon_provider::labels::{self, ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE};
 use tenon_provider::{CPU, Resources};
-
-use crate::cluster::{Node, NodeLabels, NodeRecord, Owner, Pod, Snapshot};
 
 type Measure = fn(&Node, &NodeRecord) -> Resources;
 

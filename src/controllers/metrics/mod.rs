@@ -19,9 +19,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use tenon_cluster::Cache;
+use tenon_planner as planner;
 
-use crate::cluster::Cache;
-use crate::planner;
 use gauges::ClusterGauges;
 use summary::Summary;
 

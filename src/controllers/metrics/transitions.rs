@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use tenon_api::{NodeClaim, keys};
+use tenon_cluster::{Cache, Cluster};
+use tenon_planner::disruption::Reason;
 use tenon_provider::labels::{CAPACITY_TYPE, NODE_POOL, ZONE};
 
 use super::{Labels, Metrics, labels};
-use crate::api::{NodeClaim, keys};
-use crate::cluster::{Cache, Cluster};
-use crate::controllers::clock::rest_after;
-use crate::planner::disruption::Reason;
+use crate::clock::rest_after;
 
 /// Well under the seconds for which a claim is marked before it is deleted.
 const INTERVAL: Duration = Duration::from_millis(500);

@@ -5,11 +5,11 @@ mod topology;
 
 use std::collections::BTreeMap;
 
+use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, Stage};
 use tenon_provider::{OfferingId, Resources, Taint};
 
-use super::blueprint::Blueprint;
-use super::{Plan, PlannedNode};
-use crate::cluster::{NODES, NodeLabels, PodShape, Pool, Snapshot, Stage};
+use crate::node_options::Blueprint;
+use crate::plan::{Plan, PlannedNode};
 
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {

@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tenon_model::{AffinityTerm, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
 use tenon_provider::{Taint, labels};
 
-use crate::cluster::{AffinityTerm, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
-use crate::planner::Plan;
-use crate::planner::blueprint::Blueprint;
+use crate::node_options::Blueprint;
+use crate::plan::Plan;
 
 /// A node, existing or new.
 enum Host<'a> {
-    Existing(&'a crate::cluster::Node),
+    Existing(&'a tenon_model::Node),
     New(Blueprint<'a>, String),
 }
 

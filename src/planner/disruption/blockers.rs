@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use tenon_api::keys;
+use tenon_model::{Node, Owner, Pod, Snapshot};
 use tenon_provider::{Effect, Taint};
 
 use super::Reason;
 use super::expiry::is_overdue;
-use crate::api::keys;
-use crate::cluster::{Node, Owner, Pod, Snapshot};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {

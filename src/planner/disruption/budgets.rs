@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
+use tenon_api::keys;
+use tenon_model::{Pool, Snapshot, Stage};
 
 use super::Reason;
-use crate::api::keys;
-use crate::cluster::{Pool, Snapshot, Stage};
 
 pub struct Ledger<'a> {
     snapshot: &'a Snapshot,

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::ResourceExt;
+use tenon_api::{EC2NodeClass, NodeClaim, duration, keys};
+use tenon_model::{Node, Pool, Snapshot, digests};
 use tenon_provider::labels;
 
 use super::is_supported;
-use crate::api::{EC2NodeClass, NodeClaim, duration, keys};
-use crate::cluster::{Node, Pool, Snapshot, digests};
 
 /// A catalog may lag behind what EC2 has only just begun to sell.
 const CATALOG_LAG: Duration = Duration::from_secs(3600);

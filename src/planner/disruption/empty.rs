@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use tenon_api::{duration, keys};
+use tenon_model::{Node, Stage};
 use tenon_provider::Taint;
 
-use super::{Pass, Reason, Step, blocker, report_only};
-use crate::api::{duration, keys};
-use crate::cluster::{Node, Stage};
+use super::blockers::blocker;
+use super::{Pass, Reason, Step, report_only};
 
 /// Long enough for a binding that the scheduler began before the taint to have landed.
 const BINDING_TIME: Duration = Duration::from_secs(2);

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use tenon_model::{Node, Pool, Snapshot};
 
-use super::{Ledger, Reason};
-use crate::cluster::{Node, Pool, Snapshot};
+use super::Reason;
+use super::budgets::Ledger;
 
 /// What one replacement is allowed, or a tenth of the lifetime if that is less.
 const TURN: Duration = Duration::from_secs(10 * 60);

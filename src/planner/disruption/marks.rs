@@ -6,11 +6,12 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
+use tenon_api::{NodeClaim, keys};
+use tenon_model::Room;
 use tenon_provider::condition::{Conditions, Truth};
 
-use super::{Drift, Reason, Settings, Step};
-use crate::api::{NodeClaim, keys};
-use crate::cluster::Room;
+use super::drift::Drift;
+use super::{Reason, Settings, Step};
 
 /// The reasons of the `DisruptionBlocked` condition: it should go and cannot, it is going and
 /// waits, and consolidation has no use for it.

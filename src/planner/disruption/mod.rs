@@ -25,12 +25,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Options;
-use super::allocation::{self, Seating};
-use super::daemons::Daemons;
-use crate::api::keys;
-use crate::api::node_pool::BudgetReason;
-use crate::cluster::{Node, Pod, Pool, Room, Snapshot, Stage};
+use tenon_api::keys;
+use tenon_api::node_pool::BudgetReason;
+use tenon_model::{Node, Pod, Pool, Room, Snapshot, Stage};
+
+use crate::node_options::daemons::Daemons;
+use crate::options::Options;
+use crate::provision::assign::{self, Seating};
 pub use blockers::{Blocker, blocker};
 use budgets::Ledger;
 pub use drift::Drift;
@@ -176,7 +177,7 @@ pub fn decide_with(snapshot: &Snapshot, settings: Settings, policy: &Policy) -> 
         snapshot,
         settings,
         policy,
-        seating: allocation::seat_with(snapshot, &daemons),
+        seating: assign::seat_with(snapshot, &daemons),
         daemons,
         ledger: Ledger::new(snapshot),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use tenon_api::{duration, keys};
+use tenon_model::{Node, Pod, Pool};
 use tenon_provider::{Price, Resources};
 
-use super::blockers::{Regard, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::blockers::{Blocker, Regard, is_unfinished, pdb_blocker, tolerates_disruption};
 use super::expiry::is_overdue;
 use super::replace::{homeless, must_be_replaced_after_reboot};
-use super::{Blocker, Pass, Reason, Step, is_supported, report_only};
-use crate::api::{duration, keys};
-use crate::cluster::{Node, Pod, Pool};
-use crate::planner::{self, Plan};
+use super::{Pass, Reason, Step, is_supported, report_only};
+use crate::plan::Plan;
+use crate::provision;
 
 /// A move that is only a saving, or that keeps a node closed for a few pods, gives up after this long.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -43,7 +44,7 @@ impl<'a> Pass<'a> {
         let has_standing = waiting.any(|(workload, standing)| {
             *standing > 0 && workload.leaving.as_ref().is_some_and(|name| origins.contains(name))
         });
-        let plan = has_standing.then(|| planner::plan(snapshot, self.settings.planner.greedy()));
+        let plan = has_standing.then(|| provision::plan(snapshot, self.settings.planner.greedy()));
         if let Some(plan) = &plan {
             self.seating.seats.clone_from(&plan.seats);
         }

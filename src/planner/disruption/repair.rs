@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tenon_api::{duration, keys};
+use tenon_model::{Node, Pod, Pool, Room};
 use tenon_provider::Resources;
 
 use super::blockers::{Regard, some_of};
 use super::replace::{Obstacle, last_report};
 use super::{Pass, Reason, Step, cooling_off, room};
-use crate::api::{duration, keys};
-use crate::cluster::{Node, Pod, Pool, Room};
-use crate::planner::daemons::Fit;
+use crate::node_options::daemons::Fit;
 
 impl<'a> Pass<'a> {
     pub(super) fn begin_repairs(&mut self) {

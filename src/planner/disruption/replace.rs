@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::blockers::Regard;
+use tenon_api::node_profile::OnReboot;
+use tenon_api::{duration, keys};
+use tenon_model::{Node, Pool, Room, Snapshot};
+
+use super::blockers::{Blocker, Regard};
 use super::expiry::{self, is_overdue};
-use super::{Blocker, Pass, Reason, Step, cooling_off, report_only};
-use crate::api::node_profile::OnReboot;
-use crate::api::{duration, keys};
-use crate::cluster::{Node, Pool, Room, Snapshot};
-use crate::planner::{self, Plan, Unplaced};
+use super::{Pass, Reason, Step, cooling_off, report_only};
+use crate::plan::{Plan, Unplaced};
+use crate::provision;
 
 /// Each takes a plan. The nodes that are left wait for the next pass.
 const MOST_REHEARSALS: usize = 16;
@@ -172,7 +174,7 @@ impl<'a> Pass<'a> {
             Some(room) => after.set_making_room(index, room.clone()),
             None => after.set_leaving(index),
         }
-        let plan = planner::plan(after, self.settings.planner.greedy());
+        let plan = provision::plan(after, self.settings.planner.greedy());
         // The nodes that are already leaving must keep their capacity too.
         let mut voluntary =
             after.nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| !claim.is_deleting()));

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use tenon_model::{Node, Pod, Snapshot};
 use tenon_provider::{Effect, Resources, Taint};
 
 use super::blockers::{is_unfinished, pdb_blocker};
-use crate::cluster::{Node, Pod, Snapshot};
-use crate::planner::demand::bulk;
+use crate::provision::assign::groups::bulk;
 
 /// `None` if it would take more than half of the node's pods, by number or by size. What stayed
 /// would then be a poor use of the node.

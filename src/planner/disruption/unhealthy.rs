@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use tenon_api::duration;
+use tenon_model::{Node, Stage};
+
 use super::{Pass, Step};
-use crate::api::duration;
-use crate::cluster::{Node, Stage};
 
 /// Conditions, each with a status that is unhealthy and the minutes for which it is tolerated.
 const SYMPTOMS: [(&str, &str, u64); 7] = [

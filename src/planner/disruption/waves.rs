@@ -8,12 +8,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenon_api::{duration, keys};
+use tenon_model::Pod;
+
 use super::blockers::{Regard, is_unfinished, pdb_blocker, tolerates_disruption};
 use super::progress::Move;
 use super::{Pass, Reason, Step};
-use crate::api::{duration, keys};
-use crate::cluster::Pod;
-use crate::planner::demand::bulk;
+use crate::provision::assign::groups::bulk;
 
 /// A replacement waits no longer than this for pods ahead of it that a PDB holds up.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);

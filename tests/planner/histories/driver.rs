@@ -7,15 +7,15 @@ use fastrand::Rng;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use tenon::api::{NodeClaim, NodePool, keys};
-use tenon::cluster::Snapshot;
-use tenon::cluster::files::{self, Source};
-use tenon::planner::claims;
-use tenon::planner::disruption::consolidation::Search;
-use tenon::planner::disruption::{self, Policy, Reason, Settings, Step, marks};
-use tenon::planner::gate::{Gate, Gatekeeper};
-use tenon::planner::{self, Options};
+use tenon_api::{NodeClaim, NodePool, keys};
 use tenon_ec2::Catalog;
+use tenon_manifests::{self as manifests, Source};
+use tenon_model::Snapshot;
+use tenon_planner::disruption::consolidation::Search;
+use tenon_planner::disruption::{self, Policy, Reason, Settings, Step, marks};
+use tenon_planner::lifecycle::claims;
+use tenon_planner::readiness::gate::{Gate, Gatekeeper};
+use tenon_planner::{self as planner, Options};
 use tenon_provider::Resources;
 
 use super::kubernetes::{Kubernetes, Node, typed};
@@ -54,7 +54,7 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(seed: u64, catalog: &Catalog, class: Value, pool: Value, planner: Options) -> Self {
-        let loaded = files::load(
+        let loaded = manifests::load(
             &[Source { name: "test".into(), text: list(&[class, pool.clone()]) }],
             catalog,
             Default::default(),

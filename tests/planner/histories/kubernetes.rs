@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use tenon::api::NodeClaim;
-use tenon::cluster::Cluster;
+use tenon_api::NodeClaim;
+use tenon_cluster::Cluster;
 use tenon_provider::Resources;
 
 use crate::fixtures::*;
@@ -246,7 +246,7 @@ impl Kubernetes {
     }
 
     /// Brings what Tenon knows up to date.
-    pub fn snapshot(&mut self) -> tenon::cluster::Snapshot {
+    pub fn snapshot(&mut self) -> tenon_model::Snapshot {
         macro_rules! sync {
             ($now:expr, $stored:expr, $object:expr) => {
                 for (name, row) in $stored.iter().filter(|(name, _)| !$now.contains_key(*name)) {

@@ -5,7 +5,7 @@ mod kubernetes;
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use tenon::api::keys;
+use tenon_api::keys;
 use tenon_provider::Resources;
 
 use crate::fixtures::*;

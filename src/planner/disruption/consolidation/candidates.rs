@@ -2,14 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tenon_api::duration;
+use tenon_api::node_pool::ConsolidationPolicy;
+use tenon_model::{Node, Pod, Pool, Snapshot};
 use tenon_provider::{CapacityType, InstanceType, Resources};
 
 use super::digest;
-use crate::api::duration;
-use crate::api::node_pool::ConsolidationPolicy;
-use crate::cluster::{Node, Pod, Pool, Snapshot};
-use crate::planner::disruption::{Ledger, Reason, Settings, blocker, cooling_off, disruptable};
-use crate::planner::{self, blueprint};
+use crate::disruption::blockers::blocker;
+use crate::disruption::budgets::Ledger;
+use crate::disruption::{Reason, Settings, cooling_off, disruptable};
+use crate::node_options;
+use crate::provision::assign;
 
 /// A move must save this share of its nodes' price, and this much an hour for each eviction.
 const LEAST_SAVING: f64 = 0.03;
@@ -60,7 +63,7 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
 
 /// The nodes whose room pending pods are counting on.
 pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
-    planner::seat(snapshot).seats.iter().map(|seat| snapshot.nodes[seat.node].name.as_str()).collect()
+    assign::seat(snapshot).seats.iter().map(|seat| snapshot.nodes[seat.node].name.as_str()).collect()
 }
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
@@ -127,8 +130,8 @@ fn pool_totals(snapshot: &Snapshot, pool: &Pool) -> (f64, f64) {
 
 /// The pool's types, each with its lowest price.
 fn prices(pool: &Pool, capacity_type: CapacityType) -> Vec<(&InstanceType, f64)> {
-    let label_sets = blueprint::label_sets(pool, std::iter::empty(), &[]);
-    let allowed = blueprint::allowed(pool, &label_sets).filter(|node| node.offering.capacity_type == capacity_type);
+    let label_sets = node_options::label_sets(pool, std::iter::empty(), &[]);
+    let allowed = node_options::allowed(pool, &label_sets).filter(|node| node.offering.capacity_type == capacity_type);
     let mut prices: Vec<_> = allowed.map(|node| (node.instance_type, node.offering.price.0 as f64)).collect();
     prices.sort_by(|a, b| a.0.name.cmp(&b.0.name).then(a.1.total_cmp(&b.1)));
     prices.dedup_by_key(|(instance_type, _)| &instance_type.name);
@@ -138,7 +141,7 @@ fn prices(pool: &Pool, capacity_type: CapacityType) -> Vec<(&InstanceType, f64)>
 /// What these requests would cost if a machine could be bought in any fraction.
 fn worth(requests: &Resources, prices: &[(&InstanceType, f64)]) -> f64 {
     let share = |instance_type: &InstanceType| {
-        let sold = requests.iter().filter(|(name, _)| !name.starts_with(crate::cluster::ATTACHMENTS));
+        let sold = requests.iter().filter(|(name, _)| !name.starts_with(tenon_model::ATTACHMENTS));
         sold.map(|(name, amount)| amount as f64 / instance_type.allocatable.get(name) as f64).fold(0.0, f64::max)
     };
     prices.iter().map(|(instance_type, price)| price * share(instance_type)).fold(f64::INFINITY, f64::min)

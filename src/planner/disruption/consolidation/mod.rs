@@ -13,12 +13,15 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::{Duration, Instant};
 
+use tenon_api::{NodeClaim, duration, keys};
+use tenon_model::{Node, Snapshot};
 use tenon_provider::Price;
 
-use super::{Ledger, Policy, Reason, Settings, report_only};
-use crate::api::{NodeClaim, duration, keys};
-use crate::cluster::{Node, Snapshot};
-use crate::planner::{Options, Plan, limits};
+use super::budgets::Ledger;
+use super::{Policy, Reason, Settings, report_only};
+use crate::node_options::limits;
+use crate::options::Options;
+use crate::plan::Plan;
 use candidates::Candidate;
 use sets::Set;
 use trial::{Trial, Workbench};

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use fastrand::Rng;
 use tenon_provider::CapacityType;
 
-use super::{Candidate, digest};
+use super::candidates::Candidate;
+use super::digest;
 
 const LARGEST: usize = 100;
 /// Sets drawn by chance find nodes whose pods complement each other.

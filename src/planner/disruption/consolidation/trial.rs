@@ -1,15 +1,17 @@
 //! Plans for the pods of one set of nodes, and judges the answer.
 
+use tenon_api::{Operator, Requirement, duration, keys};
+use tenon_model::{Node, Pool, Snapshot, Stage};
 use tenon_provider::{CapacityType, InstanceType, Price, labels};
 
-use super::{Move, Set, digest};
-use crate::api::{Operator, Requirement, duration, keys};
-use crate::cluster::{Node, Pool, Snapshot, Stage};
-use crate::planner::checked::plan_below;
-use crate::planner::disruption::Policy;
-use crate::planner::disruption::replace::nowhere_to_go;
-use crate::planner::variety::Shortfall;
-use crate::planner::{self, Options, Plan, PlannedNode};
+use super::sets::Set;
+use super::{Move, digest};
+use crate::disruption::Policy;
+use crate::disruption::replace::nowhere_to_go;
+use crate::options::Options;
+use crate::plan::{Plan, PlannedNode};
+use crate::provision::pack::variety::Shortfall;
+use crate::provision::{assign, plan_below};
 
 /// With fewer types to choose from, one spot node would be traded for a cheaper one that is sooner interrupted.
 const SPOT_TO_SPOT_TYPES: u8 = 15;
@@ -66,7 +68,7 @@ impl Workbench {
     /// The pods that are pending already keep their seats.
     pub fn new(cluster: &Snapshot, policy: &Policy) -> Self {
         let mut snapshot = cluster.clone();
-        for seat in planner::seat(cluster).seats {
+        for seat in assign::seat(cluster).seats {
             let requests = &cluster.pending[seat.workload].shape.requests;
             snapshot.nodes[seat.node].allocatable.add_times(requests, -i64::from(seat.count));
         }

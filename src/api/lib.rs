@@ -1,0 +1,27 @@
+//! The custom resources that Tenon serves, and the keys that it writes on other objects.
+
+pub mod duration;
+pub mod keys;
+pub mod node_claim;
+pub mod node_pool;
+pub mod node_profile;
+mod requirement;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::CustomResourceExt;
+
+pub use node_claim::NodeClaim;
+pub use node_pool::NodePool;
+pub use node_profile::NodeProfile;
+pub use requirement::{Operator, Requirement};
+pub use tenon_ec2::EC2NodeClass;
+
+pub fn crds() -> [CustomResourceDefinition; 4] {
+    [NodePool::crd(), NodeClaim::crd(), EC2NodeClass::crd(), NodeProfile::crd()]
+}
+
+/// A reference that makes the owner's foreground deletion wait for its dependent.
+pub fn as_owner(owner: &impl kube::Resource<DynamicType = ()>) -> Option<OwnerReference> {
+    Some(OwnerReference { block_owner_deletion: Some(true), ..owner.owner_ref(&())? })
+}

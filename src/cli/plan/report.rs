@@ -1,0 +1,106 @@
+//! A plan with names in place of indices. This is the JSON that `tenon plan` prints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use tenon_ec2::Catalog;
+use tenon_model::{Node, NodeLabels, Snapshot};
+use tenon_planner::{Plan, PlannedNode};
+use tenon_provider::{CPU, CapacityType, Price, labels};
+
+use super::fleet::Fleet;
+use super::named::{NewNode, Pods, Unplaced, named};
+use crate::cli::table::count;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub nodes: Vec<NewNode>,
+    pub existing_nodes: Vec<ExistingNode>,
+    pub unplaced: Vec<Unplaced>,
+    pub price_per_hour: Price,
+    pub lower_bound_per_hour: Price,
+    pub greedy_price_per_hour: Price,
+    pub timed_out: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Fleet>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ExistingNode {
+    pub name: String,
+    pub pods: Vec<Pods>,
+}
+
+impl Report {
+    pub fn new(
+        snapshot: &Snapshot,
+        plan: &Plan,
+        cluster: Option<Fleet>,
+        catalog: &Catalog,
+        mut warnings: Vec<String>,
+        errors: Vec<String>,
+    ) -> Self {
+        warnings.extend(plan_warnings(snapshot, plan, catalog));
+        if !errors.is_empty() {
+            warnings.push("this plan leaves out the input that has errors".to_owned());
+        }
+        let mut seats: BTreeMap<&String, Vec<(usize, u32)>> = BTreeMap::new();
+        for seat in &plan.seats {
+            seats.entry(&snapshot.nodes[seat.node].name).or_default().push((seat.workload, seat.count));
+        }
+        Self {
+            nodes: NewNode::all(snapshot, plan),
+            existing_nodes: seats
+                .into_iter()
+                .map(|(name, pods)| ExistingNode { name: name.clone(), pods: named(snapshot, &pods) })
+                .collect(),
+            unplaced: Unplaced::all(snapshot, plan),
+            price_per_hour: plan.price(),
+            lower_bound_per_hour: plan.lower_bound,
+            greedy_price_per_hour: plan.greedy_price,
+            timed_out: plan.timed_out,
+            cluster,
+            warnings,
+            errors,
+        }
+    }
+}
+
+fn plan_warnings(snapshot: &Snapshot, plan: &Plan, catalog: &Catalog) -> BTreeSet<String> {
+    let mut warnings = BTreeSet::new();
+    for oversized in &plan.oversized_daemons {
+        warnings.insert(format!(
+            "DaemonSet {} is left out: {}",
+            snapshot.daemons[oversized.daemon].id(),
+            oversized.reason
+        ));
+    }
+    let is_unsized = |requests: &tenon_provider::Resources| requests.get(CPU) == 0 && requests.memory == 0;
+    let planned = plan.nodes.iter().flat_map(|node| &node.pods);
+    let unsized_pods = planned.filter(|(workload, _)| is_unsized(&snapshot.pending[*workload].shape.requests));
+    if let pods @ 1.. = unsized_pods.map(|(_, count)| count).sum::<u32>() {
+        warnings.insert(format!("no CPU or memory is requested by {}, and so none is planned", count(pods, "pod")));
+    }
+    let lacks_spot_price = |node: &PlannedNode| {
+        node.offering.capacity_type == CapacityType::Spot
+            && catalog.shape(&node.offering.instance_type).is_some_and(|shape| shape.spot.is_none())
+    };
+    let runs_unpriced_spot = |node: &Node| {
+        let shape = node.label(labels::INSTANCE_TYPE).and_then(|name| catalog.shape(name));
+        node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str())
+            && shape.is_some_and(|shape| shape.spot.is_none())
+    };
+    if plan.nodes.iter().any(lacks_spot_price) || snapshot.nodes.iter().any(runs_unpriced_spot) {
+        warnings.insert(
+            "the catalog lacks spot prices, so spot nodes are priced as on-demand, which is the most they can cost"
+                .to_owned(),
+        );
+    }
+    warnings.extend(
+        plan.rejected.iter().map(|violation| format!("the checker refused a plan, which is a bug: {violation}")),
+    );
+    warnings
+}

@@ -1,0 +1,191 @@
+//! A plan's report, to be read at a glance.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+use tenon_provider::quantity::QuantityMap;
+use tenon_provider::{CPU, MEMORY, Price, Resources};
+
+use super::fleet::{Fleet, Replacement};
+use super::named::{NewNode, Unplaced};
+use super::report::Report;
+use crate::cli::table::{columns, count};
+
+const HOURS_PER_MONTH: f64 = 730.0;
+const BAR_WIDTH: usize = 10;
+/// Daemons, workloads and waste. The shades tell them apart where there is no colour.
+const SHADES: [(&str, Style); 3] =
+    [("▒", AnsiColor::Yellow.on_default()), ("█", AnsiColor::Green.on_default()), ("·", Style::new().dimmed())];
+const BOLD: Style = Style::new().bold();
+const ALARM: Style = AnsiColor::Red.on_default().bold();
+
+pub fn render(report: &Report) -> String {
+    let mut sections = Vec::new();
+    if !report.nodes.is_empty() {
+        sections.push(node_table(&report.nodes));
+        sections.push(format!(
+            "{} on {}: {}.\n{}",
+            count(pod_count(&report.nodes), "pod"),
+            count(report.nodes.len(), "new node"),
+            cost(report.price_per_hour),
+            distance(report.price_per_hour, report.lower_bound_per_hour)
+        ));
+    }
+    let seated: u32 = report.existing_nodes.iter().flat_map(|node| &node.pods).map(|pods| pods.count).sum();
+    if seated > 0 {
+        let nodes = count(report.existing_nodes.len(), "node");
+        sections.push(format!("{} on {nodes} that the cluster has already.\n", count(seated, "pod")));
+    }
+    sections.extend(no_place(&report.unplaced));
+    if sections.is_empty() {
+        sections.push("No pod needs a node.\n".to_owned());
+    }
+    if let Some(fleet) = &report.cluster {
+        sections.extend(comparison(fleet));
+        sections.push(stuck_daemons(fleet));
+        sections.extend(fleet.repair.iter().flat_map(|repair| replacement(fleet, repair)));
+    }
+    sections.join("\n")
+}
+
+fn pod_count<'a>(nodes: impl IntoIterator<Item = &'a NewNode>) -> u64 {
+    nodes.into_iter().flat_map(|node| &node.pods).map(|pods| u64::from(pods.count)).sum()
+}
+
+fn cost(price: Price) -> String {
+    format!("{BOLD}{price} an hour, ${:.2} a month{BOLD:#}", f64::from(price) * HOURS_PER_MONTH)
+}
+
+fn distance(price: Price, bound: Price) -> String {
+    let gap = 100.0 * (1.0 - bound.0 as f64 / price.0.max(1) as f64);
+    format!("No plan costs less than {bound} an hour, which is {gap:.1}% below this one.\n")
+}
+
+fn change(from: Price, to: Price) -> String {
+    match 100.0 * (to.0 as f64 / from.0.max(1) as f64 - 1.0) {
+        _ if from == to => "the same as today".to_owned(),
+        _ if from.0 == 0 => "for the priced nodes".to_owned(),
+        percent => format!("{:.1}% {} than today", percent.abs(), if percent < 0.0 { "less" } else { "more" }),
+    }
+}
+
+fn node_table(nodes: &[NewNode]) -> String {
+    let mut kinds: BTreeMap<_, Vec<&NewNode>> = BTreeMap::new();
+    for node in nodes {
+        let offering = &node.offering;
+        let kind = (&node.node_pool, Reverse(node.price_per_hour), &offering.instance_type, offering.capacity_type);
+        kinds.entry(kind).or_default().push(node);
+    }
+    let rows = kinds.into_iter().map(|((pool, _, instance_type, capacity_type), nodes)| {
+        vec![
+            pool.clone(),
+            instance_type.clone(),
+            capacity_type.as_str().to_owned(),
+            nodes.len().to_string(),
+            pod_count(nodes.iter().copied()).to_string(),
+            bar(&nodes, CPU),
+            bar(&nodes, MEMORY),
+            nodes.iter().map(|node| node.price_per_hour).sum::<Price>().to_string(),
+        ]
+    });
+    let table = columns(&["POOL", "TYPE", "CAPACITY", "NODES", "PODS", "CPU", "MEMORY", "PER HOUR"], 3, rows);
+    let [daemons, workloads, waste] = SHADES.map(|(shade, _)| shade);
+    // Colour comes last, as its codes would count towards the columns' widths.
+    let plain = format!("{table}{daemons} daemons  {workloads} workloads  {waste} waste\n");
+    SHADES.iter().fold(plain, |text, (shade, style)| text.replace(shade, &format!("{style}{shade}{style:#}")))
+}
+
+/// How the nodes' allocatable amount of a resource is spent, and the share that is requested.
+fn bar(nodes: &[&NewNode], resource: &str) -> String {
+    let total = |of: fn(&NewNode) -> &QuantityMap| -> f64 {
+        let amounts =
+            nodes.iter().filter_map(|node| Resources::parse_amount(resource, &of(node).get(resource)?.0).ok());
+        amounts.fold(0.0, |total, amount| total + amount as f64)
+    };
+    let allocatable = total(|node| &node.allocatable).max(1.0);
+    let (of_daemons, used) =
+        (total(|node| &node.daemon_requests) / allocatable, total(|node| &node.requests) / allocatable);
+    let cells = |share: f64| ((share * BAR_WIDTH as f64).round() as usize).min(BAR_WIDTH);
+    let widths = [cells(of_daemons), cells(used).saturating_sub(cells(of_daemons)), BAR_WIDTH - cells(used)];
+    let bar: String = SHADES.iter().zip(widths).map(|((shade, _), width)| shade.repeat(width)).collect();
+    format!("{bar} {:3.0}%", 100.0 * used)
+}
+
+fn no_place(unplaced: &[Unplaced]) -> Option<String> {
+    let line = |Unplaced { pods, reason }: &Unplaced| {
+        format!("  {}/{} ({}): {reason}\n", pods.namespace, pods.name, count(pods.count, "pod"))
+    };
+    let lines: String = unplaced.iter().map(line).collect();
+    (!lines.is_empty()).then(|| format!("{ALARM}No place for:{ALARM:#}\n{lines}"))
+}
+
+fn comparison(fleet: &Fleet) -> Vec<String> {
+    let unpriced = match fleet.unpriced_nodes.len() {
+        0 => String::new(),
+        nodes => format!("Not priced: {} in no NodePool, or of a type that the catalog lacks.\n", count(nodes, "node")),
+    };
+    if fleet.priced_nodes == 0 {
+        return Vec::from_iter((!unpriced.is_empty()).then_some(unpriced));
+    }
+    let fresh = &fleet.fresh;
+    let mut text = format!("Today, on {}: {}.\n", count(fleet.priced_nodes, "node"), cost(fleet.price_per_hour));
+    text += &format!(
+        "Planned afresh, on {}: {}, {}.\n",
+        count(fresh.nodes.len() + fresh.fixed_nodes, "node"),
+        cost(fresh.price_per_hour),
+        match fresh.unplaced.is_empty() {
+            true => change(fleet.price_per_hour, fresh.price_per_hour),
+            false => "without the pods below".to_owned(),
+        }
+    );
+    if !fresh.nodes.is_empty() {
+        text += &distance(fresh.price_per_hour, fresh.lower_bound_per_hour);
+    }
+    if fresh.fixed_nodes > 0 {
+        let nodes = count(fresh.fixed_nodes, "node");
+        text +=
+            &format!("Kept in both: {nodes} with do-not-disrupt, a pod with no owner, or a pool that cannot launch.\n");
+    }
+    let table = (!fresh.nodes.is_empty()).then(|| node_table(&fresh.nodes));
+    [text + &unpriced].into_iter().chain(table).chain(no_place(&fresh.unplaced)).collect()
+}
+
+fn stuck_daemons(fleet: &Fleet) -> String {
+    if fleet.stuck_daemons.is_empty() {
+        return "Every DaemonSet has room on every node that it belongs on.\n".to_owned();
+    }
+    let replaced = fleet.repair.as_ref().map_or(&[][..], |repair| &repair.replaced_nodes);
+    let mut text = String::new();
+    for stuck in &fleet.stuck_daemons {
+        let nodes = count(stuck.nodes.len(), "node");
+        text += &format!("{ALARM}DaemonSet {} has no room on {nodes}{ALARM:#}: {}.\n", stuck.daemon_set, stuck.reason);
+        if !stuck.preempts_on.is_empty() {
+            text +=
+                &format!("  On {} the scheduler would preempt pods for it.\n", count(stuck.preempts_on.len(), "node"));
+        }
+        let left =
+            stuck.nodes.iter().filter(|node| !replaced.contains(node) && !stuck.preempts_on.contains(node)).count();
+        if left > 0 {
+            text += &format!(
+                "  On {} it would stay Pending: no NodePool can replace them with room for it.\n",
+                count(left, "node")
+            );
+        }
+    }
+    text
+}
+
+fn replacement(fleet: &Fleet, repair: &Replacement) -> Vec<String> {
+    let text = format!(
+        "To make room, Tenon would move pods off {} or replace {}, as budgets and PDBs allow.\n\
+         Replacing all at once takes {}, and then the cluster costs {}, {}.\n",
+        count(repair.replaced_nodes.len(), "node"),
+        if repair.replaced_nodes.len() == 1 { "it" } else { "them" },
+        count(repair.nodes.len(), "new node"),
+        cost(repair.price_per_hour),
+        change(fleet.price_per_hour, repair.price_per_hour)
+    );
+    let table = (!repair.nodes.is_empty()).then(|| node_table(&repair.nodes));
+    [text].into_iter().chain(table).chain(no_place(&repair.unplaced)).collect()
+}

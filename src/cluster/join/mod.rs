@@ -1,0 +1,181 @@
+//! Joins the stored objects into a snapshot.
+
+pub mod admission;
+mod attachments;
+mod daemons;
+mod ignored_fields;
+mod pools;
+mod profiles;
+mod runtimes;
+mod volumes;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use tenon_api::{NodeProfile, duration, keys};
+use tenon_model::snapshot::{displaced, workloads};
+use tenon_model::{AttachLimits, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Stage, Storm};
+use tenon_provider::condition::Truth;
+use tenon_provider::labels;
+
+use crate::store::Cluster;
+use attachments::Attachments;
+
+/// A pod that the scheduler has not tried after this long shows that it is behind.
+const SCHEDULER_LAG: Duration = Duration::from_secs(3);
+
+impl Cluster {
+    pub fn snapshot(&self, now: Timestamp) -> Snapshot {
+        let pools: Vec<Pool> = self.pools.values().map(|pool| pools::pool(pool, self, now)).collect();
+        let mut nodes = self.join_nodes_and_claims(&pools);
+        let attach_limits = self.attach_limits();
+        for node in &mut nodes {
+            node.pods = self.pods.index().residents(&node.name).to_vec();
+            let own_type =
+                node.claim.as_ref().map(|claim| claim.labels().get(labels::INSTANCE_TYPE).map_or("", String::as_str));
+            attach_limits.grant(
+                &mut node.allocatable,
+                self.node_slots.named(&node.name).map(|slots| &**slots),
+                own_type,
+            );
+        }
+        let mut attachments = Attachments::new(self, &attach_limits);
+        let mut unschedulable = Vec::new();
+        let mut index: Option<HashMap<String, usize>> = None;
+        let mut find = |nodes: &[Node], name: &String| {
+            let by_name = || nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), index)).collect();
+            index.get_or_insert_with(by_name).get(name).copied()
+        };
+        let mut rejected = Vec::new();
+        let mut untried = Vec::new();
+        for pod in self.pods.index().others() {
+            let is_ours = pod.role.is_some() && self.home_namespace.as_ref().is_none_or(|home| *home == pod.namespace);
+            if is_ours {
+                if let Some(home) = pod.daemon_node.as_ref().and_then(|name| find(&nodes, name)) {
+                    nodes[home].own_pods.push(pod.clone());
+                }
+                // A probe is gone before any planned pod needs its room.
+                if pod.role == Some(Role::Probe) || pod.node.is_none() {
+                    continue;
+                }
+            } else if pod.rejection.is_some() && pod.deleted_at.is_none() {
+                rejected.push(pod.clone());
+            }
+            if pod.finished {
+                continue;
+            }
+            let home = pod.node.as_ref().or(pod.daemon_node.as_ref()).and_then(|name| find(&nodes, name));
+            match home {
+                Some(home) if pod.node.is_some() => attachments.bind(pod, &mut nodes[home]),
+                _ if pod.node.is_some() || pod.deleted_at.is_some() => {}
+                Some(home) => nodes[home].waiting_daemons.push(pod.clone()),
+                None if pod.unschedulable && !pod.is_node_bound() => unschedulable.push(pod),
+                None => untried.extend(Some(pod).filter(|pod| pod.is_queued(now))),
+            }
+        }
+        let scheduler_lags = untried.iter().any(|pod| duration::has_passed(SCHEDULER_LAG, pod.created, now));
+        if scheduler_lags {
+            unschedulable.extend(backlog(&unschedulable, untried));
+        }
+        nodes.iter_mut().for_each(|node| node.settle(now));
+        let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
+        let leaving =
+            nodes.iter().filter(|node| node.stage == Stage::Leaving || node.is_making_room()).flat_map(displaced);
+        let mut pending = self.declared.clone();
+        pending.extend(workloads(unschedulable.iter().chain(leaving)));
+        let storms = Storm::among(&rejected, now);
+        for storm in storms.iter().filter(|storm| storm.is_raging) {
+            let cause = storm
+                .rejection()
+                .map(|rejection| format!("kubelets keep rejecting its siblings with {}", rejection.reason));
+            for workload in pending
+                .iter_mut()
+                .filter(|workload| workload.leaving.is_none() && storm.is_of(&workload.namespace, &workload.name))
+            {
+                Arc::make_mut(&mut workload.shape).blocker.clone_from(&cause);
+            }
+        }
+        let daemons =
+            self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
+                let newest =
+                    self.pods.index().newest_of_daemon_set(set.namespace().unwrap_or_default(), set.name_any());
+                // The template was checked when it was stored.
+                daemons::daemon(set, newest, self).ok()
+            });
+        Snapshot {
+            now,
+            daemons: daemons.collect(),
+            pools,
+            nodes,
+            pending,
+            namespaces: self.namespaces.values().map(|namespace| (**namespace).clone()).collect(),
+            attach_limits,
+            scheduler_lags,
+            rejected,
+            storms,
+            pdbs: self.pdbs.values().cloned().collect(),
+            unavailable: self.unavailable.iter().filter(|(_, until)| now < **until).map(|(id, _)| id.clone()).collect(),
+        }
+    }
+
+    pub fn attach_limits(&self) -> AttachLimits {
+        let instance_type = |node: &str| self.nodes.named(node)?.labels.get(labels::INSTANCE_TYPE);
+        AttachLimits::learn(self.node_slots.values().map(|slots| (&**slots, instance_type(&slots.node))))
+    }
+
+    fn join_nodes_and_claims(&self, pools: &[Pool]) -> Vec<Node> {
+        let mut by_provider_id: HashMap<&str, &Arc<NodeRecord>> =
+            self.nodes.values().filter_map(|record| Some((record.provider_id.as_deref()?, record))).collect();
+        let mut claimed = HashSet::new();
+        let mut nodes = Vec::with_capacity(by_provider_id.len());
+        // A claim of some other kind of class belongs to some other controller.
+        for claim in self.claims.values().filter(|claim| claim.spec.node.node_class_ref.is_ec2()) {
+            let record = claim.provider_id().and_then(|id| by_provider_id.remove(id));
+            claimed.extend(record.map(Arc::as_ptr));
+            let pool = pools.iter().find(|pool| Some(pool.name.as_str()) == claim.pool_name());
+            let mut node = Node::new(record.cloned(), Some(claim.clone()), pool);
+            node.attach(pool.and_then(|pool| pool.profile.clone()), pool);
+            nodes.push(node);
+        }
+        let mut merged: HashMap<Vec<bool>, Option<Arc<Profile>>> = HashMap::new();
+        for record in self.nodes.values().filter(|record| !claimed.contains(&Arc::as_ptr(record))) {
+            let selects = |profile: &Arc<NodeProfile>| {
+                let selector = profile.spec.node_selector.as_ref();
+                selector
+                    .is_some_and(|selector| selector.iter().all(|(key, value)| record.labels.get(key) == Some(value)))
+            };
+            let profile = merged.entry(self.profiles.values().map(selects).collect()).or_insert_with(|| {
+                let sources = self.profiles.values().filter(|profile| selects(profile)).map(|profile| &**profile);
+                profiles::merge(sources, self, |_| Ok(())).map(Arc::new)
+            });
+            let mut node = Node::new(Some(record.clone()), None, None);
+            node.attach(profile.clone(), None);
+            nodes.push(node);
+        }
+        for node in &mut nodes {
+            node.contact = self.contacts.get(&node.name).copied().unwrap_or_default();
+            node.pods_changed = self.pod_changes.get(&node.name).copied();
+            node.network = node.claim.as_ref().and_then(|claim| self.networks.get(claim.provider_id()?)).cloned();
+            let recorded = node
+                .claim
+                .as_ref()
+                .and_then(|claim| claim.condition(keys::WRITES_ACCEPTED))
+                .filter(|condition| condition.status == Truth::False);
+            let recent = self.refusals.get(&node.name).and_then(|refusals| refusals.values().next());
+            node.refusal = recent.or(recorded.map(|condition| &condition.message)).cloned();
+        }
+        nodes
+    }
+}
+
+/// When the scheduler is refusing pods and cannot keep up, waiting for its word on the rest would split a
+/// burst into several plans. A pod of higher priority than those it refused might preempt, so that one waits.
+fn backlog<'a>(refused: &[&Arc<Pod>], mut untried: Vec<&'a Arc<Pod>>) -> Vec<&'a Arc<Pod>> {
+    let highest =
+        refused.iter().filter(|pod| pod.nominated.is_none() || pod.is_steered).map(|pod| pod.shape.priority).max();
+    untried.retain(|pod| !pod.is_node_bound() && Some(pod.shape.priority) <= highest);
+    untried
+}

@@ -1,0 +1,30 @@
+//! Joins a NodePool with its class and its profiles.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use tenon_api::NodePool;
+use tenon_ec2::user_data;
+use tenon_model::Pool;
+
+use super::{profiles, runtimes};
+use crate::store::Cluster;
+
+pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) -> Pool {
+    let reference = &source.spec.template.spec.node_class_ref;
+    let instance_types = match reference.is_ec2() {
+        true => cluster.instance_types(&reference.name),
+        false => Err(format!("its nodeClassRef is a {}, not an EC2NodeClass", reference.kind)),
+    };
+    let stored_class = cluster.classes.named(&reference.name);
+    let class = stored_class.map(|class| &class.spec);
+    let class_sysctls = class.map(user_data::allowed_sysctls).unwrap_or_default();
+    let mut pool = Pool::new(source, stored_class.cloned(), class_sysctls, instance_types);
+    pool.brake = cluster.brakes.get(&pool.name).filter(|brake| now < brake.until).cloned();
+    let name = pool.name.clone();
+    let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));
+    let profile = profiles::merge(sources.map(|profile| &**profile), cluster, |runtime| {
+        runtimes::admit(runtime, &pool, class, cluster).map(|written| pool.labels.extend(written))
+    });
+    pool.with_profile(profile, cluster.minor_version)
+}

@@ -1,0 +1,239 @@
+//! Everything that Tenon knows of a cluster, one table for each kind.
+
+mod pod_index;
+mod table;
+pub mod templates;
+pub mod volume_records;
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{self as core, LimitRange};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
+use k8s_openapi::jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
+use tenon_model::node::attach_limits::NodeSlots;
+use tenon_model::pod::daemon;
+use tenon_model::pod::placement::NAMESPACE_NAME;
+use tenon_model::pod::requests::parse_map;
+use tenon_model::pod::shared::Shared;
+use tenon_model::pool::UNRESOLVED;
+use tenon_model::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload};
+use tenon_provider::{InstanceType, Labels, OfferingId};
+
+use pod_index::PodIndex;
+use table::{Index, Table};
+use volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
+
+#[derive(Default)]
+pub struct Cluster {
+    pub pods: Table<Pod, PodIndex>,
+    pub nodes: Table<NodeRecord>,
+    pub claims: Table<NodeClaim>,
+    pub pools: Table<NodePool>,
+    pub classes: Table<EC2NodeClass>,
+    pub profiles: Table<NodeProfile>,
+    pub daemon_sets: Table<DaemonSet>,
+    pub limit_ranges: Table<LimitRange>,
+    pub runtime_classes: Table<RuntimeClass>,
+    pub priority_classes: Table<PriorityClass>,
+    pub pdbs: Table<Pdb>,
+    pub namespaces: Table<(String, Labels)>,
+    pub volume_claims: Table<ClaimRecord>,
+    pub volumes: Table<VolumeRecord>,
+    pub storage_classes: Table<ClassRecord>,
+    pub node_slots: Table<NodeSlots>,
+    pub attached: Table<AttachmentRecord>,
+    /// By `namespace/name`. These outlast the pods that they were learned from.
+    pub daemon_sizes: BTreeMap<String, LearnedSize>,
+    pub is_from_files: bool,
+    /// What the provider made of each class.
+    pub resolutions: BTreeMap<String, ClassResolution>,
+    /// Offerings that failed to launch, and until when to avoid them.
+    pub unavailable: BTreeMap<OfferingId, Timestamp>,
+    /// By node name.
+    pub contacts: BTreeMap<String, Contact>,
+    /// By node name, and then by what was being written: why the API server refused it.
+    pub refusals: BTreeMap<String, BTreeMap<&'static str, String>>,
+    /// By node name.
+    pub pod_changes: BTreeMap<String, Timestamp>,
+    /// By provider ID.
+    pub networks: BTreeMap<String, Arc<Network>>,
+    /// By pool name.
+    pub brakes: BTreeMap<String, Brake>,
+    /// The API server's, which new nodes are taken to share.
+    pub minor_version: Option<u32>,
+    /// Where Tenon's own pods run. A pod elsewhere cannot pass for one.
+    pub home_namespace: Option<String>,
+    /// Pods that exist only as manifests.
+    pub declared: Vec<Workload>,
+    pub shared: Shared,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClassResolution {
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub instance_types: Result<Arc<[InstanceType]>, String>,
+}
+
+impl ClassResolution {
+    pub fn new(class: &EC2NodeClass, instance_types: Result<Arc<[InstanceType]>, String>) -> Self {
+        Self { uid: class.metadata.uid.clone(), generation: class.metadata.generation, instance_types }
+    }
+
+    pub fn is_of(&self, class: &EC2NodeClass) -> bool {
+        self.uid == class.metadata.uid && self.generation == class.metadata.generation
+    }
+}
+
+impl Cluster {
+    /// What a class can launch, or why it cannot.
+    pub fn instance_types(&self, class_name: &str) -> Result<Arc<[InstanceType]>, String> {
+        let problem = |what: &str| format!("EC2NodeClass {class_name} {what}");
+        let class = self.classes.named(class_name).ok_or_else(|| problem("does not exist"))?;
+        if class.metadata.deletion_timestamp.is_some() {
+            return Err(problem("is being deleted"));
+        }
+        let resolution = self.resolutions.get(class_name).filter(|resolution| resolution.is_of(class));
+        let resolution = resolution.ok_or_else(|| problem(UNRESOLVED))?;
+        resolution.instance_types.clone().map_err(|cause| problem(&format!("is not ready: {cause}")))
+    }
+
+    /// `id` is `namespace/name`.
+    pub(crate) fn daemon_set(&self, id: &str) -> Option<&Arc<DaemonSet>> {
+        let (namespace, name) = id.split_once('/')?;
+        self.daemon_sets.get(namespace, name)
+    }
+
+    /// Stores an object that came from a watch or a file. Returns whether anything changed.
+    pub fn observe<K: Stored>(&mut self, object: K) -> Result<bool, FieldError> {
+        let metadata = identity(&object);
+        let row = object.reduce(&mut self.shared)?;
+        Ok(K::table(self).observe(&metadata, row))
+    }
+
+    pub fn observe_deletion<K: Stored>(&mut self, object: &K) -> bool {
+        K::table(self).observe_deletion(object.meta())
+    }
+
+    /// Whether a pod asks for an unsafe sysctl, or lately did.
+    pub fn may_have_unsafe_sysctls(&self) -> bool {
+        self.shared.shapes().any(|shape| tenon_model::sysctls::needed_by(shape).next().is_some())
+    }
+
+    /// Keeps plans away from an offering for a while.
+    pub fn avoid(&mut self, offering: OfferingId, until: Timestamp) {
+        self.unavailable.insert(offering, until);
+    }
+
+    /// Stores the reply to one of Tenon's own writes.
+    pub fn written<K: Stored>(&mut self, object: K) -> bool {
+        let metadata = identity(&object);
+        object.reduce(&mut self.shared).is_ok_and(|row| K::table(self).written(&metadata, row))
+    }
+}
+
+fn identity(object: &impl Resource) -> kube::api::ObjectMeta {
+    let metadata = object.meta();
+    kube::api::ObjectMeta {
+        name: metadata.name.clone(),
+        namespace: metadata.namespace.clone(),
+        resource_version: metadata.resource_version.clone(),
+        ..Default::default()
+    }
+}
+
+/// A kind that the cluster keeps.
+pub trait Stored: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {
+    type Row: PartialEq;
+    type Index: Index<Self::Row>;
+
+    fn reduce(self, shared: &mut Shared) -> Result<Self::Row, FieldError>;
+
+    fn table(cluster: &mut Cluster) -> &mut Table<Self::Row, Self::Index>;
+}
+
+macro_rules! stored {
+    ($kind:ty => $table:ident: $row:ty, indexed by $index:ty, $reduce:expr) => {
+        impl Stored for $kind {
+            type Row = $row;
+            type Index = $index;
+
+            fn reduce(mut self, shared: &mut Shared) -> Result<$row, FieldError> {
+                self.metadata.managed_fields = None;
+                let reduce: fn(Self, &mut Shared) -> Result<$row, FieldError> = $reduce;
+                reduce(self, shared)
+            }
+
+            fn table(cluster: &mut Cluster) -> &mut Table<$row, $index> {
+                &mut cluster.$table
+            }
+        }
+    };
+    ($kind:ty => $table:ident: $row:ty, $reduce:expr) => {
+        stored!($kind => $table: $row, indexed by (), $reduce);
+    };
+    ($kind:ty => $table:ident) => {
+        stored!($kind => $table: $kind, |object, _| Ok(object));
+    };
+}
+
+stored!(core::Pod => pods: Pod, indexed by PodIndex, |pod, shared| Pod::parse(&pod, shared));
+stored!(core::Node => nodes: NodeRecord, |node, _| NodeRecord::parse(&node));
+stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
+stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));
+stored!(LimitRange => limit_ranges: LimitRange, |range, _| check_limit_range(&range).map(|()| range));
+stored!(RuntimeClass => runtime_classes: RuntimeClass, |class, _| check_overhead(&class).map(|()| class));
+stored!(core::Namespace => namespaces: (String, Labels), |namespace, _| Ok(reduce_namespace(&namespace)));
+stored!(core::PersistentVolumeClaim => volume_claims: ClaimRecord, |claim, _| Ok(ClaimRecord::of(claim)));
+stored!(core::PersistentVolume => volumes: VolumeRecord, |volume, _| VolumeRecord::parse(&volume));
+stored!(StorageClass => storage_classes: ClassRecord, |class, _| Ok(ClassRecord::of(&class)));
+stored!(CSINode => node_slots: NodeSlots, |node, _| Ok(NodeSlots::of(&node)));
+stored!(VolumeAttachment => attached: AttachmentRecord, |attachment, _| Ok(AttachmentRecord::of(attachment)));
+stored!(PriorityClass => priority_classes);
+stored!(NodeClaim => claims);
+stored!(NodePool => pools);
+stored!(EC2NodeClass => classes);
+stored!(NodeProfile => profiles);
+
+/// Its status changes with every node, and says nothing that its pods do not.
+fn reduce_daemon_set(mut daemon_set: DaemonSet) -> Result<DaemonSet, FieldError> {
+    templates::validate(daemon::template(&daemon_set)?).map_err(|error| error.under(&["spec", "template", "spec"]))?;
+    daemon_set.status = None;
+    daemon_set.metadata.resource_version = None;
+    Ok(daemon_set)
+}
+
+fn reduce_namespace(namespace: &core::Namespace) -> (String, Labels) {
+    let mut labels = namespace.labels().clone();
+    labels.insert(NAMESPACE_NAME.to_owned(), namespace.name_any());
+    (namespace.name_any(), labels)
+}
+
+fn check_limit_range(range: &LimitRange) -> Result<(), FieldError> {
+    for (index, item) in range.spec.iter().flat_map(|spec| &spec.limits).enumerate() {
+        let maps = [
+            ("defaultRequest", &item.default_request),
+            ("default", &item.default),
+            ("max", &item.max),
+            ("min", &item.min),
+        ];
+        for (field, map) in maps {
+            parse_map(map.as_ref(), &["spec", "limits", &index.to_string(), field])?;
+        }
+    }
+    Ok(())
+}
+
+fn check_overhead(class: &RuntimeClass) -> Result<(), FieldError> {
+    parse_map(class.overhead.as_ref().and_then(|overhead| overhead.pod_fixed.as_ref()), &["overhead", "podFixed"])
+        .map(drop)
+}

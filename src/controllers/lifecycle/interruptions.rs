@@ -1,0 +1,75 @@
+//! Acts on what the cloud says about instances. Deleting a claim makes its pods pending, so their
+//! replacement is launched at the notice, beside the drain. No budget applies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::Resource;
+use tenon_api::keys;
+use tenon_provider::{Message, Notice, NoticeKind};
+
+use crate::clock::now;
+use crate::shared::context::Context;
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+pub async fn run(context: Arc<Context>) {
+    let mut backoff = FIRST_BACKOFF;
+    loop {
+        match context.provider.receive().await {
+            Ok(messages) => {
+                backoff = FIRST_BACKOFF;
+                let outcomes =
+                    futures::future::join_all(messages.iter().map(|message| handle(&context, message))).await;
+                for error in outcomes.into_iter().filter_map(Result::err) {
+                    tracing::warn!("could not act on an interruption, which will be delivered again: {error:#}");
+                }
+            }
+            Err(error) => {
+                tracing::warn!("could not receive interruptions, and will retry: {error}");
+                tokio::time::sleep(backoff).await;
+                backoff = LONGEST_BACKOFF.min(backoff * 2);
+            }
+        }
+    }
+}
+
+async fn handle(context: &Context, message: &Message) -> Result<()> {
+    for notice in &message.notices {
+        act_on(context, notice).await?;
+    }
+    Ok(context.provider.acknowledge(&message.receipt).await?)
+}
+
+async fn act_on(context: &Context, notice: &Notice) -> Result<()> {
+    let is_its = |id: &str| id.rsplit('/').next() == Some(&notice.instance_id);
+    let claim = context
+        .cache
+        .read(|cluster| cluster.claims.values().find(|claim| claim.provider_id().is_some_and(is_its)).cloned());
+    let Some(claim) = claim else { return Ok(()) };
+    let (reason, why) = match notice.kind {
+        NoticeKind::SpotInterruption => ("SpotInterrupted", "the cloud is about to take its spot instance back"),
+        NoticeKind::ScheduledChange => ("InstanceUnhealthy", "the cloud has scheduled maintenance for its instance"),
+        NoticeKind::Stopping => ("InstanceStopping", "its instance is stopping or terminating"),
+        NoticeKind::Impaired => ("InstanceUnhealthy", "its instance keeps failing its status checks"),
+        NoticeKind::RebalanceRecommendation => {
+            let message = "Its spot instance is more likely than usual to be interrupted";
+            context.events.normal(claim.object_ref(&()), "SpotRebalanceRecommendation", message);
+            return Ok(());
+        }
+    };
+    if let Some(offering) = claim.offering().filter(|_| notice.kind == NoticeKind::SpotInterruption) {
+        context.avoid(&[offering]);
+    }
+    if notice.kind == NoticeKind::Impaired && claim.deadline().is_none_or(|deadline| now() < deadline) {
+        context.annotate_claim(&claim, keys::DEADLINE, Some(now().to_string())).await?;
+    }
+    if !claim.is_deleting() {
+        context.delete_claim(&claim, why).await?;
+        context.metrics.count_forced(&claim, reason);
+        context.events.warning(claim.object_ref(&()), reason, &format!("Deleting the claim: {why}"));
+    }
+    Ok(())
+}

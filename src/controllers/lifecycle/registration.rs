@@ -1,0 +1,94 @@
+//! Ties a Node to its claim, and closes its gate.
+
+use anyhow::{Result, bail};
+use kube::ResourceExt;
+use serde_json::json;
+use tenon_api::{NodeClaim, as_owner, keys};
+use tenon_model::NodeRecord;
+use tenon_provider::condition::Truth;
+use tenon_provider::{Effect, Taint, labels};
+
+use crate::shared::context::{Context, with_finalizer};
+use crate::shared::node_edits::Edit;
+
+pub const WHAT: &str = "labels and taints";
+
+pub async fn register(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
+    let refusal = match node.labels.contains_key(labels::REGISTERED) {
+        true => None,
+        false => context.noting(node, "cordon", adopt(context, claim, node).await)?,
+    };
+    context.note_refusal(node, WHAT, refusal.clone());
+    context
+        .update_claim(claim, |status, now| {
+            status.node_name = Some(node.name.clone());
+            status.conditions.set_true(keys::REGISTERED, now);
+            status.conditions.set(keys::INITIALIZED, Truth::Unknown, "NodeStarting", "the node has just joined", now);
+            if let Some(message) = &refusal {
+                status.conditions.set(keys::WRITES_ACCEPTED, Truth::False, "Refused", message, now);
+            }
+        })
+        .await?;
+    tracing::info!(nodeclaim = claim.name_any(), node = node.name, "registered");
+    Ok(())
+}
+
+/// One patch lifts the unregistered taint and sets the cordon, so the node is never open in between.
+async fn adopt(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<Option<String>> {
+    if !node.has_taint(Taint::UNREGISTERED) && node.hold().is_none() {
+        let message = format!(
+            "The node joined without the taint {}, so pods may have landed before its daemons",
+            Taint::UNREGISTERED
+        );
+        context.events.warning(node.reference(), "UnregisteredTaintMissing", &message);
+    }
+    let mut edits = vec![Edit::AddTaint(Taint::new(Taint::CORDON, Effect::NoSchedule))];
+    // With this label the kubelet brought the taints itself, and an agent may already have removed one.
+    if !node.labels.contains_key(labels::DO_NOT_SYNC_TAINTS) {
+        edits.extend(claim.spec.node.startup_taints.iter().cloned().map(Edit::AddTaint));
+    }
+    edits.extend(outstanding(claim, node, true));
+
+    let mut annotations = claim.annotations().clone();
+    annotations.retain(|key, _| !key.starts_with("tenon.sh/") || key == keys::KEEP_CORDONED);
+    // A cordon that was there first is someone else's to lift.
+    if !node.cordoned {
+        annotations.insert(keys::HOLD.to_owned(), keys::HOLD_STARTUP.to_owned());
+    }
+    let others = node.owners.iter().filter(|owner| Some(&owner.uid) != claim.metadata.uid.as_ref());
+    let owners: Vec<_> = others.cloned().chain(as_owner(claim)).collect();
+    let finalizers = with_finalizer(&node.finalizers, keys::FINALIZER, true);
+    let patch = json!({
+        "metadata": {"annotations": annotations, "finalizers": finalizers, "ownerReferences": owners},
+        "spec": {"unschedulable": true},
+    });
+    context.edit_node(node, patch, &edits).await
+}
+
+/// What the Node still lacks of its claim. Only at first are labels that it has overwritten.
+fn outstanding(claim: &NodeClaim, node: &NodeRecord, is_first: bool) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    if !node.labels.contains_key(labels::DO_NOT_SYNC_TAINTS) {
+        let absent =
+            claim.spec.node.taints.iter().filter(|taint| !node.taints.iter().any(|present| present.same_slot(taint)));
+        edits.extend(absent.cloned().map(Edit::AddTaint));
+    }
+    edits.extend(node.taints.iter().filter(|taint| taint.key == Taint::UNREGISTERED).cloned().map(Edit::RemoveTaint));
+    let marks = [labels::REGISTERED].into_iter().chain(claim.is(keys::INITIALIZED).then_some(labels::INITIALIZED));
+    let wanted = claim.labels().clone().into_iter().chain(marks.map(|key| (key.to_owned(), "true".to_owned())));
+    let is_lacking =
+        |(key, value): &(String, String)| node.labels.get(key).is_none_or(|actual| is_first && actual != value);
+    edits.extend(wanted.filter(is_lacking).map(|(key, value)| Edit::Label(key, value)));
+    edits
+}
+
+/// Tries again what the platform refused.
+pub async fn catch_up(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
+    let edits = outstanding(claim, node, false);
+    let refusal = if edits.is_empty() { None } else { context.edit_node(node, json!({}), &edits).await? };
+    context.note_refusal(node, WHAT, refusal.clone());
+    if let Some(message) = refusal {
+        bail!("writing Node {}: {message}", node.name);
+    }
+    Ok(())
+}

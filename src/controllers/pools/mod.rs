@@ -1,0 +1,5 @@
+//! The status of pools, classes and profiles.
+pub mod backoff;
+pub mod classes;
+pub mod status;
+pub mod unsupported;

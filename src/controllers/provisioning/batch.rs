@@ -1,0 +1,56 @@
+//! Decides when pending pods have stopped arriving, or when something new may give them a place.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use tenon_model::{Snapshot, Stage};
+use tenon_planner as planner;
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub struct Batch {
+    hasher: RandomState,
+    /// A digest of each UID.
+    pods: HashSet<u64>,
+    /// What else the last answer depended on. A change may give waiting pods a place.
+    circumstances: Vec<String>,
+    staying_nodes: usize,
+    /// When the first and the latest pod of the open batch arrived.
+    window: Option<(Instant, Instant)>,
+}
+
+impl Batch {
+    pub fn observe(&mut self, snapshot: &Snapshot) {
+        let pods: HashSet<u64> = snapshot
+            .pending
+            .iter()
+            .flat_map(|workload| &workload.pods)
+            .map(|pod| self.hasher.hash_one(&pod.uid))
+            .collect();
+        let pools = snapshot.pools.iter().map(|pool| {
+            format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.blocker(), &pool.profile, &pool.sysctls))
+        });
+        let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
+        // A pod that is leaving loses its seat to any other that the scheduler puts there.
+        let has_leavers = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
+        let standing = has_leavers.then(|| planner::seat(snapshot).standing.iter().any(|count| *count > 0));
+        let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
+        let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
+        let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
+        let has_changed = circumstances != self.circumstances || staying_nodes < self.staying_nodes;
+        if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {
+            let now = Instant::now();
+            self.window = Some((self.window.map_or(now, |(opened, _)| opened), now));
+        }
+        (self.pods, self.circumstances, self.staying_nodes) = (pods, circumstances, staying_nodes);
+    }
+
+    pub fn close(&mut self) {
+        self.window = None;
+    }
+
+    pub fn closes_at(&self, idle: Duration, most: Duration) -> Option<Instant> {
+        self.window.map(|(opened, latest)| (latest + idle).min(opened + most))
+    }
+}

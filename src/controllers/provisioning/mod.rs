@@ -1,0 +1,153 @@
+//! Batches pending pods, plans for them and writes the claims.
+
+mod batch;
+pub mod daemon_sizes;
+mod launch;
+pub mod launch_batches;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tenon_api::{NodeClaim, duration, keys};
+use tenon_model::{Node, Snapshot, Stage};
+use tenon_planner::disruption::Reason;
+use tenon_planner::lifecycle::claims;
+use tenon_planner::{self as planner, Plan};
+use tokio::time::Instant;
+
+use crate::clock::rest_after;
+use crate::requests::all;
+use crate::shared::context::Context;
+use batch::Batch;
+use daemon_sizes::DryRuns;
+
+/// Pods that stay pending are planned for again this often.
+const RETRY: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(200);
+
+/// How long the scheduler may leave a pod off a node that has room before the user is told.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn run(context: Arc<Context>) {
+    let mut changes = context.cache.changes();
+    let mut batch = Batch::default();
+    let mut dry_runs = DryRuns::default();
+    let mut last_plan = Instant::now();
+    loop {
+        changes.mark_unchanged();
+        let (looked, snapshot) = (Instant::now(), context.cache.snapshot());
+        batch.observe(&snapshot);
+        let next_look = looked + POLL.max(rest_after(looked.elapsed()));
+        let settings = &context.settings;
+        let due = batch.closes_at(settings.batch_idle, settings.batch_max).unwrap_or(last_plan + RETRY);
+        if Instant::now() >= due {
+            batch.close();
+            if settings.dry_run_daemons && !snapshot.pending.is_empty() {
+                dry_runs.size_unmeasured(&context, &snapshot).await;
+            }
+            let (started, outcome) = (Instant::now(), provision(&context).await);
+            context.metrics.count_step("provisioner", started.elapsed(), outcome.is_err());
+            if let Err(error) = outcome {
+                tracing::warn!("provisioning failed, and will retry: {error:#}");
+            }
+            last_plan = Instant::now();
+            continue;
+        }
+        drop(snapshot);
+        tokio::select! {
+            () = tokio::time::sleep_until(due) => {}
+            _ = changes.changed() => tokio::time::sleep_until(due.min(next_look)).await,
+        }
+    }
+}
+
+async fn provision(context: &Context) -> Result<()> {
+    let _launching = context.launching.lock().await;
+    let snapshot = context.cache.snapshot();
+    if snapshot.pending.is_empty() {
+        return Ok(());
+    }
+    let (input, options, started) = (snapshot.clone(), context.settings.planner, Instant::now());
+    let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
+    context.metrics.count_plan(&plan, started.elapsed());
+    report(context, &snapshot, &plan);
+    if plan.nodes.is_empty() {
+        return Ok(());
+    }
+    tracing::info!(
+        nodes = plan.nodes.len(),
+        pods = plan.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| count).sum::<u32>(),
+        price_per_hour = f64::from(plan.price()),
+        lower_bound_per_hour = f64::from(plan.lower_bound),
+        timed_out = plan.timed_out,
+        seconds = started.elapsed().as_secs_f64(),
+        "planned new nodes"
+    );
+    report_extra_launches(context, &snapshot, &plan);
+    create_all(context, plan.nodes.iter().map(|node| claims::for_node(&snapshot, node)).collect()).await
+}
+
+/// Launches that a move's own plan did not have.
+fn report_extra_launches(context: &Context, snapshot: &Snapshot, plan: &Plan) {
+    for node in &plan.nodes {
+        let was_provided_for = |old: &&Node| {
+            let is_draining = old.claim.as_ref().is_some_and(|claim| claim.condition(keys::DRAINED).is_some());
+            old.move_id().is_some() && (is_draining || old.disruption_reason() == Some(Reason::Underutilized.as_str()))
+        };
+        if let Some(old) = claims::origins(snapshot, node).into_iter().find(was_provided_for) {
+            let message = format!("Launching {} too, as the room that was planned for its pods is gone", node.offering);
+            context.events.normal(old.reference(), "ExtraLaunch", &message);
+        }
+    }
+}
+
+/// The caller holds `launching`.
+pub async fn create_all(context: &Context, claims: Vec<NodeClaim>) -> Result<()> {
+    all(claims.iter().map(|claim| async move { context.create(claim).await.map(drop) }).collect()).await
+}
+
+fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
+    for violation in &plan.rejected {
+        tracing::error!("the checker refused a plan, which is a bug: {violation}");
+    }
+    for oversized in &plan.oversized_daemons {
+        context.events.warning(snapshot.daemons[oversized.daemon].reference.clone(), "DaemonTooBig", &oversized.reason);
+    }
+    for unplaced in &plan.unplaced {
+        for pod in snapshot.pending[unplaced.workload].pods.iter().rev().take(unplaced.count as usize) {
+            context.events.warning(pod.reference(), "NoNodeFits", &unplaced.reason);
+        }
+    }
+    let patience = PATIENCE + snapshot.queue_time();
+    // The brake. A pod with a seat causes no launch, so say why it is still waiting.
+    for seat in &plan.seats {
+        let (node, workload) = (&snapshot.nodes[seat.node], &snapshot.pending[seat.workload]);
+        let Some(pod) = workload.pods.first().filter(|_| node.stage == Stage::Serving && workload.leaving.is_none())
+        else {
+            continue;
+        };
+        let opened = node.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED)).unwrap_or_default();
+        let cause =
+            match workload.shape.repelled_by(&node.overlooked_taints().cloned().collect::<Vec<_>>()) {
+                Some(taint) if !node.is_temporary(taint) => {
+                    format!("it has the taint {taint}, which its NodePool does not list in taints or startupTaints")
+                }
+                _ if node.record.as_ref().is_some_and(|record| record.hold().is_some()) => {
+                    "Tenon is holding the node, and its events say why".to_owned()
+                }
+                _ if !duration::has_passed(patience, pod.created.max(opened), snapshot.now) => continue,
+                _ => match node.expected_labels.iter().find(|(key, value)| {
+                    node.record.as_ref().is_some_and(|record| record.labels.get(*key) != Some(value))
+                }) {
+                    Some((key, value)) => format!("nothing has set its expected label {key}={value}"),
+                    None => "the scheduler's own event says why".to_owned(),
+                },
+            };
+        let message = format!(
+            "Node {} has room for this pod, so no node is launched for it, yet it is not bound: {cause}",
+            node.name
+        );
+        context.events.warning(pod.reference(), "NotBound", &message);
+    }
+}

@@ -1,0 +1,164 @@
+//! Points the scheduler at the nodes that pods were planned for.
+//!
+//! Left alone, the scheduler fills whichever node opens first with whichever pods come first, and
+//! a tight plan strands the rest. It does keep room on a node for the pods that are nominated for
+//! it. But it clears a nomination whenever it tries the pod and fails, which any node event can
+//! cause. So the nodes that are ready open together, straight after all their pods are nominated.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use k8s_openapi::api::core::v1 as core;
+use kube::Api;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+use tenon_api::keys;
+use tenon_model::{NodeRecord, Pod};
+use tenon_planner as planner;
+use tokio::sync::OwnedMutexGuard;
+
+use super::hold;
+use super::nominations::nominate;
+use crate::requests::{CONCURRENT_WRITES, is_stale, timed};
+use crate::shared::context::Context;
+use crate::shared::settings::Steering;
+
+/// Rounds of replacing nominations that the scheduler cleared while others were being written.
+const NOMINATION_ROUNDS: usize = 6;
+/// After nodes open, the milliseconds between looks for nominations that were cleared just before.
+const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
+const BINDING_WAIT: Duration = Duration::from_secs(1);
+
+/// A pending pod, and the node that the plan seats it on.
+struct Guest {
+    pod: Arc<Pod>,
+    node: Arc<str>,
+}
+
+/// Whether the end of its hold lets pods onto a node that they should be steered to.
+pub fn applies_to(context: &Context, node: &NodeRecord) -> bool {
+    context.settings.steering != Steering::Off && node.hold().is_some() && !node.is_annotated(keys::KEEP_CORDONED)
+}
+
+/// Ends one node's hold. Returns false if it is still held, because others are opening or it has changed.
+pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
+    if !applies_to(context, node) {
+        return hold::release(context, node).await.map(|()| true);
+    }
+    let Ok(turn) = context.opening.clone().try_lock_owned() else { return Ok(false) };
+    open_all(context, turn, &[node]).await?.pop().unwrap_or(Ok(false))
+}
+
+/// Returns, for each node, whether it opened. `turn` is the lock on `opening`.
+pub async fn open_all(
+    context: &Context,
+    turn: OwnedMutexGuard<()>,
+    nodes: &[&NodeRecord],
+) -> Result<Vec<Result<bool>>> {
+    let mut guests = guests(context, nodes).await?;
+    if context.settings.steering == Steering::Bind {
+        each(context, &guests, |pod, _| is_simple(pod), |pod, node| async move { bind(context, &pod, &node).await })
+            .await;
+        await_bindings(context, &guests).await;
+    }
+    let lacks_nomination =
+        |pod: &Pod, node: &str| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node);
+    let write = |pod: Arc<Pod>, node: Arc<str>| async move { nominate(context, &pod, Some(&node)).await };
+    for _ in 0..NOMINATION_ROUNDS {
+        if each(context, &guests, lacks_nomination, write).await == 0 {
+            break;
+        }
+    }
+    let releases: Vec<_> = nodes.iter().map(|node| release(context, node)).collect();
+    let opened = futures::stream::iter(releases).buffered(CONCURRENT_WRITES).collect().await;
+    drop(turn);
+    for milliseconds in RECHECKS {
+        guests.retain(|guest| unbound(context, guest).is_some());
+        if guests.is_empty() {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+        // A pod that another node has since taken keeps that nomination.
+        each(context, &guests, |pod, _| pod.nominated.is_none(), write).await;
+    }
+    Ok(opened)
+}
+
+/// Nominating takes a while, in which the node may have restarted or been held for something else.
+async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
+    let latest = context.latest(node)?;
+    if latest.hold() != node.hold() || latest.boot_id != node.boot_id || !latest.ready {
+        return Ok(latest.hold().is_none());
+    }
+    hold::release(context, &latest).await.map(|()| true)
+}
+
+/// A binding's reply is not the pod, so the next nodes could pick these pods again until the watch
+/// shows them bound.
+async fn await_bindings(context: &Context, guests: &[Guest]) {
+    let is_waiting = |guest: &Guest| unbound(context, guest).is_some_and(|pod| is_simple(&pod));
+    let mut changes = context.cache.changes();
+    let all_bound = async { while guests.iter().rev().any(is_waiting) && changes.changed().await.is_ok() {} };
+    tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
+}
+
+async fn guests(context: &Context, nodes: &[&NodeRecord]) -> Result<Vec<Guest>> {
+    let names: HashSet<Arc<str>> = nodes.iter().map(|node| node.name.as_str().into()).collect();
+    let snapshot = context.cache.snapshot();
+    let find = move || {
+        let (mut queues, mut guests) = (HashMap::new(), Vec::new());
+        for seat in planner::seat(&snapshot).seats {
+            let Some(node) = names.get(snapshot.nodes[seat.node].name.as_str()) else { continue };
+            let queue = queues.entry(seat.workload).or_insert_with(|| snapshot.pending[seat.workload].pods.iter());
+            let pods = queue.take(seat.count as usize).filter(|pod| pod.node.is_none());
+            guests.extend(pods.map(|pod| Guest { pod: pod.clone(), node: node.clone() }));
+        }
+        guests
+    };
+    Ok(tokio::task::spawn_blocking(find).await?)
+}
+
+/// The latest state of a guest, if it still needs a node.
+fn unbound(context: &Context, Guest { pod, .. }: &Guest) -> Option<Arc<Pod>> {
+    let latest = context.cache.read(|cluster| cluster.pods.get(&pod.namespace, &pod.name).cloned());
+    latest.filter(|latest| latest.uid == pod.uid && latest.node.is_none() && latest.deleted_at.is_none())
+}
+
+/// Writes to each unbound guest that passes `test` when its turn comes, and returns to how many.
+/// Steering is a hint, so a write that fails never keeps a node closed.
+async fn each<Write: Future<Output = Result<()>>>(
+    context: &Context,
+    guests: &[Guest],
+    test: impl Fn(&Pod, &str) -> bool,
+    write: impl Fn(Arc<Pod>, Arc<str>) -> Write,
+) -> usize {
+    let start = |index: usize| {
+        let guest = &guests[index];
+        unbound(context, guest).filter(|pod| test(pod, &guest.node)).map(|pod| write(pod, guest.node.clone()))
+    };
+    let writes = futures::stream::iter((0..guests.len()).filter_map(start));
+    let outcomes: Vec<Result<()>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
+    if let Some(error) = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|error| !is_stale(error)) {
+        tracing::warn!("could not steer a pod: {error:#}");
+    }
+    outcomes.len()
+}
+
+/// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
+fn is_simple(pod: &Pod) -> bool {
+    pod.uses_default_scheduler && pod.volumes.is_empty() && pod.nominated.is_none() && !pod.shape.placement.has_rules()
+}
+
+async fn bind(context: &Context, pod: &Pod, node: &str) -> Result<()> {
+    let binding = json!({
+        "apiVersion": "v1", "kind": "Binding",
+        "metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node},
+    });
+    let pods = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
+    timed(pods.create_subresource::<Value, Value>("binding", &pod.name, &PostParams::default(), &binding))
+        .await
+        .map(drop)
+}

@@ -1,0 +1,247 @@
+//! A stored pod, reduced to what Tenon needs.
+
+pub mod daemon;
+pub mod placement;
+pub mod rejection;
+pub mod requests;
+pub mod selector;
+pub mod shape;
+pub mod shared;
+pub mod storms;
+pub mod sysctls;
+pub mod volume_use;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{self as core, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use tenon_api::{duration, keys};
+use tenon_provider::Labels;
+
+use crate::error::FieldError;
+use placement::Peer;
+use rejection::Rejection;
+use selector::NodeSelector;
+use shape::PodShape;
+use shared::Shared;
+use volume_use::VolumeUse;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
+    pub labels: Arc<Labels>,
+    pub shape: Arc<PodShape>,
+    pub volumes: Vec<VolumeUse>,
+    pub owner: Owner,
+    /// The node that it is bound to.
+    pub node: Option<String>,
+    /// For a daemon pod or a placeholder, the node that it is for, bound or not.
+    pub daemon_node: Option<String>,
+    pub nominated: Option<String>,
+    /// Whether that nomination is Tenon's rather than the scheduler's.
+    pub is_steered: bool,
+    /// Kept while it is unbound, for writes that must not overtake the scheduler's.
+    pub version: Option<String>,
+    /// Whether the scheduler has tried it and found no node.
+    pub unschedulable: bool,
+    pub ready: bool,
+    /// Succeeded or Failed, and so holding nothing.
+    pub finished: bool,
+    /// When its grace period ends, once it is being deleted.
+    pub deleted_at: Option<Timestamp>,
+    /// Until when it asks not to be disrupted.
+    pub protected_until: Option<Timestamp>,
+    pub critical: bool,
+    pub uses_default_scheduler: bool,
+    pub host_network: bool,
+    /// When the first of its running containers started, on its node's clock.
+    pub started: Option<Timestamp>,
+    /// When it last became Ready or stopped being so, on its node's clock.
+    pub ready_changed: Option<Timestamp>,
+    pub phase: &'static str,
+    pub rejection: Option<Box<Rejection>>,
+    pub role: Option<Role>,
+    /// When it was bound.
+    pub bound: Option<Timestamp>,
+    pub grace_seconds: u32,
+    pub deletion_cost: i32,
+    /// For a daemon pod that is unschedulable, the scheduler's words.
+    pub refusal: Option<Box<str>>,
+}
+
+/// What one of Tenon's own pods is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Probe,
+    Headroom,
+}
+
+/// The controller of a pod, with its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    DaemonSet(String),
+    Job(String),
+    StatefulSet(String),
+    /// The pod mirrors a static pod, or is one of Tenon's own.
+    Node,
+    /// A ReplicaSet, or some other controller that is expected to replace an evicted pod.
+    Other(String),
+}
+
+impl Owner {
+    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
+        let references = || metadata.owner_references.iter().flatten();
+        let Some(owner) = references().find(|owner| owner.controller == Some(true)) else { return Self::None };
+        let name = owner.name.clone();
+        match owner.kind.as_str() {
+            "DaemonSet" => Self::DaemonSet(name),
+            "Job" => Self::Job(name),
+            "StatefulSet" => Self::StatefulSet(name),
+            "Node" => Self::Node,
+            _ => Self::Other(name),
+        }
+    }
+}
+
+impl Pod {
+    /// Reduces a pod that was read straight from the API server.
+    pub fn read(pod: &core::Pod) -> Result<Self, FieldError> {
+        Self::parse(pod, &mut Shared::default())
+    }
+
+    pub fn parse(pod: &core::Pod, shared: &mut Shared) -> Result<Self, FieldError> {
+        let spec = pod.spec.as_ref().ok_or_else(|| FieldError::new(&["spec"], "is missing"))?;
+        let status = pod.status.as_ref();
+        let condition = |kind: &str| status?.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+        let owner = Owner::of(&pod.metadata);
+        let mut shape = PodShape::parse(spec, pod.labels()).map_err(|error| error.under(&["spec"]))?;
+        let nominated = status.and_then(|status| status.nominated_node_name.clone()).filter(|name| !name.is_empty());
+        let mut daemon_node = None;
+        let role = match pod.labels().get(keys::ROLE).map(String::as_str).filter(|_| owner == Owner::Node) {
+            Some(keys::ROLE_PROBE) => Some(Role::Probe),
+            Some(keys::ROLE_HEADROOM) => Some(Role::Headroom),
+            _ => None,
+        };
+        let ready_changed = condition("Ready").and_then(|found| Some(found.last_transition_time.as_ref()?.0));
+        let ready = condition("Ready").is_some_and(|found| found.status == "True");
+        let containers = status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let starts =
+            containers.filter_map(|container| Some(container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0));
+        if matches!(owner, Owner::DaemonSet(_)) || role.is_some() {
+            // Without its pin to one node, a daemon pod's shape is the same as its siblings'.
+            let pinned = shape.selector.requirements().find(|requirement| requirement.key == NodeSelector::NODE_NAME);
+            daemon_node = spec.node_name.clone().or_else(|| pinned?.values.first().cloned());
+            shape.selector = NodeSelector::default();
+        }
+        let scheduled = condition("PodScheduled");
+        let unschedulable = scheduled.is_some_and(|found| found.reason.as_deref() == Some("Unschedulable"));
+        Ok(Self {
+            bound: scheduled
+                .filter(|found| found.status == "True")
+                .and_then(|found| Some(found.last_transition_time.as_ref()?.0)),
+            grace_seconds: spec
+                .termination_grace_period_seconds
+                .map_or(30, |seconds| seconds.clamp(0, u32::MAX.into()) as u32),
+            deletion_cost: pod.annotations().get(keys::DELETION_COST).and_then(|text| text.parse().ok()).unwrap_or(0),
+            refusal: scheduled
+                .filter(|_| unschedulable && daemon_node.is_some())
+                .and_then(|found| found.message.as_deref())
+                .map(Box::from),
+            namespace: pod.namespace().unwrap_or_default(),
+            name: pod.name_any(),
+            uid: pod.uid().unwrap_or_default(),
+            created: pod.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            labels: shared.labels.share(pod.labels().clone()),
+            shape: shared.shapes.share(shape),
+            volumes: VolumeUse::all_of(spec, &pod.name_any()),
+            owner,
+            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            daemon_node,
+            is_steered: nominated.is_some() && pod.annotations().get(keys::NOMINATED) == nominated.as_ref(),
+            nominated,
+            version: pod.resource_version().filter(|_| spec.node_name.is_none()),
+            unschedulable,
+            ready,
+            ready_changed,
+            started: starts.min().or(ready_changed.filter(|_| ready)),
+            host_network: spec.host_network == Some(true),
+            phase: ["Running", "Succeeded", "Failed", "Unknown"]
+                .into_iter()
+                .find(|phase| status.and_then(|status| status.phase.as_deref()) == Some(phase))
+                .unwrap_or("Pending"),
+            rejection: Rejection::of(pod).map(Box::new),
+            role,
+            finished: matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")),
+            deleted_at: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            protected_until: protected_until(pod),
+            uses_default_scheduler: spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler"),
+            critical: matches!(
+                spec.priority_class_name.as_deref(),
+                Some("system-cluster-critical" | "system-node-critical")
+            ),
+        })
+    }
+
+    /// The name of its controller, or its own.
+    pub fn workload(&self) -> &str {
+        match &self.owner {
+            Owner::DaemonSet(name) | Owner::Job(name) | Owner::StatefulSet(name) | Owner::Other(name) => name,
+            Owner::None | Owner::Node => &self.name,
+        }
+    }
+
+    /// Daemon and static pods belong to their node, and never move to another.
+    pub fn is_node_bound(&self) -> bool {
+        matches!(self.owner, Owner::DaemonSet(_) | Owner::Node)
+    }
+
+    pub fn is_protected(&self, now: Timestamp) -> bool {
+        self.deleted_at.is_none() && self.protected_until.is_some_and(|until| now < until)
+    }
+
+    /// Whether nothing but the scheduler's queue keeps it from being tried. Volumes take their own time,
+    /// and a pod that stays untried for long has some other trouble.
+    pub fn is_queued(&self, now: Timestamp) -> bool {
+        let is_plain = self.uses_default_scheduler && self.volumes.is_empty() && self.shape.blocker.is_none();
+        let is_stuck = duration::has_passed(Duration::from_secs(600), self.created, now);
+        self.node.is_none() && !self.unschedulable && is_plain && !is_stuck
+    }
+
+    pub fn as_peer(&self) -> Peer<'_> {
+        Peer { namespace: &self.namespace, labels: &self.labels }
+    }
+
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Pod".to_owned()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(self.name.clone()),
+            uid: Some(self.uid.clone()),
+            ..Default::default()
+        }
+    }
+}
+
+/// The annotation is `true`, or a duration counted from the pod's start.
+fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
+    let text = pod.annotations().get(keys::DO_NOT_DISRUPT)?;
+    if text == "true" {
+        return Some(Timestamp::MAX);
+    }
+    let lasts = duration::parse(text).ok().filter(|lasts| !lasts.is_zero())?;
+    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+    Some(started.and_then(|started| started.0.checked_add(lasts).ok()).unwrap_or(Timestamp::MAX))
+}

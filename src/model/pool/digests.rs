@@ -1,0 +1,79 @@
+//! Digests of the fields whose edits drift a node.
+//!
+//! A digest that changed from one release to the next would replace every node. So fields that are
+//! absent or empty are left out, and another method must come with another version.
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use tenon_api::{EC2NodeClass, NodeClaim, NodePool, duration, keys};
+
+use super::Pool;
+use crate::pod::sysctls;
+
+const VERSION: &str = "1:";
+/// What these select is compared by ID, and the last only shapes later network interfaces.
+const UNHASHED_CLASS_FIELDS: [&str; 6] = [
+    "amiSelectorTerms",
+    "subnetSelectorTerms",
+    "securityGroupSelectorTerms",
+    "capacityReservationSelectorTerms",
+    "placementGroupSelector",
+    "ipPrefixCount",
+];
+
+/// The template, less its requirements.
+pub fn of_pool(pool: &NodePool) -> String {
+    let (mut fields, spec) = (json!(pool.spec.template), &pool.spec.template.spec);
+    let seconds = |text: &str| duration::parse(text).ok().map(|parsed| parsed.as_secs());
+    fields["spec"]["requirements"] = Value::Null;
+    fields["spec"]["expireAfter"] = json!(seconds(&spec.expire_after));
+    fields["spec"]["terminationGracePeriod"] = json!(spec.termination_grace_period.as_deref().and_then(seconds));
+    digest(&fields)
+}
+
+pub fn of_class(class: &EC2NodeClass) -> String {
+    let mut fields = json!(class.spec);
+    UNHASHED_CLASS_FIELDS.iter().for_each(|field| fields[field] = Value::Null);
+    fields["amiFamily"] = json!(class.spec.family());
+    digest(&fields)
+}
+
+/// Gives a claim the digests that it lacks. So one that is adopted counts as current.
+pub fn stamp(claim: &mut NodeClaim, pool: &Pool) {
+    let of_class = pool.class.as_ref().map(|class| (keys::CLASS_DIGEST, of_class(class)));
+    for (key, digest) in [(keys::POOL_DIGEST, of_pool(&pool.source))].into_iter().chain(of_class) {
+        if stored(claim, key).is_none() {
+            claim.annotations_mut().insert(key.to_owned(), digest);
+        }
+    }
+}
+
+/// The claim's digest, unless it has none by the present method.
+pub fn stored<'a>(claim: &'a NodeClaim, key: &str) -> Option<&'a str> {
+    claim.annotation(key).filter(|digest| digest.starts_with(VERSION))
+}
+
+/// Whether the hashes that Karpenter left under `key` show an edit that it had yet to roll out.
+pub fn karpenters_differ(claim: &NodeClaim, parent: &impl ResourceExt, key: &str) -> bool {
+    let both = |key: &str| claim.annotation(key).zip(parent.annotations().get(key));
+    both(key).is_some_and(|(ours, theirs)| ours != theirs)
+        && both(&format!("{key}-version")).is_some_and(|(ours, theirs)| ours == theirs)
+}
+
+fn digest(fields: &Value) -> String {
+    format!("{VERSION}{}", sysctls::digest(&canonical(fields).unwrap_or_default()))
+}
+
+/// Text that the order of keys and items has no bearing on.
+fn canonical(value: &Value) -> Option<String> {
+    let mut parts: Vec<String> = match value {
+        Value::Null => return None,
+        Value::Array(items) => items.iter().filter_map(canonical).collect(),
+        Value::Object(fields) => {
+            fields.iter().filter_map(|(key, value)| Some(format!("{}:{}", json!(key), canonical(value)?))).collect()
+        }
+        scalar => return Some(scalar.to_string()),
+    };
+    parts.sort();
+    (!parts.is_empty()).then(|| format!("[{}]", parts.join(",")))
+}

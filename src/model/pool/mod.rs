@@ -1,0 +1,177 @@
+//! A NodePool joined with its class and profiles: everything that decides what its nodes are like.
+
+pub mod backoff;
+pub mod budget;
+pub mod digests;
+pub mod observed;
+pub mod profile;
+pub mod runtime;
+pub mod spec;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tenon_api::{EC2NodeClass, NodePool, Requirement, duration};
+use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
+
+use crate::error::FieldError;
+use crate::pod::sysctls::Allowance;
+use backoff::Brake;
+use budget::Budget;
+use profile::Profile;
+use runtime::Runtime;
+use spec::{budgets, limits, metadata, validate};
+
+/// The limit that counts nodes rather than a resource.
+pub const NODES: &str = "nodes";
+pub const UNRESOLVED: &str = "has yet to be resolved";
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub source: Arc<NodePool>,
+    pub name: String,
+    pub weight: i32,
+    /// Labels that every node gets, beside those of its machine.
+    pub labels: Labels,
+    pub requirements: Vec<Requirement>,
+    pub limits: BTreeMap<String, i64>,
+    pub class: Option<Arc<EC2NodeClass>>,
+    pub instance_types: Arc<[InstanceType]>,
+    pub profile: Option<Arc<Profile>>,
+    /// What new nodes allow, through the profile or the class's own user data.
+    pub sysctls: Allowance,
+    /// Those of the patterns that come from the class.
+    pub(crate) class_sysctls: Vec<String>,
+    /// Set while it waits after nodes that failed to start.
+    pub brake: Option<Brake>,
+    pub budgets: Vec<Budget>,
+    /// Its `consolidateAfter`: how long a node stays empty or quiet before it may go, or `None` to keep it.
+    pub empty_after: Option<Duration>,
+    /// The first mistake in its spec. Such a pool launches and disrupts nothing.
+    pub invalid: Option<FieldError>,
+    /// Why its class cannot launch.
+    pub class_problem: Option<String>,
+}
+
+impl Pool {
+    pub fn new(
+        source: &Arc<NodePool>,
+        stored_class: Option<Arc<EC2NodeClass>>,
+        class_sysctls: Vec<String>,
+        instance_types: Result<Arc<[InstanceType]>, String>,
+    ) -> Self {
+        let (name, spec) = (source.name_any(), &source.spec);
+        let class = &spec.template.spec.node_class_ref;
+        // A template label that the machine decides can only be a requirement on the machine.
+        let (selected, mut own): (Labels, Labels) =
+            metadata(spec).labels.into_iter().partition(|(key, _)| labels::is_well_known(key));
+        own.insert(labels::NODE_POOL.to_owned(), name.clone());
+        own.insert(labels::NODE_CLASS.to_owned(), class.name.clone());
+        let mut requirements = spec.template.spec.requirements.clone();
+        requirements.extend(selected.iter().map(|(key, value)| Requirement::equals(key, value)));
+        let invalid = validate(spec).err();
+        Self {
+            class: stored_class,
+            source: source.clone(),
+            brake: None,
+            name,
+            weight: spec.weight.unwrap_or(0),
+            labels: own,
+            requirements,
+            limits: limits(spec).unwrap_or_default(),
+            class_problem: instance_types.as_ref().err().cloned(),
+            instance_types: instance_types.unwrap_or_default(),
+            profile: None,
+            sysctls: Allowance::default(),
+            class_sysctls,
+            budgets: budgets(spec)
+                .ok()
+                .filter(|_| invalid.is_none() && spec.replicas.is_none())
+                .unwrap_or_else(|| vec![Budget::closed()]),
+            empty_after: duration::parse_or_never(&spec.disruption.consolidate_after).ok().flatten(),
+            invalid,
+        }
+    }
+
+    /// Gives it its profiles, merged. `minor` is the version that its new kubelets will have.
+    pub fn with_profile(self, profile: Option<Profile>, minor: Option<u32>) -> Self {
+        let patterns =
+            profile.iter().flat_map(|profile| &profile.sysctls).chain(&self.class_sysctls).cloned().collect();
+        Self { profile: profile.map(Arc::new), sysctls: Allowance { patterns, minor }, ..self }
+    }
+
+    /// Whether its nodes could not carry this label.
+    pub fn rules_out(&self, key: &str, value: &str) -> bool {
+        self.labels.get(key).is_some_and(|ours| ours != value)
+            || self.requirements.iter().any(|requirement| requirement.key == key && !requirement.allows(Some(value)))
+    }
+
+    /// Whether its requirements on the machine allow some offering of this type.
+    pub fn allows_type(&self, instance_type: &InstanceType) -> bool {
+        let of_machine = |requirement: &&Requirement| {
+            labels::is_well_known(&requirement.key) && !self.labels.contains_key(&requirement.key)
+        };
+        instance_type.offerings.iter().any(|offering| {
+            let label = |key: &str| instance_type.label(offering, labels::normalise(key));
+            self.requirements.iter().filter(of_machine).all(|requirement| requirement.allows(label(&requirement.key)))
+        })
+    }
+
+    pub fn runtimes(&self) -> &[Runtime] {
+        self.profile.as_ref().map_or(&[], |profile| &profile.runtimes)
+    }
+
+    /// A label that something else will give each new node.
+    pub fn expected_label(&self, key: &str) -> Option<&str> {
+        self.profile.as_ref()?.expected_labels.get(key).map(String::as_str)
+    }
+
+    /// The room that each new node keeps free for daemons.
+    pub fn headroom(&self) -> Resources {
+        self.profile.as_ref().map(|profile| profile.headroom.clone()).unwrap_or_default()
+    }
+
+    pub fn repairs_daemons(&self) -> bool {
+        self.profile.as_ref().is_none_or(|profile| profile.repairs_daemons)
+    }
+
+    /// A warning, if its nodes wait for an agent on their first boot and for nothing on later ones.
+    pub fn unguarded_reboots(&self) -> Option<String> {
+        let taint = self.source.spec.template.spec.startup_taints.first()?;
+        self.profile.as_ref().is_none_or(|profile| !profile.has_checks()).then(|| {
+            format!(
+                "its startup taint {} is not put back after a reboot, so pods can start ahead of its agent: \
+                 name the agent in a NodeProfile's gates",
+                taint.key
+            )
+        })
+    }
+
+    /// Whether the provider has yet to say what it can launch, as after a restart or an edit of its class.
+    pub fn is_resolving(&self) -> bool {
+        self.class_problem.as_ref().is_some_and(|problem| problem.ends_with(UNRESOLVED))
+    }
+
+    /// Why it launches nothing, if so.
+    pub fn blocker(&self) -> Option<String> {
+        if self.source.metadata.deletion_timestamp.is_some() {
+            Some("it is being deleted".to_owned())
+        } else if self.source.spec.replicas.is_some() {
+            Some("it is a static pool".to_owned())
+        } else if let Some(Brake { until, cause, .. }) = &self.brake {
+            Some(format!("it waits until {until} because its new nodes keep failing: {cause}"))
+        } else {
+            self.invalid.as_ref().map(FieldError::to_string).or_else(|| self.class_problem.clone())
+        }
+    }
+
+    pub fn taints(&self) -> &[Taint] {
+        &self.source.spec.template.spec.taints
+    }
+
+    pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.instance_types.iter().find(|instance_type| instance_type.name == name)
+    }
+}

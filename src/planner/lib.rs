@@ -1,0 +1,20 @@
+//! Snapshot, time and seed in; a plan with its reasons out. No I/O, and no clock but the deadline.
+//!
+//! Equal pods are merged into *kinds*. Allocation seats them on nodes that exist or are on their
+//! way, and puts the rest into *lots*, each with the new nodes that its topology rules allow. Lots
+//! go to the pools, heaviest first, and are packed. A checker that shares none of this code then
+//! vets the whole plan.
+
+pub mod checker;
+pub mod disruption;
+pub mod lifecycle;
+pub mod node_options;
+mod options;
+pub mod plan;
+pub mod provision;
+pub mod readiness;
+
+pub use options::Options;
+pub use plan::{OversizedDaemon, Plan, PlannedNode, Seat, Unplaced};
+pub use provision::assign::{Seating, seat};
+pub use provision::plan;

@@ -1,0 +1,90 @@
+//! Writes a planned node down as a NodeClaim.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::ResourceExt;
+use serde_json::json;
+use tenon_api::node_claim::{ClaimResources, NodeClaimSpec};
+use tenon_api::{NodeClaim, Operator, Requirement, as_owner, keys};
+use tenon_model::{ATTACHMENTS, Node, Snapshot, digests};
+use tenon_provider::labels;
+
+use crate::disruption::Reason;
+use crate::disruption::consolidation::Move;
+use crate::plan::PlannedNode;
+
+pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
+    let pool = &snapshot.pools[node.pool];
+    let template = &pool.source.spec.template;
+    let narrowed = [
+        Requirement::new(labels::INSTANCE_TYPE, Operator::In, node.instance_types.iter()),
+        Requirement::new(labels::ZONE, Operator::In, node.zones.iter()),
+        Requirement::equals(labels::CAPACITY_TYPE, node.offering.capacity_type.as_str()),
+    ];
+    let mut spec = template.spec.clone();
+    spec.requirements.retain(|requirement| narrowed.iter().all(|ours| ours.key != requirement.key));
+    spec.requirements.extend(narrowed);
+    let mut requests = node.requests.to_quantities();
+    requests.retain(|name, _| !name.starts_with(ATTACHMENTS));
+    let resources = Some(ClaimResources { requests });
+
+    // Named here, not by the server, so that a create which the client retries cannot make two.
+    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
+    let mut claim = NodeClaim::new(&format!("{}-{suffix}", pool.name), NodeClaimSpec { node: spec, resources });
+    *claim.labels_mut() = (*node.labels).clone();
+    if let Some(instance_type) = pool.instance_type(&node.offering.instance_type) {
+        claim.labels_mut().extend(
+            instance_type.offering(&node.offering).into_iter().flat_map(|offering| instance_type.all_labels(offering)),
+        );
+    }
+    *claim.annotations_mut() = template.metadata.clone().unwrap_or_default().annotations;
+    claim.annotations_mut().extend(annotations(snapshot, node).into_iter().map(|(key, value)| (key.to_owned(), value)));
+    digests::stamp(&mut claim, pool);
+    claim.finalizers_mut().push(keys::FINALIZER.to_owned());
+    claim.owner_references_mut().extend(as_owner(&*pool.source));
+    claim
+}
+
+/// The claims of a consolidation, whose nodes were not yet marked when it was planned.
+pub fn for_move(found: &Move, id: &str) -> Vec<NodeClaim> {
+    let mut claims: Vec<NodeClaim> = found.plan.nodes.iter().map(|node| for_node(&found.snapshot, node)).collect();
+    claims.iter_mut().for_each(|claim| _ = claim.annotations_mut().insert(keys::REPLACES.to_owned(), id.to_owned()));
+    claims
+}
+
+/// The nodes that a planned node's pods are leaving.
+pub fn origins<'a>(snapshot: &'a Snapshot, node: &PlannedNode) -> Vec<&'a Node> {
+    let names: BTreeSet<&String> =
+        node.pods.iter().filter_map(|(workload, _)| snapshot.pending[*workload].leaving.as_ref()).collect();
+    names.into_iter().filter_map(|name| snapshot.nodes.iter().find(|old| old.name == *name)).collect()
+}
+
+fn annotations(snapshot: &Snapshot, node: &PlannedNode) -> Vec<(&'static str, String)> {
+    let mut planned: BTreeMap<String, u32> = BTreeMap::new();
+    for (workload, count) in &node.pods {
+        *planned.entry(snapshot.pending[*workload].id()).or_default() += count;
+    }
+    let mut annotations = vec![(keys::PLANNED_PODS, json!(planned).to_string())];
+
+    if !node.meets_min_values {
+        annotations.push((keys::MIN_VALUES_RELAXED, "true".to_owned()));
+    }
+    if let Some(profile) = &snapshot.pools[node.pool].profile {
+        let setup = profile.setup();
+        let handlers: Vec<&str> = setup.runtimes.iter().map(|runtime| runtime.handler.as_str()).collect();
+        annotations.extend((!handlers.is_empty()).then(|| (keys::RUNTIME_HANDLERS, handlers.join(","))));
+        annotations.push((keys::SETUP, json!(setup).to_string()));
+        let expected = &profile.expected_labels;
+        annotations.extend((!expected.is_empty()).then(|| (keys::EXPECTED_LABELS, json!(expected).to_string())));
+    }
+    let origins = origins(snapshot, node);
+    let moves: BTreeSet<&str> = origins.iter().filter_map(|old| old.move_id()).collect();
+    annotations.extend((!moves.is_empty()).then(|| (keys::REPLACES, Vec::from_iter(moves).join(","))));
+    if origins.iter().any(|old| old.disruption_reason() == Some(Reason::DaemonRepair.as_str())) {
+        let daemons = node.daemons.iter().map(|daemon| &snapshot.daemons[*daemon]);
+        let sizes: BTreeMap<String, String> =
+            daemons.map(|daemon| (daemon.id(), daemon.shape.requests.to_string())).collect();
+        annotations.push((keys::REPAIRED_FOR, json!(sizes).to_string()));
+    }
+    annotations
+}

@@ -1,0 +1,2 @@
+//! A claim's contents, and its next step.
+pub mod claims;

@@ -1,0 +1,182 @@
+//! The nodes that a pool could launch, each with all the labels it would have.
+
+pub mod daemons;
+pub mod limits;
+
+use std::sync::Arc;
+
+use tenon_api::{Operator, Requirement};
+use tenon_model::{NodeLabels, NodeSelector, PodShape, Pool, Snapshot, sysctls};
+use tenon_provider::{InstanceType, Labels, Offering, labels};
+
+/// Past this many label sets for one pool, pods' wishes are no longer combined with each other.
+const MOST_COMBINED_LABEL_SETS: usize = 16;
+
+#[derive(Clone)]
+pub struct Blueprint<'a> {
+    pub pool: &'a Pool,
+    pub labels: Arc<Labels>,
+    pub instance_type: &'a InstanceType,
+    pub offering: &'a Offering,
+}
+
+impl NodeLabels for Blueprint<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        match labels::normalise(key) {
+            labels::REGISTERED | labels::INITIALIZED => Some("true"),
+            // A new node has a name, but not one that anything could have asked for.
+            labels::HOSTNAME | NodeSelector::NODE_NAME => Some("a new node"),
+            key => match key.strip_prefix(sysctls::KEY_PREFIX) {
+                Some(name) => self.pool.sysctls.allows(name).then_some(sysctls::ALLOWED),
+                None => self
+                    .instance_type
+                    .label(self.offering, key)
+                    .or_else(|| self.pool.expected_label(key))
+                    .or_else(|| self.labels.get(key).map(String::as_str)),
+            },
+        }
+    }
+}
+
+/// Every offering that can have the pool's runtimes, with each label set, whatever the pool requires.
+pub fn unfiltered<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = Blueprint<'a>> {
+    label_sets.iter().flat_map(move |labels| {
+        pool.instance_types
+            .iter()
+            .filter(|known| pool.runtimes().iter().all(|runtime| runtime.runs_on(known)))
+            .flat_map(move |instance_type| {
+                instance_type.offerings.iter().map(move |offering| Blueprint {
+                    pool,
+                    labels: labels.clone(),
+                    instance_type,
+                    offering,
+                })
+            })
+    })
+}
+
+/// Those that the pool's requirements allow.
+pub fn allowed<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = Blueprint<'a>> {
+    let varies_by_offering = |requirement: &&Requirement| {
+        [labels::ZONE, labels::ZONE_ID, labels::CAPACITY_TYPE].contains(&labels::normalise(&requirement.key))
+    };
+    let (of_offering, of_type): (Vec<&Requirement>, Vec<&Requirement>) =
+        pool.requirements.iter().partition(varies_by_offering);
+    let mut last: Option<(&InstanceType, *const Labels, bool)> = None;
+    unfiltered(pool, label_sets).filter(move |blueprint| {
+        let is_same = |(instance_type, labels, _): &(&InstanceType, *const Labels, bool)| {
+            std::ptr::eq(*instance_type, blueprint.instance_type) && *labels == Arc::as_ptr(&blueprint.labels)
+        };
+        let type_is_allowed = match last.filter(is_same) {
+            Some((_, _, verdict)) => verdict,
+            None => of_type.iter().all(|requirement| blueprint.satisfies(requirement)),
+        };
+        last = Some((blueprint.instance_type, Arc::as_ptr(&blueprint.labels), type_is_allowed));
+        type_is_allowed && of_offering.iter().all(|requirement| blueprint.satisfies(requirement))
+    })
+}
+
+/// A pool that requires a custom label without fixing it, such as `team In [a, b]`, leaves the
+/// value to the planner. These are the pool's labels with each choice that a pod could want.
+/// Each pod is given as what it requires and what it prefers.
+pub fn label_sets<'a>(
+    pool: &Pool,
+    selectors: impl Iterator<Item = (&'a NodeSelector, &'a NodeSelector)>,
+    spread_keys: &[&str],
+) -> Vec<Arc<Labels>> {
+    let is_open = |key: &&str| {
+        !labels::is_well_known(key) && !pool.labels.contains_key(*key) && pool.expected_label(key).is_none()
+    };
+    let mut open_keys: Vec<&str> =
+        pool.requirements.iter().map(|requirement| requirement.key.as_str()).filter(is_open).collect();
+    open_keys.sort_unstable();
+    open_keys.dedup();
+    let choose = |base: &Labels, wishes: &[&Requirement]| -> Option<Labels> {
+        let mut chosen = base.clone();
+        for key in &open_keys {
+            let conditions: Vec<&Requirement> = pool
+                .requirements
+                .iter()
+                .chain(wishes.iter().copied())
+                .filter(|requirement| requirement.key == *key)
+                .collect();
+            match choose_value(&conditions, base.get(*key))? {
+                Some(value) => chosen.insert((*key).to_owned(), value),
+                None => chosen.remove(*key),
+            };
+        }
+        Some(chosen)
+    };
+    let mut sets = vec![choose(&pool.labels, &[]).unwrap_or_else(|| pool.labels.clone())];
+    let is_choosy = |selector: &NodeSelector| {
+        selector.requirements().any(|requirement| open_keys.contains(&requirement.key.as_str()))
+    };
+    for (required, preferred) in selectors.filter(|(required, preferred)| is_choosy(required) || is_choosy(preferred)) {
+        for wishes in alternatives(required.clauses.iter().chain(&preferred.clauses)) {
+            let bases = if sets.len() < MOST_COMBINED_LABEL_SETS { sets.len() } else { 1 };
+            for base in 0..bases {
+                let chosen = choose(&sets[base], &wishes).filter(|chosen| !sets.contains(chosen));
+                sets.extend(chosen);
+            }
+        }
+    }
+    // Each listed value is a topology domain, whether or not a pod asks for it by name.
+    for key in open_keys.iter().filter(|key| spread_keys.contains(*key)) {
+        let listed = pool
+            .requirements
+            .iter()
+            .filter(|requirement| requirement.key == *key && requirement.operator == Operator::In);
+        for (base, value) in listed
+            .flat_map(|requirement| &requirement.values)
+            .flat_map(|value| (0..MOST_COMBINED_LABEL_SETS).map(move |base| (base, value)))
+        {
+            let chosen = sets
+                .get(base)
+                .and_then(|base| choose(base, &[&Requirement::equals(key, value)]))
+                .filter(|chosen| !sets.contains(chosen));
+            sets.extend(chosen);
+        }
+    }
+    sets.into_iter().map(Arc::new).collect()
+}
+
+/// A selector's clauses as a list of ways to satisfy them all.
+fn alternatives<'a>(clauses: impl Iterator<Item = &'a Vec<Vec<Requirement>>>) -> Vec<Vec<&'a Requirement>> {
+    clauses.fold(vec![Vec::new()], |ways, terms| {
+        let extended =
+            ways.iter().flat_map(|way| terms.iter().map(move |term| way.iter().copied().chain(term).collect()));
+        extended.take(64).collect()
+    })
+}
+
+/// A value that meets all the conditions, `Some(None)` for leaving the label off, or `None`.
+fn choose_value(conditions: &[&Requirement], current: Option<&String>) -> Option<Option<String>> {
+    let listed = conditions
+        .iter()
+        .filter(|condition| condition.operator == Operator::In)
+        .flat_map(|condition| condition.values.clone());
+    let near_bounds =
+        conditions.iter().filter(|condition| condition.is_comparison()).filter_map(|condition| condition.bound());
+    let numbers = near_bounds
+        .flat_map(|bound| [bound, bound.saturating_add(1), bound.saturating_sub(1)])
+        .chain(0..100)
+        .filter(|number| *number >= 0);
+    let mut values = current
+        .cloned()
+        .map(Some)
+        .into_iter()
+        .chain([None])
+        .chain(listed.chain(numbers.map(|number| number.to_string())).map(Some));
+    values.find(|value| conditions.iter().all(|condition| condition.allows(value.as_deref())))
+}
+
+/// Once a profile says which pools have a runtime, the others are taken not to.
+pub fn has_runtime(snapshot: &Snapshot, pool: &Pool, shape: &PodShape) -> bool {
+    let Some(class) = &shape.runtime_class else { return true };
+    let supplies = |pool: &Pool| pool.runtimes().iter().any(|runtime| runtime.class == *class);
+    supplies(pool) || !snapshot.pools.iter().any(supplies)
+}
+
+pub fn is_available(snapshot: &Snapshot, node: &Blueprint) -> bool {
+    snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering))
+}

@@ -1,0 +1,253 @@
+//! Pod affinity, anti-affinity and topology spread, as counts of pods in domains.
+//!
+//! Each distinct constraint is a *rule*. A pod has a *role* in a rule if the rule counts it, if it
+//! enforces the rule, or both. The checks are those of kube-scheduler's filters, with one addition:
+//! a domain in which a node could be launched counts as existing.
+
+mod rules;
+mod view;
+
+use std::collections::HashMap;
+
+use fixedbitset::FixedBitSet;
+use tenon_model::{Peer, Snapshot, Stage};
+use tenon_packing::RuleUse;
+
+use super::candidates::Market;
+use super::groups::{Kind, Part};
+use super::role::Role;
+use crate::node_options::daemons::Daemons;
+use rules::{Constraint, Rule};
+use view::View;
+
+#[derive(Clone, Copy)]
+pub enum Site {
+    /// A node of the snapshot.
+    Node(usize),
+    /// A new node like this candidate of the market. Rules about hostnames are left to the packing.
+    New(usize),
+}
+
+/// Which domains a spread counts beside those that have nodes. The scheduler counts a domain as soon
+/// as it has one, whoever that was launched for. So the widest outlook is the safe one, and the
+/// others serve when it turns out that less is launched.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Outlook {
+    #[default]
+    AnyLaunch,
+    OwnLaunches,
+    NoLaunch,
+}
+
+#[derive(Default)]
+pub struct Topology<'a> {
+    rules: Vec<Rule<'a>>,
+    views: Vec<View<'a>>,
+    /// For each daemon, the rules that count its pods.
+    daemon_rules: Vec<Vec<usize>>,
+}
+
+impl<'a> Topology<'a> {
+    /// Counts the pods that are placed already. Also returns each part's roles.
+    pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>, parts: &[Part]) -> (Self, Vec<Vec<Role>>) {
+        let mut builder = rules::Builder::new(snapshot);
+        let mut roles: Vec<Vec<Role>> = parts.iter().map(|part| builder.add_pending(part)).collect();
+        let repellers = builder.add_placed();
+        let (rules, views) = builder.finish();
+        if rules.is_empty() {
+            return (Self::default(), roles);
+        }
+        let mut matches: HashMap<(&str, *const tenon_provider::Labels), Vec<usize>> = HashMap::new();
+        let mut counting = |peer: Peer<'a>| -> Vec<usize> {
+            let find =
+                || (0..rules.len()).filter(|rule| rules[*rule].constraint.counts(peer, &snapshot.namespaces)).collect();
+            matches.entry((peer.namespace, std::ptr::from_ref(peer.labels))).or_insert_with(find).clone()
+        };
+        for (part, roles) in parts.iter().zip(&mut roles) {
+            for rule in counting(snapshot.pending[part.workload].as_peer()) {
+                match roles.iter_mut().find(|role| role.rule == rule) {
+                    Some(role) => role.counted = true,
+                    None => roles.push(Role { rule, counted: true, enforces: false, is_soft: false }),
+                }
+            }
+        }
+        let mut present: Vec<(usize, usize)> = Vec::new();
+        for (index, node) in snapshot.nodes.iter().enumerate() {
+            // The pods of a leaving node are among the pending ones.
+            for pod in node.pods.iter().filter(|pod| !node.displaces(pod)) {
+                let counts_it = |rule: &usize| {
+                    pod.deleted_at.is_none() || !matches!(rules[*rule].constraint, Constraint::Spread { .. })
+                };
+                present.extend(counting(pod.as_peer()).into_iter().filter(counts_it).map(|rule| (rule, index)));
+            }
+            for daemon in daemons.expected_on(node).into_iter().filter(|_| node.stage == Stage::Starting) {
+                present.extend(counting(snapshot.daemons[daemon].as_peer()).into_iter().map(|rule| (rule, index)));
+            }
+        }
+        let daemon_rules = snapshot.daemons.iter().map(|daemon| counting(daemon.as_peer())).collect();
+
+        let mut topology = Self { rules, views, daemon_rules };
+        for role in roles.iter().flatten() {
+            let rule = &mut topology.rules[role.rule];
+            rule.counts_pending |= role.counted;
+            rule.binds_pending |= role.enforces;
+            rule.is_preference &= role.is_soft || !role.enforces;
+        }
+        for (rule, node) in present {
+            topology.record(&[Role { rule, counted: true, enforces: false, is_soft: false }], Site::Node(node));
+        }
+        for (rule, node) in repellers {
+            topology.record(&[Role { rule, counted: false, enforces: true, is_soft: false }], Site::Node(node));
+        }
+        (topology, roles)
+    }
+
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// Learns the domains of new nodes, and adds those that could be launched into.
+    pub fn survey(&mut self, market: &Market<'a>, kinds: &[Kind], outlook: Outlook) {
+        self.views.iter_mut().for_each(|view| view.survey(market));
+        let is_spread = |rule: &Rule| matches!(rule.constraint, Constraint::Spread { .. });
+        if outlook == Outlook::NoLaunch || !self.rules.iter().any(is_spread) {
+            return;
+        }
+        let mut by_any = FixedBitSet::with_capacity(market.candidates.len());
+        for (index, kind) in kinds.iter().enumerate() {
+            let launchable = market.fitting(index);
+            for role in kind.roles.iter().filter(|role| role.enforces) {
+                let rule = &mut self.rules[role.rule];
+                rule.add_launchable(&self.views[rule.view], &launchable);
+            }
+            by_any.union_with(&launchable);
+        }
+        for rule in
+            self.rules.iter_mut().filter(|rule| outlook == Outlook::AnyLaunch && is_spread(rule) && !rule.is_preference)
+        {
+            rule.add_launchable(&self.views[rule.view], &by_any);
+        }
+    }
+
+    fn domain(&self, role: &Role, site: Site) -> Option<usize> {
+        self.views[self.rules[role.rule].view].domain(site)
+    }
+
+    fn is_per_host(&self, role: &Role) -> bool {
+        self.views[self.rules[role.rule].view].is_per_host()
+    }
+
+    /// The first role that keeps one more pod from the site.
+    pub fn obstacle(&self, roles: &[Role], site: Site) -> Option<Role> {
+        let is_new = matches!(site, Site::New(_));
+        roles.iter().copied().filter(|role| !is_new || !self.is_per_host(role)).find(|role| {
+            let role = Role { enforces: role.enforces && (is_new || !role.is_soft), ..*role };
+            !self.rules[role.rule].allows(role, self.domain(&role, site), || self.may_seed(roles, role.is_soft))
+        })
+    }
+
+    pub fn record(&mut self, roles: &[Role], site: Site) {
+        for role in roles {
+            let domain = self.domain(role, site);
+            let is_on_new_host = matches!(site, Site::New(_)) && self.is_per_host(role);
+            self.rules[role.rule].record(*role, domain, is_on_new_host);
+        }
+    }
+
+    /// The first of a group of pods that attract each other may go anywhere.
+    pub fn may_seed(&self, roles: &[Role], is_soft: bool) -> bool {
+        let mut attracting =
+            roles.iter().filter(|role| role.enforces && role.is_soft == is_soft && self.rules[role.rule].attracts());
+        attracting.all(|role| role.counted && self.rules[role.rule].is_empty())
+    }
+
+    /// Whether the domain that such a pod gets on a new node bears on other pending pods, or theirs
+    /// on it. Then it must be chosen before the packing.
+    pub fn needs_pinning(&self, roles: &[Role]) -> bool {
+        roles.iter().filter(|role| !self.is_per_host(role)).any(|role| {
+            let rule = &self.rules[role.rule];
+            (role.enforces && rule.counts_pending) || (role.counted && rule.binds_pending)
+        })
+    }
+
+    /// Splits candidates into sets that are alike to every rule of `roles` but those about hostnames.
+    pub fn cells(&self, roles: &[Role], candidates: &FixedBitSet) -> Vec<FixedBitSet> {
+        let views =
+            roles.iter().filter(|role| !self.is_per_host(role)).map(|role| &self.views[self.rules[role.rule].view]);
+        views.fold(vec![candidates.clone()], |cells, view| cells.iter().flat_map(|cell| view.split(cell)).collect())
+    }
+
+    /// The rules that make such a pod need a certain other on its own node, unless a daemon will do.
+    pub fn hosts_needed(&self, roles: &[Role]) -> Vec<usize> {
+        let needed =
+            roles.iter().filter(|role| role.enforces && self.is_per_host(role) && self.rules[role.rule].attracts());
+        needed
+            .map(|role| role.rule)
+            .filter(|rule| !self.daemon_rules.iter().any(|rules| rules.contains(rule)))
+            .collect()
+    }
+
+    pub fn is_counted_by(roles: &[Role], rule: usize) -> bool {
+        roles.iter().any(|role| role.rule == rule && role.counted)
+    }
+
+    /// The daemons that such a pod cannot share a node with, and sets from each of which it needs one.
+    pub fn daemon_needs(&self, roles: &[Role]) -> (Vec<usize>, Vec<Vec<usize>>) {
+        let (mut avoided, mut needed) = (Vec::new(), Vec::new());
+        for role in roles.iter().filter(|role| role.enforces && self.is_per_host(role)) {
+            let counted: Vec<usize> =
+                (0..self.daemon_rules.len()).filter(|daemon| self.daemon_rules[*daemon].contains(&role.rule)).collect();
+            match self.rules[role.rule].constraint {
+                Constraint::Apart { .. } => avoided.extend(counted),
+                Constraint::Together { .. } if !counted.is_empty() => needed.push(counted),
+                _ => {}
+            }
+        }
+        (avoided, needed)
+    }
+
+    /// How one such pod limits what shares its new node.
+    pub fn host_limits(&self, roles: &[Role]) -> impl Iterator<Item = RuleUse> {
+        roles.iter().filter(|role| self.is_per_host(role) && self.rules[role.rule].binds_pending).filter_map(|role| {
+            let cap = match self.rules[role.rule].constraint {
+                Constraint::Together { .. } => return None,
+                _ if !role.enforces => u32::MAX,
+                Constraint::Apart { .. } => u32::from(role.counted),
+                // One more new node would have none, so the skew is the count.
+                Constraint::Spread { spread, .. } => spread.max_skew,
+            };
+            Some(RuleUse { rule: role.rule, adds: u32::from(role.counted), cap })
+        })
+    }
+
+    pub fn keys(&self) -> Vec<&str> {
+        self.views.iter().map(View::key).collect()
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub fn describe(&self, role: Role) -> String {
+        let rule = &self.rules[role.rule];
+        let key = self.views[rule.view].key();
+        match (&rule.constraint, role.enforces) {
+            (Constraint::Spread { spread, .. }, true) => {
+                format!(
+                    "its topology spread over {key} (maxSkew {}) allows no domain that it could launch in",
+                    spread.max_skew
+                )
+            }
+            (Constraint::Spread { .. }, false) => format!("it would break another pod's topology spread over {key}"),
+            (Constraint::Apart { .. }, true) => {
+                format!("its pod anti-affinity over {key} rules out every domain that it could launch in")
+            }
+            (Constraint::Apart { .. }, false) => {
+                format!("other pods' anti-affinity over {key} rules out every domain that it could launch in")
+            }
+            (Constraint::Together { .. }, _) => {
+                format!("its pod affinity over {key} finds no matching pod in a domain that it could launch in")
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Says why no pool can hold a pod: which requirement ruled out the last instance types.
+
+use std::collections::BTreeSet;
+
+use tenon_api::Requirement;
+use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, sysctls};
+use tenon_provider::{Resources, labels};
+
+use super::pack::variety::Shortfall;
+use crate::node_options::daemons::{Daemons, too_big};
+use crate::node_options::{self, Blueprint, limits};
+use crate::options::Options;
+
+/// What keeps a pool from holding a pod.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub cause: String,
+    /// What a user could change.
+    pub remedy: String,
+}
+
+impl Obstacle {
+    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into() }
+    }
+}
+
+/// `topology` is the rule that kept the pod from the nodes that could otherwise hold it, if one did.
+pub(crate) fn unplaced(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    shape: &PodShape,
+    topology: Option<&String>,
+    options: Options,
+) -> String {
+    if let Some(reason) = shape.blocker.as_ref().or(topology) {
+        return reason.clone();
+    }
+    if snapshot.pools.is_empty() {
+        return "there is no NodePool".to_owned();
+    }
+    let reasons = snapshot.pools.iter().map(|pool| {
+        format!("NodePool {}: {}", pool.name, first_obstacle(snapshot, daemons, pool, shape, options).cause)
+    });
+    reasons.collect::<Vec<_>>().join("; ")
+}
+
+/// For a pod that a plan left without a place: the obstacle in each pool.
+pub fn obstacles(snapshot: &Snapshot, shape: &PodShape, options: Options) -> Vec<Obstacle> {
+    let daemons = Daemons::new(snapshot);
+    snapshot.pools.iter().map(|pool| first_obstacle(snapshot, &daemons, pool, shape, options)).collect()
+}
+
+fn first_obstacle(snapshot: &Snapshot, daemons: &Daemons, pool: &Pool, shape: &PodShape, options: Options) -> Obstacle {
+    obstacle(snapshot, daemons, pool, shape, options).err().unwrap_or_else(|| last_resort(snapshot, pool))
+}
+
+/// Applies each condition in turn, and describes the one that leaves nothing.
+fn obstacle(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    pool: &Pool,
+    shape: &PodShape,
+    options: Options,
+) -> Result<(), Obstacle> {
+    if let Some(blocker) = pool.blocker() {
+        return Err(Obstacle::new(blocker, format!("see `kubectl describe nodepool {}`", pool.name)));
+    }
+    if let Some(taint) = shape.repelled_by(pool.taints()) {
+        return Err(Obstacle::new(
+            format!("the pod does not tolerate its taint {taint}"),
+            format!("give the pod a toleration for {}", taint.key),
+        ));
+    }
+    if let Some(class) = shape.runtime_class.as_ref().filter(|_| !node_options::has_runtime(snapshot, pool, shape)) {
+        return Err(Obstacle::new(
+            format!("no NodeProfile gives it the RuntimeClass {class}"),
+            format!("list {class} in the runtimes of a NodeProfile for this pool"),
+        ));
+    }
+    if let Some(name) = sysctls::needed_by(shape).find(|name| !pool.sysctls.allows(name)) {
+        return Err(Obstacle::new(
+            format!("no NodeProfile allows it the unsafe sysctl {name}"),
+            format!("list {name} in the unsafeSysctls of a NodeProfile for this pool"),
+        ));
+    }
+    let label_sets = node_options::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);
+    let mut nodes: Vec<Blueprint> = node_options::unfiltered(pool, &label_sets).collect();
+    for requirement in &pool.requirements {
+        nodes = narrow(nodes, requirement, "its own requirement").map_err(|cause| {
+            Obstacle::new(cause, "loosen the pool's requirements, which contradict each other or the catalog")
+        })?;
+    }
+    let own = shape.selector.clauses.iter().map(|terms| (terms, "the pod's requirement"));
+    for (terms, whose) in
+        own.chain(shape.volume_selector.clauses.iter().map(|terms| (terms, "its volume's requirement")))
+    {
+        let narrowed = |term: &Vec<Requirement>| {
+            term.iter().try_fold(nodes.clone(), |nodes, requirement| narrow(nodes, requirement, whose))
+        };
+        if let Some(reasons) = terms.iter().map(|term| narrowed(term).err()).collect::<Option<Vec<String>>>() {
+            let remedy = "change that requirement, or have the pool's requirements or labels offer what it asks for";
+            return Err(match reasons.is_empty() {
+                true => Obstacle::new("the pod's node affinity has no term", "give it a term, or remove it"),
+                false => Obstacle::new(reasons.join(", or "), remedy),
+            });
+        }
+        nodes.retain(|node| terms.iter().any(|term| term.iter().all(|requirement| node.satisfies(requirement))));
+    }
+
+    let allowed = types(&nodes);
+    let (mut most, mut clash) = (Resources::default(), None);
+    nodes.retain(|node| {
+        let landing: Vec<usize> = daemons.on_new(node).collect();
+        let mut room = snapshot.allocatable_for(node.instance_type, &shape.requests);
+        room.subtract(&daemons.overhead(pool, &landing));
+        most.raise_to(&room);
+        let rival = landing
+            .iter()
+            .map(|daemon| &snapshot.daemons[*daemon])
+            .find(|daemon| shape.shares_a_port_with(&daemon.shape));
+        let fits = shape.requests.fits_in(&room) && room.iter().all(|(_, amount)| amount > 0);
+        clash = clash.or(rival.filter(|_| fits));
+        fits && rival.is_none()
+    });
+    let mut shortfall = Shortfall::of(pool);
+    nodes
+        .iter()
+        .filter(|node| node_options::is_available(snapshot, node))
+        .for_each(|node| _ = shortfall.add(node.instance_type));
+    if let Some((key, least)) = shortfall.unmet().filter(|_| options.strict_min_values && !nodes.is_empty()) {
+        let cause = format!(
+            "its minValues asks for {least} values of {key}, more than the {} that can hold the pod have",
+            types(&nodes)
+        );
+        return Err(Obstacle::new(cause, "lower minValues, allow more types, or set MIN_VALUES_POLICY to BestEffort"));
+    }
+    match clash {
+        _ if nodes.iter().any(|node| node_options::is_available(snapshot, node)) => Ok(()),
+        _ if !nodes.is_empty() => Err(Obstacle::new(
+            format!("EC2 recently had no capacity for the {} that can hold the pod", types(&nodes)),
+            "wait a few minutes, or allow more types, zones or capacity types",
+        )),
+        Some(daemon) => Err(Obstacle::new(
+            format!("DaemonSet {} takes a host port that the pod needs", daemon.id()),
+            "change one of the two ports, or keep the DaemonSet off this pool",
+        )),
+        None => Err(Obstacle::new(
+            format!("the pod is too big for the {allowed} allowed: {}", too_big(&shape.requests, &most)),
+            match shape.requests.shortfall(&most) {
+                Some(name) if most.get(name) == 0 => format!("allow instance types that have {name}"),
+                _ => "lower the pod's requests, or allow larger instance types".to_owned(),
+            },
+        )),
+    }
+}
+
+fn narrow<'a>(nodes: Vec<Blueprint<'a>>, requirement: &Requirement, whose: &str) -> Result<Vec<Blueprint<'a>>, String> {
+    let (kept, dropped): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.satisfies(requirement));
+    if !kept.is_empty() {
+        return Ok(kept);
+    }
+    let values: BTreeSet<&str> = dropped.iter().filter_map(|node| node.label(&requirement.key)).collect();
+    let found = match values.len() {
+        0 if labels::is_well_known(&requirement.key) => "none has that label".to_owned(),
+        0 => "the pool does not set that label".to_owned(),
+        1..=6 => format!("on offer: {}", Vec::from_iter(values).join(", ")),
+        count => format!("{count} other values are on offer"),
+    };
+    Err(format!("{whose} {requirement} rules out the {} left ({found})", types(&dropped)))
+}
+
+fn types(nodes: &[Blueprint]) -> String {
+    match nodes.iter().map(|node| &node.instance_type.name).collect::<BTreeSet<_>>().len() {
+        1 => "1 instance type".to_owned(),
+        count => format!("{count} instance types"),
+    }
+}
+
+/// The pool has nodes that would hold the pod by itself.
+fn last_resort(snapshot: &Snapshot, pool: &Pool) -> Obstacle {
+    if pool.limits.is_empty() {
+        return Obstacle::new(
+            "none of its nodes suits the pod's rules about other pods, or its minValues",
+            "loosen the pod's affinity or spread, or allow more zones and types",
+        );
+    }
+    let describe = |(name, left): (&str, i64)| {
+        let amount =
+            |amount: i64| if name == NODES { amount.to_string() } else { Resources::format_amount(name, amount) };
+        format!("{name} {}, of which {} was free before this plan", amount(pool.limits[name]), amount(left))
+    };
+    let limits: Vec<String> = limits::remaining(snapshot, pool).map(describe).collect();
+    Obstacle::new(
+        format!("another node would exceed its limits ({})", limits.join("; ")),
+        "raise the pool's spec.limits",
+    )
+}

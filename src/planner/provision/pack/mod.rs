@@ -1,0 +1,6 @@
+//! Buys new nodes for the pods that no free room takes.
+mod alternatives;
+pub mod new_nodes;
+pub mod problem;
+pub mod tiers;
+pub mod variety;

@@ -1,0 +1,98 @@
+//! Turns lots, and the candidates of one weight, into a packing problem.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use fixedbitset::FixedBitSet;
+use tenon_model::{HostPort, Pool, Snapshot};
+use tenon_packing::{Bin, Item, Problem, RuleUse};
+
+use crate::node_options::limits;
+use crate::options::Options;
+use crate::provision::assign::candidates::{Candidate, Market};
+use crate::provision::assign::groups::Kind;
+use crate::provision::assign::topology::Topology;
+use crate::provision::assign::units::Lot;
+
+/// What every tier's problem is made from.
+#[derive(Clone, Copy)]
+pub struct Modeller<'a, 'm> {
+    pub snapshot: &'a Snapshot,
+    pub market: &'m Market<'a>,
+    pub kinds: &'m [Kind<'a>],
+    pub topology: &'m Topology<'a>,
+    pub options: Options,
+}
+
+/// Items are the lots, and bins the candidates, in the same order.
+pub struct Model<'a, 'm> {
+    pub candidates: &'m [Candidate<'a>],
+    pub problem: Problem,
+}
+
+impl<'a, 'm> Modeller<'a, 'm> {
+    pub fn model(&self, tier: Range<usize>, lots: &[Lot]) -> Model<'a, 'm> {
+        let mut class_positions: HashMap<&FixedBitSet, usize> = HashMap::new();
+        let mut classes: Vec<&FixedBitSet> = Vec::new();
+        let mut rule_numbers: HashMap<usize, usize> = HashMap::new();
+        let ports: BTreeSet<&HostPort> = self.kinds.iter().flat_map(|kind| &kind.shape.host_ports).collect();
+        let items: Vec<Item> = lots
+            .iter()
+            .map(|lot| {
+                let class = *class_positions.entry(&lot.allowed).or_insert_with(|| {
+                    classes.push(&lot.allowed);
+                    classes.len() - 1
+                });
+                let mut rules = lot.host_limits(self.kinds, self.topology);
+                rules.extend(self.port_rules(lot, &ports));
+                for used in &mut rules {
+                    let next = rule_numbers.len();
+                    used.rule = *rule_numbers.entry(used.rule).or_insert(next);
+                }
+                let priority = lot.pods.iter().map(|(kind, _)| self.kinds[*kind].shape.priority).max().unwrap_or(0);
+                Item { size: lot.size(self.market), count: lot.count, class, priority, rules }
+            })
+            .collect();
+
+        let candidates = &self.market.candidates[tier.clone()];
+        let weight = candidates.first().map(|candidate| candidate.blueprint.pool.weight);
+        let pools = self.snapshot.pools.iter().filter(|pool| Some(pool.weight) == weight);
+        let limits: Vec<(&Pool, &str, i64)> = pools
+            .flat_map(|pool| limits::remaining(self.snapshot, pool).map(move |(name, left)| (pool, name, left)))
+            .collect();
+        let bins = candidates.iter().zip(tier).map(|(Candidate { blueprint, room, .. }, index)| {
+            let mut accepted = FixedBitSet::with_capacity(classes.len());
+            accepted.extend((0..classes.len()).filter(|class| classes[*class].contains(index)));
+            let uses = limits.iter().map(|(pool, name, _)| match pool.name == blueprint.pool.name {
+                true => limits::usage(name, &blueprint.instance_type.capacity),
+                false => 0,
+            });
+            let price = blueprint.offering.price.0;
+            // The extra billionth of a dollar makes fewer nodes win at equal price.
+            Bin {
+                room: room.clone(),
+                price,
+                cost: price + self.options.node_cost.0 + 1,
+                classes: accepted,
+                uses: uses.collect(),
+            }
+        });
+        let problem = Problem {
+            items,
+            bins: bins.collect(),
+            limits: limits.iter().map(|(.., left)| *left).collect(),
+            rules: rule_numbers.len(),
+        };
+        Model { candidates, problem }
+    }
+
+    /// One rule for each port: it counts the units that would clash, and those that hold it accept no other.
+    fn port_rules(&self, lot: &Lot, ports: &BTreeSet<&HostPort>) -> Vec<RuleUse> {
+        let held = || lot.pods.iter().flat_map(|(kind, _)| &self.kinds[*kind].shape.host_ports);
+        let clashing = ports.iter().enumerate().filter(|(_, port)| held().any(|ours| ours.clashes_with(port)));
+        let cap = |port: &HostPort| if held().any(|ours| ours == port) { 1 } else { u32::MAX };
+        clashing
+            .map(|(index, port)| RuleUse { rule: self.topology.rule_count() + index, adds: 1, cap: cap(port) })
+            .collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! Looks over the nodes that a cluster has: what they cost, what their pods would cost if planned
+//! afresh, and which daemons they have no room for. Nothing is done on these answers.
+
+use std::cmp::Reverse;
+
+use tenon_api::keys;
+use tenon_model::{Daemon, Node, NodeLabels, Owner, Pool, Snapshot, Stage};
+use tenon_provider::{CapacityType, Price, Resources, labels};
+
+use crate::node_options::daemons::Daemons;
+pub use crate::node_options::daemons::Fit;
+use crate::options::Options;
+use crate::plan::Plan;
+
+/// A node's pool. Its label is enough, since files may hold Nodes without their claims.
+pub fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
+    snapshot.pool(node.pool_name().or_else(|| node.label(labels::NODE_POOL))?)
+}
+
+/// `None` for a node in no pool, or of a type that its pool does not know.
+pub fn price_of(snapshot: &Snapshot, node: &Node) -> Option<Price> {
+    let instance_type = pool_of(snapshot, node)?.instance_type(node.label(labels::INSTANCE_TYPE)?)?;
+    let is_spot = node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str());
+    let alike =
+        instance_type.offerings.iter().filter(|offering| (offering.capacity_type == CapacityType::Spot) == is_spot);
+    Some(alike.max_by_key(|offering| node.label(labels::ZONE) == Some(&offering.zone))?.price)
+}
+
+/// The priced nodes as they are, against a fresh plan for their pods. Pending pods are in neither.
+pub struct Comparison {
+    pub nodes: usize,
+    pub price: Price,
+    /// Nodes that could not be emptied. They are in the fresh figures as they stand.
+    pub fixed_nodes: usize,
+    pub fixed_price: Price,
+    /// The cluster without the other nodes, whose pods are pending. `plan` refers to it.
+    pub emptied: Snapshot,
+    pub plan: Plan,
+}
+
+impl Comparison {
+    pub fn new(snapshot: &Snapshot, options: Options) -> Self {
+        let priced: Vec<(usize, Price)> = (0..snapshot.nodes.len())
+            .filter(|index| snapshot.nodes[*index].stage != Stage::Leaving)
+            .filter_map(|index| Some((index, price_of(snapshot, &snapshot.nodes[index])?)))
+            .collect();
+        let (fixed, movable): (Vec<_>, Vec<_>) =
+            priced.iter().partition(|(index, _)| is_fixed(snapshot, &snapshot.nodes[*index]));
+        let mut emptied = snapshot.with_leaving(&movable.iter().map(|(index, _)| *index).collect::<Vec<_>>());
+        emptied.pending.retain(|workload| workload.leaving.is_some());
+        emptied.pending.iter_mut().for_each(|workload| workload.leaving = None);
+        emptied.nodes.retain(|node| node.stage != Stage::Leaving);
+        Self {
+            nodes: priced.len(),
+            price: priced.iter().map(|(_, price)| *price).sum(),
+            fixed_nodes: fixed.len(),
+            fixed_price: fixed.iter().map(|(_, price)| *price).sum(),
+            plan: crate::plan(&emptied, options),
+            emptied,
+        }
+    }
+
+    pub fn fresh_price(&self) -> Price {
+        [self.fixed_price, self.plan.price()].into_iter().sum()
+    }
+
+    pub fn lower_bound(&self) -> Price {
+        [self.fixed_price, self.plan.lower_bound].into_iter().sum()
+    }
+}
+
+fn is_fixed(snapshot: &Snapshot, node: &Node) -> bool {
+    pool_of(snapshot, node).is_none_or(|pool| pool.blocker().is_some())
+        || node.record.as_ref().is_some_and(|record| record.is_annotated(keys::DO_NOT_DISRUPT))
+        || node.workload_pods().any(|pod| pod.owner == Owner::None || pod.is_protected(snapshot.now))
+}
+
+/// For each pool, whether its new nodes would run a daemon.
+pub fn daemon_fits(snapshot: &Snapshot, daemon: usize) -> Vec<Fit> {
+    let daemons = Daemons::new(snapshot);
+    snapshot.pools.iter().map(|pool| daemons.fits_in(pool)[daemon].clone()).collect()
+}
+
+/// A node that lacks room for a daemon's pod, as its present template has it.
+pub struct Crowding {
+    pub node: usize,
+    pub daemon: usize,
+    /// What is left for it.
+    pub room: Resources,
+    /// Whether the scheduler would make room by preempting pods of lower priority.
+    pub preempts: bool,
+}
+
+impl Crowding {
+    /// With the numbers of the first resource that is short.
+    pub fn describe(&self, snapshot: &Snapshot) -> String {
+        let requests = &snapshot.daemons[self.daemon].shape.requests;
+        let short = requests.shortfall(&self.room).unwrap_or_default();
+        let [wanted, left] = [requests, &self.room].map(|of| Resources::format_amount(short, of.get(short).max(0)));
+        format!("it requests {short} {wanted}, and {} has {left} left", snapshot.nodes[self.node].name)
+    }
+}
+
+pub fn crowded_daemons(snapshot: &Snapshot) -> Vec<Crowding> {
+    let mut crowded = Vec::new();
+    for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Serving) {
+        let bound = |daemon: &Daemon| -> Resources {
+            node.pods.iter().filter(|pod| daemon.owns(pod)).map(|pod| &pod.shape.requests).sum()
+        };
+        let mut wanting: Vec<(usize, &Daemon)> = (snapshot.daemons.iter().enumerate())
+            .filter(|(_, daemon)| daemon.lands_on(node, &node.taints) && !daemon.shape.requests.fits_in(&bound(daemon)))
+            .collect();
+        wanting.sort_by_key(|(_, daemon)| (Reverse(daemon.shape.priority), &daemon.shape.requests));
+        let mut free = node.room_for_daemons();
+        for (position, daemon) in wanting {
+            // A rollout deletes the smaller pod before it makes the larger.
+            let mut room = free.clone();
+            room.add(&bound(daemon));
+            if daemon.shape.requests.fits_in(&room) {
+                room.subtract(&daemon.shape.requests);
+                free = room;
+                continue;
+            }
+            let lesser = node.workload_pods().filter(|pod| pod.shape.priority < daemon.shape.priority);
+            let mut cleared: Resources = lesser.map(|pod| &pod.shape.requests).sum();
+            cleared.add(&room);
+            let preempts = daemon.shape.requests.fits_in(&cleared);
+            crowded.push(Crowding { node: index, daemon: position, room, preempts });
+        }
+    }
+    crowded
+}
+
+/// Where daemon repair would end up, budgets and blockers aside.
+pub struct Repair {
+    pub replaced: Vec<usize>,
+    /// The cluster with those nodes leaving. `plan` refers to it, and covers the pending pods too.
+    pub after: Snapshot,
+    pub plan: Plan,
+}
+
+impl Repair {
+    pub fn new(snapshot: &Snapshot, crowded: &[Crowding], options: Options) -> Option<Self> {
+        let daemons = Daemons::new(snapshot);
+        let is_curable = |crowding: &&Crowding| {
+            pool_of(snapshot, &snapshot.nodes[crowding.node]).is_some_and(|pool| {
+                pool.repairs_daemons()
+                    && pool.blocker().is_none()
+                    && daemons.fits_in(pool)[crowding.daemon] == Fit::Fits
+            })
+        };
+        let curable = crowded.iter().filter(|crowding| !crowding.preempts).filter(is_curable);
+        let mut replaced: Vec<usize> = curable.map(|crowding| crowding.node).collect();
+        replaced.dedup();
+        let after = (!replaced.is_empty()).then(|| snapshot.with_leaving(&replaced))?;
+        Some(Self { plan: crate::plan(&after, options), replaced, after })
+    }
+}

@@ -1,0 +1,12 @@
+//! Keeps room free for future daemons.
+
+use tenon_model::Node;
+use tenon_provider::Resources;
+
+use super::gate::Gatekeeper;
+pub use super::placeholders::{is_kept, placeholders};
+
+/// The room that a node's placeholders should keep.
+pub fn target<'a>(keeper: &Gatekeeper<'a>, node: &'a Node) -> Resources {
+    super::placeholders::target(keeper.snapshot, &keeper.daemons, node)
+}

@@ -1,0 +1,4 @@
+//! The public paths and names, which stay as they are whatever moves or is renamed behind them.
+
+pub mod cluster;
+pub mod planner;

@@ -1,0 +1,25 @@
+//! Snapshot, time and seed in; a plan with its reasons out.
+
+pub use tenon_planner::lifecycle::claims;
+pub use tenon_planner::provision::{explain, review};
+pub use tenon_planner::readiness::sysctls;
+pub use tenon_planner::{Options, OversizedDaemon, Plan, PlannedNode, Seat, Seating, Unplaced, checker, plan, seat};
+
+pub mod disruption {
+    pub use tenon_planner::disruption::{
+        Blocker, Decisions, Drift, Policy, Reason, Settings, Step, Wave, blocker, consolidation, decide, decide_with,
+        disruptable, marks,
+    };
+}
+
+pub mod gate {
+    pub use tenon_planner::readiness::gate::{Gate, Gatekeeper, missing_device, probe_name};
+}
+
+pub mod guard {
+    pub use tenon_planner::readiness::guard::{Guard, Settings, Verdict, owns_hold};
+}
+
+pub mod headroom {
+    pub use tenon_planner::readiness::headroom::{is_kept, placeholders, target};
+}
