@@ -40,7 +40,7 @@ pub struct Replica {
 /// What outlasts a term.
 struct Shared {
     client: Client,
-    impatient: Client,
+    no_retry_client: Client,
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
     has_webhook: bool,
@@ -54,8 +54,8 @@ impl Replica {
         tokio::spawn(endpoints::listen(self.ports, metrics.clone()).await?);
         let client = Client::try_from(self.config.clone())?;
         // An eviction that a PDB refuses is a 429, which the usual client would keep retrying.
-        let mut impatient = self.config.clone();
-        impatient.default_retry = false;
+        let mut no_retry_client = self.config.clone();
+        no_retry_client.default_retry = false;
         let mut watches = tokio::select! {
             watches = Watches::start(client.clone(), true), if self.provider.is_some() => watches?,
             watches = Watches::start_without_pools(client.clone()), if self.provider.is_none() => watches?,
@@ -65,11 +65,12 @@ impl Replica {
         cache.update(|cluster| cluster.home_namespace.replace(client.default_namespace().to_owned()).is_none());
         metrics.set_ready();
         tracing::info!("the caches are full");
-        let shared = Shared { client, impatient: Client::try_from(impatient)?, cache, metrics, has_webhook };
-        let candidate = self.election.as_ref().map(|election| Candidate::new(shared.impatient.clone(), election));
+        let shared =
+            Shared { client, no_retry_client: Client::try_from(no_retry_client)?, cache, metrics, has_webhook };
+        let candidate = self.election.as_ref().map(|election| Candidate::new(shared.no_retry_client.clone(), election));
         if let Some(webhook) = webhook {
-            let outsider = candidate.as_ref().map(Candidate::outsider).unwrap_or_default();
-            tokio::spawn(webhook.run(shared.client.clone(), shared.cache.clone(), outsider));
+            let other_leader = candidate.as_ref().map(Candidate::other_leader).unwrap_or_default();
+            tokio::spawn(webhook.run(shared.client.clone(), shared.cache.clone(), other_leader));
         }
         let mut end = std::pin::pin!(async {
             tokio::select! {
@@ -106,7 +107,7 @@ impl Replica {
         let (events, publish_events) = Events::new(shared.client.clone(), shared.metrics.clone());
         let context = Arc::new(Context {
             client: shared.client.clone(),
-            impatient: shared.impatient.clone(),
+            no_retry_client: shared.no_retry_client.clone(),
             cache: shared.cache.clone(),
             is_without_pools: self.provider.is_none(),
             provider: self.provider.clone().unwrap_or_else(|| Arc::new(NoCloud)),

@@ -15,7 +15,7 @@ use tenon_api::{EC2NodeClass, NodePool};
 use tenon_cluster::{ClassResolution, Cluster};
 use tenon_ec2::node_class::EC2NodeClassSpec;
 use tenon_ec2::{Catalog, Estimates, Zone};
-use tenon_model::{FieldError, Observed};
+use tenon_model::{FieldError, ObservedAllocatable};
 use tenon_provider::labels;
 
 use objects::Loader;
@@ -87,7 +87,7 @@ fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimate
             zones.extend(assumed_zones(cluster, catalog).into_iter().map(|zone| (zone, None)));
         }
         let zones: Vec<Zone> = zones.into_iter().map(|(name, id)| Zone { name, id }).collect();
-        let observed = Observed::of(&class);
+        let observed = ObservedAllocatable::of(&class);
         let types = tenon_ec2::instance_types(&catalog.shapes, &class.spec, &zones, estimates).map(|mut types| {
             types.iter_mut().for_each(|known| known.allocatable = observed.corrected(&known.name, &known.allocatable));
             types.into()

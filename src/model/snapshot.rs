@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint};
 
 use crate::node::attach_limits::AttachLimits;
-use crate::node::room::Room;
+use crate::node::room::DaemonRoom;
 use crate::node::{Node, Stage};
 use crate::pod::daemon::Daemon;
 use crate::pod::placement::Peer;
@@ -119,7 +119,7 @@ impl Snapshot {
     }
 
     /// The same for some of its pods.
-    pub fn set_making_room(&mut self, index: usize, room: Room) {
+    pub fn set_making_room(&mut self, index: usize, room: DaemonRoom) {
         let node = &mut self.nodes[index];
         node.room = Some(Arc::new(room));
         node.taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));

@@ -1,7 +1,7 @@
 //! Snapshot, time and seed in; a plan with its reasons out. No I/O, and no clock but the deadline.
 //!
-//! Equal pods are merged into *kinds*. Allocation seats them on nodes that exist or are on their
-//! way, and puts the rest into *lots*, each with the new nodes that its topology rules allow. Lots
+//! Equal pods are merged into *groups*. Allocation assigns them to nodes that exist or are on their
+//! way, and puts the rest into *units*, each with the new nodes that its topology rules allow. Units
 //! go to the pools, heaviest first, and are packed. A checker that shares none of this code then
 //! vets the whole plan.
 
@@ -15,6 +15,6 @@ pub mod provision;
 pub mod readiness;
 
 pub use options::Options;
-pub use plan::{OversizedDaemon, Plan, PlannedNode, Seat, Unplaced};
-pub use provision::assign::{Seating, seat};
+pub use plan::{Assignment, OversizedDaemon, Plan, PlannedNode, Unplaced};
+pub use provision::assign::{Assignments, assign};
 pub use provision::plan;

@@ -8,7 +8,7 @@ use tenon_provider::{Labels, OfferingId, Price, Resources};
 pub struct Plan {
     pub nodes: Vec<PlannedNode>,
     /// Pods that fit on nodes that exist or are on their way.
-    pub seats: Vec<Seat>,
+    pub seats: Vec<Assignment>,
     pub unplaced: Vec<Unplaced>,
     /// No set of new nodes that holds the same pods, in pools of the same weights, costs less.
     pub lower_bound: Price,
@@ -46,7 +46,7 @@ pub struct PlannedNode {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seat {
+pub struct Assignment {
     pub node: usize,
     pub workload: usize,
     pub count: u32,

@@ -2,10 +2,10 @@
 
 pub use tenon_cluster::Cluster;
 pub use tenon_model::{
-    ATTACHMENTS, AffinityTerm, AttachLimits, Boot, Brake, Budget, Contact, Daemon, FieldError, HostPort, LabelSelector,
-    NODES, Network, Node, NodeLabels, NodeRecord, NodeSelector, Owner, Pdb, Peer, Phase, Placement, Pod, PodShape,
-    Pool, Preference, Profile, Rejection, Role, Room, Runtime, SETTLING, Snapshot, Spread, Stage, Storm, Toleration,
-    VolumeUse, Workload, digests,
+    ATTACHMENTS, AffinityTerm, AttachLimits, Boot, Budget, Daemon, DaemonRoom as Room, FieldError, HostPort,
+    LabelSelector, LaunchBackoff as Brake, LeaseState as Contact, NODES, Network, Node, NodeLabels, NodeRecord,
+    NodeSelector, Owner, Pdb, Peer, Phase, Placement, Pod, PodShape, Pool, Preference, Profile, Rejection, Role,
+    Runtime, SETTLING, Snapshot, Spread, Stage, Storm, Toleration, VolumeUse, Workload, digests,
 };
 
 pub mod files {
@@ -14,6 +14,7 @@ pub mod files {
 
 pub mod sysctls {
     pub use tenon_model::sysctls::{
-        ALLOWED, Allowance, KEY_PREFIX, LABEL_PREFIX, MISCONFIGURED, REFUSED, label, needed_by, unsafe_in,
+        ALLOWED, AllowedSysctls as Allowance, KEY_PREFIX, LABEL_PREFIX, MISCONFIGURED, REFUSED, label, needed_by,
+        unsafe_in,
     };
 }

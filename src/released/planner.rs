@@ -3,7 +3,10 @@
 pub use tenon_planner::lifecycle::claims;
 pub use tenon_planner::provision::{explain, review};
 pub use tenon_planner::readiness::sysctls;
-pub use tenon_planner::{Options, OversizedDaemon, Plan, PlannedNode, Seat, Seating, Unplaced, checker, plan, seat};
+pub use tenon_planner::{
+    Assignment as Seat, Assignments as Seating, Options, OversizedDaemon, Plan, PlannedNode, Unplaced, assign as seat,
+    checker, plan,
+};
 
 pub mod disruption {
     pub use tenon_planner::disruption::{
@@ -13,11 +16,11 @@ pub mod disruption {
 }
 
 pub mod gate {
-    pub use tenon_planner::readiness::gate::{Gate, Gatekeeper, missing_device, probe_name};
+    pub use tenon_planner::readiness::gate::{Gate, GateChecker as Gatekeeper, missing_device, probe_name};
 }
 
 pub mod guard {
-    pub use tenon_planner::readiness::guard::{Guard, Settings, Verdict, owns_hold};
+    pub use tenon_planner::readiness::guard::{RebootGuard as Guard, Settings, Verdict, owns_hold};
 }
 
 pub mod headroom {

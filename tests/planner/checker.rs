@@ -1,5 +1,5 @@
 use serde_json::json;
-use tenon_planner::{Plan, Seat, checker};
+use tenon_planner::{Assignment, Plan, checker};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -30,7 +30,7 @@ fn each_kind_of_wrong_plan_is_refused() {
         (|plan| plan.nodes[0].zones = ["us-east-1b".into(), "us-east-1c".into()].into(), "does not select it"),
         (|plan| plan.lower_bound = 3.0.into(), "the lower bound is above the price"),
         (
-            |plan| (plan.nodes, plan.seats) = (vec![], vec![Seat { node: 0, workload: 0, count: 3 }]),
+            |plan| (plan.nodes, plan.seats) = (vec![], vec![Assignment { node: 0, workload: 0, count: 3 }]),
             "tiny: its pods need cpu 3000 of 1000",
         ),
     ];

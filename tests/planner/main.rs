@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod assignment;
 mod backlog;
 mod checker;
 mod consolidation;
@@ -16,7 +17,6 @@ mod pools;
 mod preferences;
 mod profiles;
 mod replacement;
-mod seating;
 mod topology;
 mod variety;
 mod volumes;

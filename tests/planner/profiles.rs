@@ -86,7 +86,7 @@ fn each_runtime_example_launches_a_node_that_can_have_its_runtime() {
         let planned = Planned::of(loaded.cluster.snapshot(NOW.parse().unwrap()));
         let pool = &planned.snapshot.pools[0];
         assert_eq!((planned.pools(), pool.runtimes().len()), (vec![name], 1));
-        let mut stand_ins = planned.plan.nodes[0].instance_types.iter();
-        assert!(name != "kata" || stand_ins.all(|known| pool.instance_type(known).unwrap().virtualises));
+        let mut alternatives = planned.plan.nodes[0].instance_types.iter();
+        assert!(name != "kata" || alternatives.all(|known| pool.instance_type(known).unwrap().virtualises));
     }
 }

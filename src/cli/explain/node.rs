@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, NodeLabels, Snapshot, Stage};
 use tenon_planner::provision::review::{self, Crowding};
-use tenon_planner::readiness::gate::{Gate, Gatekeeper, missing_device};
-use tenon_planner::readiness::guard::{self, Guard};
+use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
+use tenon_planner::readiness::guard::{self, RebootGuard};
 use tenon_provider::{Resources, labels};
 
 use super::words::{age, some_of, usage};
@@ -94,7 +94,7 @@ fn start(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> String {
     if node.record.is_none() {
         return "its instance is launched, and has not joined the cluster".to_owned();
     }
-    match (Gatekeeper::new(snapshot, NEVER).gate(node), missing_device(node)) {
+    match (GateChecker::new(snapshot, NEVER).gate(node), missing_device(node)) {
         (Gate::Booting(cause) | Gate::Probing(_, cause), _) => format!("it is held because {cause}"),
         (Gate::Daemons(missing), _) => format!("it is held until a pod is bound for {}", some_of(&missing)),
         (Gate::Open, Some(device)) => format!("it is held until a device plugin advertises {device}"),
@@ -103,7 +103,7 @@ fn start(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> String {
 }
 
 fn hold(snapshot: &Snapshot, node: &Node, reason: &str) -> String {
-    let verdict = Guard::new(snapshot, guard::Settings { daemon_timeout: NEVER, brief_hold: NEVER }).judge(node);
+    let verdict = RebootGuard::new(snapshot, guard::Settings { daemon_timeout: NEVER, brief_hold: NEVER }).judge(node);
     match (reason, verdict.hold) {
         (keys::HOLD_DAEMON_REPAIR, _) => "the room that its pods free is kept for a daemon".to_owned(),
         (keys::HOLD_REPLACEMENT, _) => "it is a replacement, and opens when it is its pods' turn to move".to_owned(),
@@ -117,7 +117,7 @@ fn hold(snapshot: &Snapshot, node: &Node, reason: &str) -> String {
 fn remedy(snapshot: &Snapshot, node: &Node) -> Option<String> {
     let (name, record) = (&node.name, node.record.as_ref()?);
     let pods_there = format!("`kubectl get pods -A --field-selector spec.nodeName={name}`");
-    match Gatekeeper::new(snapshot, NEVER).gate(node) {
+    match GateChecker::new(snapshot, NEVER).gate(node) {
         Gate::Booting(_) if !record.ready => Some(format!("see its conditions, in `kubectl describe node {name}`")),
         Gate::Booting(_) => Some(format!("look at the agent that it waits for, in {pods_there}")),
         Gate::Probing(..) => Some(format!("look at the probe pod's events, from {pods_there}")),

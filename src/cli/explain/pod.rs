@@ -80,8 +80,8 @@ fn no_place(question: &Question, unplaced: &Unplaced) -> Vec<String> {
 }
 
 fn seats(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Vec<String> {
-    let seats = plan.seats.iter().filter(|seat| seat.workload == workload);
-    let nodes: Vec<&Node> = seats.map(|seat| &snapshot.nodes[seat.node]).collect();
+    let seats = plan.seats.iter().filter(|assignment| assignment.workload == workload);
+    let nodes: Vec<&Node> = seats.map(|assignment| &snapshot.nodes[assignment.node]).collect();
     let Some(first) = nodes.first() else { return Vec::new() };
     let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
     let mut lines = vec![format!("There is room for it on {}, so no further node is launched.", some_of(&names))];

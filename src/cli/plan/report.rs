@@ -48,8 +48,11 @@ impl Report {
             warnings.push("this plan leaves out the input that has errors".to_owned());
         }
         let mut seats: BTreeMap<&String, Vec<(usize, u32)>> = BTreeMap::new();
-        for seat in &plan.seats {
-            seats.entry(&snapshot.nodes[seat.node].name).or_default().push((seat.workload, seat.count));
+        for assignment in &plan.seats {
+            seats
+                .entry(&snapshot.nodes[assignment.node].name)
+                .or_default()
+                .push((assignment.workload, assignment.count));
         }
         Self {
             nodes: NewNode::all(snapshot, plan),

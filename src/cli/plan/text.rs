@@ -32,10 +32,10 @@ pub fn render(report: &Report) -> String {
             distance(report.price_per_hour, report.lower_bound_per_hour)
         ));
     }
-    let seated: u32 = report.existing_nodes.iter().flat_map(|node| &node.pods).map(|pods| pods.count).sum();
-    if seated > 0 {
+    let assigned: u32 = report.existing_nodes.iter().flat_map(|node| &node.pods).map(|pods| pods.count).sum();
+    if assigned > 0 {
         let nodes = count(report.existing_nodes.len(), "node");
-        sections.push(format!("{} on {nodes} that the cluster has already.\n", count(seated, "pod")));
+        sections.push(format!("{} on {nodes} that the cluster has already.\n", count(assigned, "pod")));
     }
     sections.extend(no_place(&report.unplaced));
     if sections.is_empty() {

@@ -156,7 +156,7 @@ impl Cluster {
             nodes.push(node);
         }
         for node in &mut nodes {
-            node.contact = self.contacts.get(&node.name).copied().unwrap_or_default();
+            node.contact = self.lease_states.get(&node.name).copied().unwrap_or_default();
             node.pods_changed = self.pod_changes.get(&node.name).copied();
             node.network = node.claim.as_ref().and_then(|claim| self.networks.get(claim.provider_id()?)).cloned();
             let recorded = node

@@ -25,7 +25,7 @@ use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
 use tenon_model::pool::UNRESOLVED;
-use tenon_model::{Brake, Contact, FieldError, LearnedSize, Network, NodeRecord, Pdb, Pod, Workload};
+use tenon_model::{FieldError, LaunchBackoff, LearnedSize, LeaseState, Network, NodeRecord, Pdb, Pod, Workload};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
 use pod_index::PodIndex;
@@ -59,7 +59,7 @@ pub struct Cluster {
     /// Offerings that failed to launch, and until when to avoid them.
     pub unavailable: BTreeMap<OfferingId, Timestamp>,
     /// By node name.
-    pub contacts: BTreeMap<String, Contact>,
+    pub lease_states: BTreeMap<String, LeaseState>,
     /// By node name, and then by what was being written: why the API server refused it.
     pub refusals: BTreeMap<String, BTreeMap<&'static str, String>>,
     /// By node name.
@@ -67,7 +67,7 @@ pub struct Cluster {
     /// By provider ID.
     pub networks: BTreeMap<String, Arc<Network>>,
     /// By pool name.
-    pub brakes: BTreeMap<String, Brake>,
+    pub backoffs: BTreeMap<String, LaunchBackoff>,
     /// The API server's, which new nodes are taken to share.
     pub minor_version: Option<u32>,
     /// Where Tenon's own pods run. A pod elsewhere cannot pass for one.

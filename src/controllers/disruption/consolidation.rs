@@ -93,12 +93,15 @@ impl Consolidator {
     /// that is never calm is searched all the same, less often.
     fn is_due(&mut self, context: &Context, snapshot: &Snapshot) -> bool {
         let is_ahead = |until: Option<Instant>| until.is_some_and(|until| Instant::now() < until);
-        let is_astir = |node: &Node| {
+        let is_unsettled = |node: &Node| {
             node.stage == Stage::Starting
                 || !duration::has_passed(context.settings.settle_time, node.quiet_since(), snapshot.now)
         };
-        let is_calm =
-            !snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving).any(is_astir);
+        let is_calm = !snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.claim.is_some() && node.stage != Stage::Leaving)
+            .any(is_unsettled);
         self.calm_rests_until.take_if(|_| !is_calm);
         if is_ahead(self.rests_until) || is_ahead(self.calm_rests_until) || consolidation::is_underway(snapshot) {
             return false;

@@ -91,9 +91,9 @@ impl Term {
 
 /// Whether the Lease may be held by something other than Tenon, such as Karpenter.
 #[derive(Clone, Default)]
-pub struct Outsider(Arc<AtomicBool>);
+pub struct OtherLeader(Arc<AtomicBool>);
 
-impl Outsider {
+impl OtherLeader {
     pub fn leads(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
@@ -103,7 +103,7 @@ pub struct Candidate {
     leases: Api<Lease>,
     name: String,
     identity: String,
-    outsider: Outsider,
+    other_leader: OtherLeader,
 }
 
 /// The Lease as last read, and since when it has been so.
@@ -132,19 +132,19 @@ impl Candidate {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tenon".to_owned());
         let identity = format!("{host}{MARK}{:016x}", fastrand::u64(..));
         tracing::info!(identity, "standing for the Lease {namespace}/{}", election.lease);
-        let outsider = Outsider(Arc::new(true.into()));
-        Self { leases: Api::namespaced(client, &namespace), name: election.lease.clone(), identity, outsider }
+        let other_leader = OtherLeader(Arc::new(true.into()));
+        Self { leases: Api::namespaced(client, &namespace), name: election.lease.clone(), identity, other_leader }
     }
 
-    pub fn outsider(&self) -> Outsider {
-        self.outsider.clone()
+    pub fn other_leader(&self) -> OtherLeader {
+        self.other_leader.clone()
     }
 
     async fn read(&self) -> Result<Option<Lease>> {
         let lease = promptly(self.leases.get_opt(&self.name)).await?;
         // Between two holders, the last one's kind is the best guess at the next.
         if let Some(holder) = lease.as_ref().and_then(holder) {
-            self.outsider.0.store(!is_tenons(holder), Ordering::Relaxed);
+            self.other_leader.0.store(!is_tenons(holder), Ordering::Relaxed);
         }
         Ok(lease)
     }
@@ -209,7 +209,7 @@ impl Candidate {
             true => promptly(self.leases.replace(&self.name, &PostParams::default(), &lease)).await?,
             false => promptly(self.leases.create(&PostParams::default(), &lease)).await?,
         };
-        self.outsider.0.store(false, Ordering::Relaxed);
+        self.other_leader.0.store(false, Ordering::Relaxed);
         Ok(until)
     }
 

@@ -12,7 +12,7 @@ use anyhow::Result;
 use kube::{Resource, ResourceExt};
 use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{Node, Snapshot};
-use tenon_planner::readiness::gate::{Gate, Gatekeeper, missing_device};
+use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
 use tenon_provider::labels;
 
 use crate::pools::backoff;
@@ -30,7 +30,7 @@ const PAUSE_AT_REST: Duration = Duration::from_millis(400);
 enum Step {
     AddFinalizer,
     Register,
-    /// With the pod for whose sake a gate is waived.
+    /// With the pod for whose sake the node opens early.
     Hold(Gate, Option<String>),
     /// It failed to start, which counts against its pool.
     GiveUp(String),
@@ -47,13 +47,13 @@ pub async fn run(context: Arc<Context>) {
 }
 
 fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener, tasks: &mut Tasks) {
-    let gatekeeper = Gatekeeper::new(snapshot, context.settings.gates.brief_hold);
+    let checker = GateChecker::new(snapshot, context.settings.gates.brief_hold);
     let mut ready = Vec::new();
     tasks.set_pause(PAUSE_AT_REST);
     for node in &snapshot.nodes {
         let Some(claim) = node.claim.clone() else { continue };
         spawn_refusal_steps(context, node, &claim, tasks);
-        let Some(step) = next_step(context, snapshot, &gatekeeper, node, &claim) else { continue };
+        let Some(step) = next_step(context, snapshot, &checker, node, &claim) else { continue };
         tasks.set_pause(PAUSE);
         if matches!(&step, Step::Hold(gate, _) if opening::is_ready(context, node, gate)) {
             ready.extend(node.record.clone());
@@ -102,7 +102,7 @@ fn spawn_refusal_steps(context: &Arc<Context>, node: &Node, claim: &Arc<NodeClai
 fn next_step<'a>(
     context: &Context,
     snapshot: &Snapshot,
-    gatekeeper: &Gatekeeper<'a>,
+    checker: &GateChecker<'a>,
     node: &'a Node,
     claim: &NodeClaim,
 ) -> Option<Step> {
@@ -126,7 +126,7 @@ fn next_step<'a>(
         Some(record) if record.deleting => Some(Step::Delete("its Node is being deleted".to_owned())),
         Some(_) if !claim.is(keys::REGISTERED) => Some(Step::Register),
         Some(_) if !claim.is(keys::INITIALIZED) => {
-            let (gate, timeout) = (gatekeeper.gate(node), context.settings.gates.initialization_timeout);
+            let (gate, timeout) = (checker.gate(node), context.settings.gates.initialization_timeout);
             let joined = claim.true_since(keys::REGISTERED).unwrap_or(created);
             let cause = match &gate {
                 Gate::Booting(cause) | Gate::Probing(_, cause) => Some(cause.clone()),
@@ -136,7 +136,7 @@ fn next_step<'a>(
             let is_late = duration::has_passed(timeout, joined, snapshot.now) && node.refusal.is_none();
             Some(match cause.filter(|_| is_late) {
                 Some(cause) => Step::GiveUp(format!("its node did not open in {timeout:?}: {cause}")),
-                None => Step::Hold(gate, gatekeeper.waiver(node).map(str::to_owned)),
+                None => Step::Hold(gate, checker.early_release(node).map(str::to_owned)),
             })
         }
         Some(_) => None,
@@ -147,12 +147,12 @@ async fn take(step: Step, context: &Context, node: &Node, claim: &NodeClaim, dae
     match (step, &node.record) {
         (Step::AddFinalizer, _) => drop(context.set_finalizer(claim, keys::FINALIZER, true).await?),
         (Step::Register, Some(record)) => registration::register(context, claim, record).await?,
-        (Step::Hold(gate, waived_for), Some(record)) => {
-            return startup::advance(context, node, claim, record, gate, waived_for, daemon_timeout).await;
+        (Step::Hold(gate, released_for), Some(record)) => {
+            return startup::advance(context, node, claim, record, gate, released_for, daemon_timeout).await;
         }
         (Step::Register | Step::Hold(..), None) => {}
         (Step::GiveUp(why), _) => {
-            backoff::press(context, claim, &why);
+            backoff::record_failure(context, claim, &why);
             context.events.warning(claim.object_ref(&()), "Deleting", &format!("Deleting the claim: {why}"));
             context.delete_claim(claim, &why).await?;
         }

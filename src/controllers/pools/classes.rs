@@ -10,7 +10,7 @@ use serde_json::json;
 use tenon_api::{EC2NodeClass, keys};
 use tenon_cluster::ClassResolution;
 use tenon_ec2::EC2NodeClassStatus as Status;
-use tenon_model::{Observed, Snapshot};
+use tenon_model::{ObservedAllocatable, Snapshot};
 use tenon_provider::condition::Truth;
 use tenon_provider::{ProviderError, Resources, labels};
 use tokio::sync::Mutex;
@@ -32,7 +32,7 @@ struct Known {
     resolution: Option<(ClassResolution, Instant)>,
     /// Each type's allocatable before that.
     estimates: Vec<Resources>,
-    applied: Option<Observed>,
+    applied: Option<ObservedAllocatable>,
 }
 
 pub async fn run(context: Arc<Context>) {
@@ -88,7 +88,7 @@ async fn reconcile(context: &Context, snapshot: &Snapshot, class: &EC2NodeClass,
         });
         known.applied = Some(observed.clone());
     }
-    if observed != Observed::of(&class) {
+    if observed != ObservedAllocatable::of(&class) {
         let patch = json!({"metadata": {"annotations": {keys::OBSERVED_ALLOCATABLE: json!(observed).to_string()}}});
         context.patch::<EC2NodeClass>(&name, patch).await?;
     }
@@ -141,8 +141,8 @@ async fn resolve(context: &Context, class: &EC2NodeClass, known: &mut Known) -> 
 }
 
 /// What is on record, and what the Ready nodes launched from this generation of the class report.
-fn observe(snapshot: &Snapshot, class: &EC2NodeClass) -> Observed {
-    let mut observed = Observed::of(class);
+fn observe(snapshot: &Snapshot, class: &EC2NodeClass) -> ObservedAllocatable {
+    let mut observed = ObservedAllocatable::of(class);
     let (name, generation) = (class.name_any(), class.metadata.generation.unwrap_or(0).to_string());
     for node in &snapshot.nodes {
         if let (Some(claim), Some(record)) = (&node.claim, &node.record)

@@ -32,9 +32,9 @@ impl Batch {
             format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.blocker(), &pool.profile, &pool.sysctls))
         });
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
-        // A pod that is leaving loses its seat to any other that the scheduler puts there.
-        let has_leavers = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
-        let standing = has_leavers.then(|| planner::seat(snapshot).standing.iter().any(|count| *count > 0));
+        // A pod that is leaving loses its room to any other that the scheduler puts there.
+        let has_evictees = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
+        let standing = has_evictees.then(|| planner::assign(snapshot).standing.iter().any(|count| *count > 0));
         let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
         let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
         let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();

@@ -106,7 +106,7 @@ impl Launcher<'_> {
         };
         let planned = claim.offering();
         let mut allowed = Vec::new();
-        // The requests hold the planned type's daemons, so this may drop a stand-in that has fewer.
+        // The requests hold the planned type's daemons, so this may drop an alternative type that has fewer.
         for instance_type in instance_types.iter().filter(|instance_type| requests.fits_in(&instance_type.allocatable))
         {
             for offering in &instance_type.offerings {

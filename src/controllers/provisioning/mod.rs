@@ -120,9 +120,9 @@ fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
         }
     }
     let patience = PATIENCE + snapshot.queue_time();
-    // The brake. A pod with a seat causes no launch, so say why it is still waiting.
-    for seat in &plan.seats {
-        let (node, workload) = (&snapshot.nodes[seat.node], &snapshot.pending[seat.workload]);
+    // A pod that has room causes no launch, so say why it is still waiting.
+    for assignment in &plan.seats {
+        let (node, workload) = (&snapshot.nodes[assignment.node], &snapshot.pending[assignment.workload]);
         let Some(pod) = workload.pods.first().filter(|_| node.stage == Stage::Serving && workload.leaving.is_none())
         else {
             continue;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tenon_api::keys;
 use tenon_api::node_profile::OnReboot;
 use tenon_model::{Boot, Node, NodeRecord, Phase, Snapshot};
-use tenon_planner::readiness::guard::{self, Guard, Verdict, is_for_reboots};
+use tenon_planner::readiness::guard::{self, RebootGuard, Verdict, is_for_reboots};
 
 use super::{headroom, hold, probes};
 use crate::clock::now;
@@ -45,7 +45,7 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tas
         daemon_timeout: context.settings.daemon_timeout,
         brief_hold: context.settings.gates.brief_hold,
     };
-    let mut guard = Guard::new(snapshot, settings);
+    let mut guard = RebootGuard::new(snapshot, settings);
     for node in &snapshot.nodes {
         let Some(record) = node.record.clone().filter(|record| !record.deleting) else { continue };
         let verdict = guard.judge(node);
@@ -56,7 +56,7 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tas
             tasks.spawn(&node.name, async move { write(&context, &record, patch, releases).await });
             continue;
         }
-        headroom::spawn_step(context, guard.keeper(), node, tasks);
+        headroom::spawn_step(context, guard.checker(), node, tasks);
         match record
             .boot
             .clone()

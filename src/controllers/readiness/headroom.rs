@@ -11,7 +11,7 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde_json::json;
 use tenon_api::keys;
 use tenon_model::{Node, NodeRecord, Pod, Stage};
-use tenon_planner::readiness::gate::Gatekeeper;
+use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::headroom;
 use tenon_provider::{PODS, Resources};
 
@@ -35,9 +35,9 @@ enum Step {
     Release,
 }
 
-pub fn spawn_step<'a>(context: &Arc<Context>, keeper: &Gatekeeper<'a>, node: &'a Node, tasks: &mut Tasks) {
+pub fn spawn_step<'a>(context: &Arc<Context>, checker: &GateChecker<'a>, node: &'a Node, tasks: &mut Tasks) {
     let Some(record) = node.record.clone() else { return };
-    if let Some(step) = next_step(keeper, node, &record) {
+    if let Some(step) = next_step(checker, node, &record) {
         let context = context.clone();
         tasks.spawn(&format!("headroom of {}", node.name), async move {
             take(&context, &record, step).await.map(|()| Next::Now)
@@ -45,7 +45,7 @@ pub fn spawn_step<'a>(context: &Arc<Context>, keeper: &Gatekeeper<'a>, node: &'a
     }
 }
 
-fn next_step<'a>(keeper: &Gatekeeper<'a>, node: &'a Node, record: &NodeRecord) -> Option<Step> {
+fn next_step<'a>(checker: &GateChecker<'a>, node: &'a Node, record: &NodeRecord) -> Option<Step> {
     let is_ours = record.hold() == Some(keys::HOLD_HEADROOM);
     if is_ours && !record.is_briefly_held(now()) {
         return Some(Step::Release);
@@ -54,7 +54,7 @@ fn next_step<'a>(keeper: &Gatekeeper<'a>, node: &'a Node, record: &NodeRecord) -
     if !record.ready || !has_joined || node.stage == Stage::Leaving {
         return None;
     }
-    let target = headroom::target(keeper, node);
+    let target = headroom::target(checker, node);
     let mut lacking: Vec<Resources> = headroom::placeholders(&target).collect();
     let mut surplus = Vec::new();
     for pod in node.placeholders().filter(|pod| pod.deleted_at.is_none()) {

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
-use tenon_model::Contact;
+use tenon_model::LeaseState;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::shared::context::Context;
@@ -43,7 +43,7 @@ fn is_needed(context: &Context) -> bool {
 }
 
 async fn watch(context: &Context) {
-    let api = Api::<Lease>::namespaced(context.impatient.clone(), "kube-node-lease");
+    let api = Api::<Lease>::namespaced(context.no_retry_client.clone(), "kube-node-lease");
     let mut events = watcher(api.clone(), watcher::Config::default()).default_backoff().boxed();
     let mut leases: HashMap<String, Renewals> = HashMap::new();
     let mut last_trouble = Instant::now();
@@ -109,15 +109,15 @@ async fn find_stale(
 
 impl Renewals {
     /// By its second renewal, a kubelet that has started afresh has reported its boot ID.
-    fn contact(&self) -> Contact {
+    fn contact(&self) -> LeaseState {
         match self.count {
-            _ if self.is_stale => Contact::Stale,
-            0 | 1 => Contact::Unproven,
-            _ => Contact::Steady,
+            _ if self.is_stale => LeaseState::Stale,
+            0 | 1 => LeaseState::Unproven,
+            _ => LeaseState::Steady,
         }
     }
 }
 
-fn publish(context: &Context, contacts: BTreeMap<String, Contact>) {
-    context.cache.update(|cluster| std::mem::replace(&mut cluster.contacts, contacts) != cluster.contacts);
+fn publish(context: &Context, lease_states: BTreeMap<String, LeaseState>) {
+    context.cache.update(|cluster| std::mem::replace(&mut cluster.lease_states, lease_states) != cluster.lease_states);
 }

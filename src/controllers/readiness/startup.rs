@@ -29,7 +29,7 @@ pub async fn advance(
     claim: &NodeClaim,
     record: &NodeRecord,
     gate: Gate,
-    waived_for: Option<String>,
+    released_for: Option<String>,
     timeout: Duration,
 ) -> Result<Next> {
     for taint in node.overlooked_taints().filter(|taint| !node.is_temporary(taint)) {
@@ -70,9 +70,9 @@ pub async fn advance(
     }
 
     // A replacement opens when it is its pods' turn to move.
-    let is_staged =
+    let is_held_replacement =
         node.replaces().next().is_some() && record.hold().is_some() && context.settings.steering != Steering::Off;
-    if is_staged {
+    if is_held_replacement {
         hold::cordon(context, record, keys::HOLD_REPLACEMENT).await?;
     } else if !context.noting(record, "cordon", steering::open(context, record).await)? {
         return Ok(AWAIT_TURN);
@@ -88,7 +88,7 @@ pub async fn advance(
     if let Some(message) = late {
         context.events.warning(record.reference(), "DaemonNotBound", &message);
     }
-    if let Some(pod) = waived_for {
+    if let Some(pod) = released_for {
         let message = format!("Not holding the node: its gate may depend on {pod}, which has nowhere else to run");
         context.events.warning(record.reference(), "HoldCapped", &message);
     }
@@ -96,7 +96,7 @@ pub async fn advance(
         nodeclaim = claim.name_any(),
         node = record.name,
         "{}",
-        if is_staged { "staged" } else { "released" }
+        if is_held_replacement { "staged" } else { "released" }
     );
     Ok(Next::Now)
 }

@@ -32,8 +32,8 @@ const NOMINATION_ROUNDS: usize = 6;
 const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
 const BINDING_WAIT: Duration = Duration::from_secs(1);
 
-/// A pending pod, and the node that the plan seats it on.
-struct Guest {
+/// A pending pod, and the node that the plan assigns it to.
+struct PodToNominate {
     pod: Arc<Pod>,
     node: Arc<str>,
 }
@@ -58,17 +58,17 @@ pub async fn open_all(
     turn: OwnedMutexGuard<()>,
     nodes: &[&NodeRecord],
 ) -> Result<Vec<Result<bool>>> {
-    let mut guests = guests(context, nodes).await?;
+    let mut nominees = nominees(context, nodes).await?;
     if context.settings.steering == Steering::Bind {
-        each(context, &guests, |pod, _| is_simple(pod), |pod, node| async move { bind(context, &pod, &node).await })
+        each(context, &nominees, |pod, _| is_simple(pod), |pod, node| async move { bind(context, &pod, &node).await })
             .await;
-        await_bindings(context, &guests).await;
+        await_bindings(context, &nominees).await;
     }
     let lacks_nomination =
         |pod: &Pod, node: &str| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node);
     let write = |pod: Arc<Pod>, node: Arc<str>| async move { nominate(context, &pod, Some(&node)).await };
     for _ in 0..NOMINATION_ROUNDS {
-        if each(context, &guests, lacks_nomination, write).await == 0 {
+        if each(context, &nominees, lacks_nomination, write).await == 0 {
             break;
         }
     }
@@ -76,13 +76,13 @@ pub async fn open_all(
     let opened = futures::stream::iter(releases).buffered(CONCURRENT_WRITES).collect().await;
     drop(turn);
     for milliseconds in RECHECKS {
-        guests.retain(|guest| unbound(context, guest).is_some());
-        if guests.is_empty() {
+        nominees.retain(|nominee| unbound(context, nominee).is_some());
+        if nominees.is_empty() {
             break;
         }
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
         // A pod that another node has since taken keeps that nomination.
-        each(context, &guests, |pod, _| pod.nominated.is_none(), write).await;
+        each(context, &nominees, |pod, _| pod.nominated.is_none(), write).await;
     }
     Ok(opened)
 }
@@ -98,48 +98,49 @@ async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
 
 /// A binding's reply is not the pod, so the next nodes could pick these pods again until the watch
 /// shows them bound.
-async fn await_bindings(context: &Context, guests: &[Guest]) {
-    let is_waiting = |guest: &Guest| unbound(context, guest).is_some_and(|pod| is_simple(&pod));
+async fn await_bindings(context: &Context, nominees: &[PodToNominate]) {
+    let is_waiting = |nominee: &PodToNominate| unbound(context, nominee).is_some_and(|pod| is_simple(&pod));
     let mut changes = context.cache.changes();
-    let all_bound = async { while guests.iter().rev().any(is_waiting) && changes.changed().await.is_ok() {} };
+    let all_bound = async { while nominees.iter().rev().any(is_waiting) && changes.changed().await.is_ok() {} };
     tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
 }
 
-async fn guests(context: &Context, nodes: &[&NodeRecord]) -> Result<Vec<Guest>> {
+async fn nominees(context: &Context, nodes: &[&NodeRecord]) -> Result<Vec<PodToNominate>> {
     let names: HashSet<Arc<str>> = nodes.iter().map(|node| node.name.as_str().into()).collect();
     let snapshot = context.cache.snapshot();
     let find = move || {
-        let (mut queues, mut guests) = (HashMap::new(), Vec::new());
-        for seat in planner::seat(&snapshot).seats {
-            let Some(node) = names.get(snapshot.nodes[seat.node].name.as_str()) else { continue };
-            let queue = queues.entry(seat.workload).or_insert_with(|| snapshot.pending[seat.workload].pods.iter());
-            let pods = queue.take(seat.count as usize).filter(|pod| pod.node.is_none());
-            guests.extend(pods.map(|pod| Guest { pod: pod.clone(), node: node.clone() }));
+        let (mut queues, mut nominees) = (HashMap::new(), Vec::new());
+        for assignment in planner::assign(&snapshot).seats {
+            let Some(node) = names.get(snapshot.nodes[assignment.node].name.as_str()) else { continue };
+            let queue =
+                queues.entry(assignment.workload).or_insert_with(|| snapshot.pending[assignment.workload].pods.iter());
+            let pods = queue.take(assignment.count as usize).filter(|pod| pod.node.is_none());
+            nominees.extend(pods.map(|pod| PodToNominate { pod: pod.clone(), node: node.clone() }));
         }
-        guests
+        nominees
     };
     Ok(tokio::task::spawn_blocking(find).await?)
 }
 
-/// The latest state of a guest, if it still needs a node.
-fn unbound(context: &Context, Guest { pod, .. }: &Guest) -> Option<Arc<Pod>> {
+/// The latest state of a nominee, if it still needs a node.
+fn unbound(context: &Context, PodToNominate { pod, .. }: &PodToNominate) -> Option<Arc<Pod>> {
     let latest = context.cache.read(|cluster| cluster.pods.get(&pod.namespace, &pod.name).cloned());
     latest.filter(|latest| latest.uid == pod.uid && latest.node.is_none() && latest.deleted_at.is_none())
 }
 
-/// Writes to each unbound guest that passes `test` when its turn comes, and returns to how many.
+/// Writes to each unbound nominee that passes `test` when its turn comes, and returns to how many.
 /// Steering is a hint, so a write that fails never keeps a node closed.
 async fn each<Write: Future<Output = Result<()>>>(
     context: &Context,
-    guests: &[Guest],
+    nominees: &[PodToNominate],
     test: impl Fn(&Pod, &str) -> bool,
     write: impl Fn(Arc<Pod>, Arc<str>) -> Write,
 ) -> usize {
     let start = |index: usize| {
-        let guest = &guests[index];
-        unbound(context, guest).filter(|pod| test(pod, &guest.node)).map(|pod| write(pod, guest.node.clone()))
+        let nominee = &nominees[index];
+        unbound(context, nominee).filter(|pod| test(pod, &nominee.node)).map(|pod| write(pod, nominee.node.clone()))
     };
-    let writes = futures::stream::iter((0..guests.len()).filter_map(start));
+    let writes = futures::stream::iter((0..nominees.len()).filter_map(start));
     let outcomes: Vec<Result<()>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
     if let Some(error) = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|error| !is_stale(error)) {
         tracing::warn!("could not steer a pod: {error:#}");

@@ -29,7 +29,7 @@ const AVOID_FOR: Duration = Duration::from_secs(3 * 60);
 pub struct Context {
     pub client: Client,
     /// Does not retry by itself.
-    pub impatient: Client,
+    pub no_retry_client: Client,
     pub cache: Arc<Cache>,
     pub provider: Arc<Ec2Provider>,
     pub events: Events,

@@ -82,7 +82,7 @@ pub fn this_pod(pod: &Pod) -> DeleteParams {
 /// Returns the API server's words if it refuses.
 pub async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
     let options = EvictParams { delete_options: Some(this_pod(pod)), ..Default::default() };
-    let pods = Api::<core::Pod>::namespaced(context.impatient.clone(), &pod.namespace);
+    let pods = Api::<core::Pod>::namespaced(context.no_retry_client.clone(), &pod.namespace);
     let _evicting = context.evicting.read().await;
     match timed(pods.evict(&pod.name, &options)).await {
         Ok(_) => {

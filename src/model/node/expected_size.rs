@@ -28,21 +28,21 @@ fn estimates(claim: &NodeClaim, pool: Option<&Pool>) -> (Resources, Resources) {
     let recorded = recorded.and_then(|status| {
         Some((Resources::parse(&status.capacity).ok()?, Resources::parse(&status.allocatable).ok()?))
     });
-    let planned = || {
-        let instance_type = pool?.instance_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
-        let mut capacity = instance_type.capacity.clone();
-        let listed = claim
-            .spec
-            .node
-            .requirements
-            .iter()
-            .filter(|requirement| requirement.key == labels::INSTANCE_TYPE && requirement.operator == Operator::In);
-        for stand_in in listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.instance_type(name))
-        {
-            capacity.raise_to(&stand_in.capacity);
-        }
-        Some((capacity, instance_type.allocatable.clone()))
-    };
+    let planned =
+        || {
+            let instance_type = pool?.instance_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
+            let mut capacity = instance_type.capacity.clone();
+            let listed =
+                claim.spec.node.requirements.iter().filter(|requirement| {
+                    requirement.key == labels::INSTANCE_TYPE && requirement.operator == Operator::In
+                });
+            for alternative in
+                listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.instance_type(name))
+            {
+                capacity.raise_to(&alternative.capacity);
+            }
+            Some((capacity, instance_type.allocatable.clone()))
+        };
     let requested = || {
         let requests = Resources::parse(&claim.spec.resources.as_ref()?.requests).ok()?;
         Some((requests.clone(), requests))

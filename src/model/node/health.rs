@@ -2,7 +2,7 @@
 
 /// What a kubelet's lease says of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Contact {
+pub enum LeaseState {
     /// It has not been watched for long enough, or has only just come back.
     #[default]
     Unproven,

@@ -19,15 +19,15 @@ use tenon_api::{NodeClaim, duration, keys};
 use tenon_provider::{Effect, Labels, Resources, Taint, labels};
 
 use crate::pod::selector::{NodeLabels, NodeSelector};
-use crate::pod::sysctls::{self, Allowance};
+use crate::pod::sysctls::{self, AllowedSysctls};
 use crate::pod::{Pod, Role};
 use crate::pool::Pool;
 use crate::pool::profile::Profile;
 use boot::Phase;
 use expected_size::expected_size;
-use health::{Contact, Network};
+use health::{LeaseState, Network};
 use record::NodeRecord;
-use room::Room;
+use room::DaemonRoom;
 
 /// For this long after its release, and until it has a workload, taints that a node's claim does not
 /// list are taken to be temporary. Otherwise an agent that taints every new node would cause launch
@@ -66,12 +66,12 @@ pub struct Node {
     pub profile: Option<Arc<Profile>>,
     /// Labels that it is still expected to get. They stand in for the Node's own.
     pub expected_labels: Labels,
-    pub sysctls: Allowance,
-    pub contact: Contact,
+    pub sysctls: AllowedSysctls,
+    pub contact: LeaseState,
     /// Why the API server refuses a change that Tenon has to make to its Node.
     pub refusal: Option<String>,
     /// The room that is being made for daemons, or last was.
-    pub room: Option<Arc<Room>>,
+    pub room: Option<Arc<DaemonRoom>>,
     /// When the controller last saw a workload pod arrive or leave.
     pub pods_changed: Option<Timestamp>,
     pub network: Option<Arc<Network>>,
@@ -96,10 +96,10 @@ impl Node {
             own_pods: Vec::new(),
             profile: None,
             expected_labels: Labels::new(),
-            sysctls: Allowance::default(),
-            contact: Contact::default(),
+            sysctls: AllowedSysctls::default(),
+            contact: LeaseState::default(),
             refusal: None,
-            room: claim.as_deref().and_then(Room::of).map(Arc::new),
+            room: claim.as_deref().and_then(DaemonRoom::of).map(Arc::new),
             pods_changed: None,
             network: None,
             record,
@@ -124,7 +124,7 @@ impl Node {
             (profile, _) => profile,
         };
         let declared = setup.map(|setup| setup.unsafe_sysctls).or_else(|| Some(self.profile.as_ref()?.sysctls.clone()));
-        self.sysctls = Allowance {
+        self.sysctls = AllowedSysctls {
             patterns: declared
                 .into_iter()
                 .flatten()

@@ -37,9 +37,14 @@ impl Node {
     }
 
     /// Whether it has passed its gates, and is kept closed until it is its pods' turn to move.
-    pub fn is_staged(&self) -> bool {
+    pub fn is_held_replacement(&self) -> bool {
         self.stage == Stage::Serving
             && self.record.as_ref().is_some_and(|record| record.ready && record.hold() == Some(keys::HOLD_REPLACEMENT))
+    }
+
+    /// The released name of [`Self::is_held_replacement`].
+    pub fn is_staged(&self) -> bool {
+        self.is_held_replacement()
     }
 
     /// Since when no workload pod has arrived or left.

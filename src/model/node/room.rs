@@ -9,7 +9,7 @@ use tenon_api::{NodeClaim, keys};
 /// Some of a node's pods leave so that daemons fit. Stored as JSON in an annotation on the claim.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Room {
+pub struct DaemonRoom {
     pub since: Timestamp,
     /// Each DaemonSet that room has been made for, with its size.
     pub daemons: BTreeMap<String, String>,
@@ -17,7 +17,7 @@ pub struct Room {
     pub pods: Vec<String>,
 }
 
-impl Room {
+impl DaemonRoom {
     pub fn of(claim: &NodeClaim) -> Option<Self> {
         serde_json::from_str(claim.annotation(keys::ROOM)?).ok()
     }

@@ -42,13 +42,13 @@ pub fn digest(text: &str) -> String {
 
 /// What a kubelet is known to allow.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Allowance {
+pub struct AllowedSysctls {
     pub patterns: Vec<String>,
     /// Its minor version, which decides the safe list. `None` is the newest.
     pub minor: Option<u32>,
 }
 
-impl Allowance {
+impl AllowedSysctls {
     pub fn allows(&self, name: &str) -> bool {
         sysctl::is_safe(name, self.minor) || sysctl::matches(&self.patterns, name)
     }

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 /// Slows down a pool whose new nodes keep failing.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Brake {
+pub struct LaunchBackoff {
     /// Nodes that were launched together count once.
     pub rounds: u32,
     pub last_failure: Timestamp,

@@ -17,8 +17,8 @@ use tenon_api::{EC2NodeClass, NodePool, Requirement, duration};
 use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
 
 use crate::error::FieldError;
-use crate::pod::sysctls::Allowance;
-use backoff::Brake;
+use crate::pod::sysctls::AllowedSysctls;
+use backoff::LaunchBackoff;
 use budget::Budget;
 use profile::Profile;
 use runtime::Runtime;
@@ -41,11 +41,11 @@ pub struct Pool {
     pub instance_types: Arc<[InstanceType]>,
     pub profile: Option<Arc<Profile>>,
     /// What new nodes allow, through the profile or the class's own user data.
-    pub sysctls: Allowance,
+    pub sysctls: AllowedSysctls,
     /// Those of the patterns that come from the class.
     pub(crate) class_sysctls: Vec<String>,
     /// Set while it waits after nodes that failed to start.
-    pub brake: Option<Brake>,
+    pub brake: Option<LaunchBackoff>,
     pub budgets: Vec<Budget>,
     /// Its `consolidateAfter`: how long a node stays empty or quiet before it may go, or `None` to keep it.
     pub empty_after: Option<Duration>,
@@ -84,7 +84,7 @@ impl Pool {
             class_problem: instance_types.as_ref().err().cloned(),
             instance_types: instance_types.unwrap_or_default(),
             profile: None,
-            sysctls: Allowance::default(),
+            sysctls: AllowedSysctls::default(),
             class_sysctls,
             budgets: budgets(spec)
                 .ok()
@@ -99,7 +99,7 @@ impl Pool {
     pub fn with_profile(self, profile: Option<Profile>, minor: Option<u32>) -> Self {
         let patterns =
             profile.iter().flat_map(|profile| &profile.sysctls).chain(&self.class_sysctls).cloned().collect();
-        Self { profile: profile.map(Arc::new), sysctls: Allowance { patterns, minor }, ..self }
+        Self { profile: profile.map(Arc::new), sysctls: AllowedSysctls { patterns, minor }, ..self }
     }
 
     /// Whether its nodes could not carry this label.
@@ -160,7 +160,7 @@ impl Pool {
             Some("it is being deleted".to_owned())
         } else if self.source.spec.replicas.is_some() {
             Some("it is a static pool".to_owned())
-        } else if let Some(Brake { until, cause, .. }) = &self.brake {
+        } else if let Some(LaunchBackoff { until, cause, .. }) = &self.brake {
             Some(format!("it waits until {until} because its new nodes keep failing: {cause}"))
         } else {
             self.invalid.as_ref().map(FieldError::to_string).or_else(|| self.class_problem.clone())

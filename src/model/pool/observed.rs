@@ -10,7 +10,7 @@ use tenon_provider::{InstanceType, Resources};
 
 /// Stored as JSON in an annotation on the class.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Observed {
+pub struct ObservedAllocatable {
     /// An edit to the class may change any figure, so they hold for one generation.
     generation: i64,
     types: BTreeMap<String, Allocatable>,
@@ -24,7 +24,7 @@ struct Allocatable {
     storage: i64,
 }
 
-impl Observed {
+impl ObservedAllocatable {
     pub fn of(class: &EC2NodeClass) -> Self {
         let generation = class.metadata.generation.unwrap_or(0);
         let stored = class

@@ -1,5 +1,5 @@
 //! Vets a plan against its snapshot, in integers. It shares label matching with the planner, and
-//! none of the packing, seating or overhead code.
+//! none of the packing, assignment or overhead code.
 
 mod topology;
 
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, Stage};
 use tenon_provider::{OfferingId, Resources, Taint};
 
-use crate::node_options::Blueprint;
+use crate::node_options::NodeOption;
 use crate::plan::{Plan, PlannedNode};
 
 macro_rules! require {
@@ -22,13 +22,13 @@ macro_rules! require {
 /// The first way in which the plan is wrong.
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     check_counts(snapshot, plan)?;
-    check_seats(snapshot, plan)?;
-    let mut blueprints = Vec::new();
+    check_assignments(snapshot, plan)?;
+    let mut options = Vec::new();
     let mut previous: Option<&PlannedNode> = None;
     for node in &plan.nodes {
         let pool = snapshot.pools.get(node.pool).ok_or("a node is in no pool")?;
-        blueprints.push(check_node(snapshot, plan, pool, node).map_err(|cause| format!("{}: {cause}", node.offering))?);
-        // Nodes of one pattern are adjacent and share their stand-ins, so those are vetted once.
+        options.push(check_node(snapshot, plan, pool, node).map_err(|cause| format!("{}: {cause}", node.offering))?);
+        // Nodes of one pattern are adjacent and share their alternative types, so those are vetted once.
         let is_repeat = previous.is_some_and(|previous| {
             let shapes = |node: &PlannedNode| {
                 node.pods
@@ -54,15 +54,15 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
         check_limits(snapshot, pool, plan.nodes.iter().filter(|node| node.pool == index))?;
     }
     require!(plan.lower_bound <= plan.price(), "the lower bound is above the price");
-    topology::check(snapshot, plan, blueprints)
+    topology::check(snapshot, plan, options)
 }
 
 fn check_counts(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     let on_new = plan.nodes.iter().flat_map(|node| node.pods.iter().copied());
-    let seated = plan.seats.iter().map(|seat| (seat.workload, seat.count));
+    let assigned = plan.seats.iter().map(|assignment| (assignment.workload, assignment.count));
     let unplaced = plan.unplaced.iter().map(|unplaced| (unplaced.workload, unplaced.count));
     let mut totals = vec![0_u64; snapshot.pending.len()];
-    for (workload, count) in on_new.chain(seated).chain(unplaced) {
+    for (workload, count) in on_new.chain(assigned).chain(unplaced) {
         *totals.get_mut(workload).ok_or("the plan names an unknown workload")? += u64::from(count);
     }
     for (workload, total) in snapshot.pending.iter().zip(totals) {
@@ -76,13 +76,15 @@ fn check_counts(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     Ok(())
 }
 
-fn check_seats(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
+fn check_assignments(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     let mut by_node: BTreeMap<usize, Vec<(usize, u32)>> = BTreeMap::new();
-    plan.seats.iter().for_each(|seat| by_node.entry(seat.node).or_default().push((seat.workload, seat.count)));
+    plan.seats.iter().for_each(|assignment| {
+        by_node.entry(assignment.node).or_default().push((assignment.workload, assignment.count))
+    });
     for (index, pods) in by_node {
-        let node = snapshot.nodes.get(index).ok_or("a seat is on an unknown node")?;
+        let node = snapshot.nodes.get(index).ok_or("an assignment is on an unknown node")?;
         require!(node.stage != Stage::Leaving, "{} is leaving", node.name);
-        // Pods that are being deleted may already have been preempted for a seated pod.
+        // Pods that are being deleted may already have been preempted for an assigned pod.
         let staying = node.pods.iter().filter(|pod| pod.deleted_at.is_none());
         let present: Vec<&PodShape> = staying.map(|pod| &*pod.shape).collect();
         check_pods(snapshot, node, &node.taints, &node.allocatable, &present, &pods)
@@ -96,7 +98,7 @@ fn check_node<'a>(
     plan: &Plan,
     pool: &'a Pool,
     node: &PlannedNode,
-) -> Result<Blueprint<'a>, String> {
+) -> Result<NodeOption<'a>, String> {
     require!(pool.blocker().is_none(), "its pool cannot launch");
     require!(!node.pods.is_empty(), "it has no pods");
     require!(!snapshot.unavailable.contains(&node.offering), "it is out of capacity");
@@ -108,11 +110,11 @@ fn check_node<'a>(
         node.instance_types.contains(&node.offering.instance_type) && node.zones.contains(&node.offering.zone),
         "it is not among its own launch options"
     );
-    let blueprint = blueprint(pool, node, &node.offering).ok_or("its class does not offer it")?;
-    require!(blueprint.offering.price == node.price, "its price is {}, not {}", blueprint.offering.price, node.price);
-    let daemons = check_new(snapshot, plan, &blueprint, node)?;
+    let option = option(pool, node, &node.offering).ok_or("its class does not offer it")?;
+    require!(option.offering.price == node.price, "its price is {}, not {}", option.offering.price, node.price);
+    let daemons = check_new(snapshot, plan, &option, node)?;
     require!(*daemons == *node.daemons, "it lists the wrong daemons");
-    Ok(blueprint)
+    Ok(option)
 }
 
 fn check_stand_ins(snapshot: &Snapshot, plan: &Plan, pool: &Pool, node: &PlannedNode) -> Result<(), String> {
@@ -121,49 +123,44 @@ fn check_stand_ins(snapshot: &Snapshot, plan: &Plan, pool: &Pool, node: &Planned
         for offering in offerings.filter(|offering| {
             offering.capacity_type == node.offering.capacity_type && node.zones.contains(&offering.zone)
         }) {
-            let blueprint = Blueprint { pool, labels: node.labels.clone(), instance_type, offering };
-            check_new(snapshot, plan, &blueprint, node)
+            let option = NodeOption { pool, labels: node.labels.clone(), instance_type, offering };
+            check_new(snapshot, plan, &option, node)
                 .map_err(|cause| format!("the stand-in {}: {cause}", instance_type.offering_id(offering)))?;
         }
     }
     Ok(())
 }
 
-fn blueprint<'a>(pool: &'a Pool, node: &PlannedNode, id: &OfferingId) -> Option<Blueprint<'a>> {
+fn option<'a>(pool: &'a Pool, node: &PlannedNode, id: &OfferingId) -> Option<NodeOption<'a>> {
     let instance_type = pool.instance_type(&id.instance_type)?;
-    Some(Blueprint { pool, labels: node.labels.clone(), instance_type, offering: instance_type.offering(id)? })
+    Some(NodeOption { pool, labels: node.labels.clone(), instance_type, offering: instance_type.offering(id)? })
 }
 
 /// Checks a node's pods on one offering, and returns the daemons that would run there.
-fn check_new(
-    snapshot: &Snapshot,
-    plan: &Plan,
-    blueprint: &Blueprint,
-    node: &PlannedNode,
-) -> Result<Vec<usize>, String> {
-    let pool = blueprint.pool;
+fn check_new(snapshot: &Snapshot, plan: &Plan, option: &NodeOption, node: &PlannedNode) -> Result<Vec<usize>, String> {
+    let pool = option.pool;
     for requirement in &pool.requirements {
-        require!(blueprint.satisfies(requirement), "its pool requires {requirement}");
+        require!(option.satisfies(requirement), "its pool requires {requirement}");
     }
     let is_left_out = |daemon: usize| {
         plan.oversized_daemons.iter().any(|oversized| oversized.daemon == daemon && oversized.pool == node.pool)
     };
     let daemons: Vec<usize> = (0..snapshot.daemons.len())
-        .filter(|index| snapshot.daemons[*index].lands_on(blueprint, pool.taints()) && !is_left_out(*index))
+        .filter(|index| snapshot.daemons[*index].lands_on(option, pool.taints()) && !is_left_out(*index))
         .collect();
     let present: Vec<&PodShape> = daemons.iter().map(|index| &snapshot.daemons[*index].shape).collect();
     let wanted: Resources = node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload].shape.requests).sum();
-    let allocatable = &mut snapshot.allocatable_for(blueprint.instance_type, &wanted);
+    let allocatable = &mut snapshot.allocatable_for(option.instance_type, &wanted);
     allocatable.subtract(&pool.headroom());
     require!(
-        pool.runtimes().iter().all(|runtime| runtime.runs_on(blueprint.instance_type)),
+        pool.runtimes().iter().all(|runtime| runtime.runs_on(option.instance_type)),
         "it cannot have its pool's runtimes"
     );
     require!(
         present.iter().map(|shape| &shape.requests).sum::<Resources>().fits_in(allocatable),
         "its daemons do not fit"
     );
-    check_pods(snapshot, blueprint, pool.taints(), allocatable, &present, &node.pods)?;
+    check_pods(snapshot, option, pool.taints(), allocatable, &present, &node.pods)?;
     Ok(daemons)
 }
 
@@ -207,7 +204,7 @@ fn check_pods(
     Ok(())
 }
 
-/// Each new node is charged its largest stand-in. A pool that is already over a limit may stay so.
+/// Each new node is charged its largest alternative type. A pool that is already over a limit may stay so.
 fn check_limits<'a>(
     snapshot: &Snapshot,
     pool: &Pool,

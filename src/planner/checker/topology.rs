@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use tenon_model::{AffinityTerm, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
 use tenon_provider::{Taint, labels};
 
-use crate::node_options::Blueprint;
+use crate::node_options::NodeOption;
 use crate::plan::Plan;
 
 /// A node, existing or new.
 enum Host<'a> {
     Existing(&'a tenon_model::Node),
-    New(Blueprint<'a>, String),
+    New(NodeOption<'a>, String),
 }
 
 impl NodeLabels for Host<'_> {
@@ -19,7 +19,7 @@ impl NodeLabels for Host<'_> {
         match self {
             Self::Existing(node) => node.label(key),
             Self::New(_, name) if key == labels::HOSTNAME => Some(name),
-            Self::New(blueprint, _) => blueprint.label(key),
+            Self::New(option, _) => option.label(key),
         }
     }
 }
@@ -28,7 +28,7 @@ impl Host<'_> {
     fn taints(&self) -> &[Taint] {
         match self {
             Self::Existing(node) => &node.taints,
-            Self::New(blueprint, _) => blueprint.pool.taints(),
+            Self::New(option, _) => option.pool.taints(),
         }
     }
 }
@@ -56,7 +56,7 @@ struct Outcome<'a> {
     cohorts: Vec<Cohort<'a>>,
 }
 
-pub fn check<'a>(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<Blueprint<'a>>) -> Result<(), String> {
+pub fn check<'a>(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<NodeOption<'a>>) -> Result<(), String> {
     let mut running = snapshot.nodes.iter().flat_map(|node| &node.pods);
     if !snapshot.pending.iter().any(|workload| workload.shape.placement.has_rules())
         && running.all(|pod| pod.shape.placement.anti_affinity.is_empty())
@@ -76,7 +76,7 @@ pub fn check<'a>(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<Blueprint<'
 }
 
 impl<'a> Outcome<'a> {
-    fn new(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<Blueprint<'a>>) -> Self {
+    fn new(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<NodeOption<'a>>) -> Self {
         let mut positions = HashMap::new();
         let mut cohorts: Vec<Cohort> = Vec::new();
         let mut add = |peer: Peer<'a>, shape: &'a PodShape, origin: Origin, host: usize, count: u32| {
@@ -104,7 +104,7 @@ impl<'a> Outcome<'a> {
             coming.for_each(|daemon| add(daemon.as_peer(), &daemon.shape, Origin::Expected, host, 1));
         }
         let mut planned: Vec<(usize, usize, u32)> =
-            plan.seats.iter().map(|seat| (seat.node, seat.workload, seat.count)).collect();
+            plan.seats.iter().map(|assignment| (assignment.node, assignment.workload, assignment.count)).collect();
         for (host, node) in (snapshot.nodes.len()..).zip(&plan.nodes) {
             planned.extend(node.pods.iter().map(|(workload, count)| (host, *workload, *count)));
             node.daemons
@@ -115,10 +115,8 @@ impl<'a> Outcome<'a> {
         for (host, workload, count) in planned {
             add(snapshot.pending[workload].as_peer(), &snapshot.pending[workload].shape, Origin::Planned, host, count);
         }
-        let new_hosts = new_nodes
-            .into_iter()
-            .enumerate()
-            .map(|(index, blueprint)| Host::New(blueprint, format!("new node {index}")));
+        let new_hosts =
+            new_nodes.into_iter().enumerate().map(|(index, option)| Host::New(option, format!("new node {index}")));
         Self { snapshot, hosts: snapshot.nodes.iter().map(Host::Existing).chain(new_hosts).collect(), cohorts }
     }
 

@@ -49,7 +49,7 @@ pub(super) fn some_of(names: &[String]) -> String {
 
 /// Which blockers a disruption respects.
 #[derive(Clone, Copy)]
-pub(super) struct Regard {
+pub(super) struct BlockerPolicy {
     node: bool,
     /// PDBs and do-not-disrupt on pods.
     pods: bool,
@@ -57,7 +57,7 @@ pub(super) struct Regard {
     tolerant: bool,
 }
 
-impl Regard {
+impl BlockerPolicy {
     const ALL: Self = Self { node: true, pods: true, unfinished: true, tolerant: true };
     pub const NODE_ONLY: Self = Self { node: true, pods: false, unfinished: false, tolerant: false };
 
@@ -107,7 +107,7 @@ impl Regard {
 
 /// The first thing that keeps a node from a disruption that respects everything.
 pub fn blocker(snapshot: &Snapshot, node: &Node) -> Option<Blocker> {
-    Regard::ALL.blocker(snapshot, node)
+    BlockerPolicy::ALL.blocker(snapshot, node)
 }
 
 pub(super) fn is_unfinished(pod: &Pod) -> bool {

@@ -1,4 +1,4 @@
-//! One ledger of how many more nodes each pool may disrupt.
+//! How many more nodes each pool may disrupt.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use tenon_model::{Pool, Snapshot, Stage};
 
 use super::Reason;
 
-pub struct Ledger<'a> {
+pub struct Budgets<'a> {
     snapshot: &'a Snapshot,
     pools: HashMap<&'a str, Tally>,
 }
@@ -21,7 +21,7 @@ struct Tally {
     disrupted: usize,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Budgets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut pools: HashMap<&str, Tally> = HashMap::new();
         for node in &snapshot.nodes {

@@ -17,22 +17,25 @@ const UNNEEDED: &str = "the pods that it was launched for no longer need it";
 impl Pass<'_> {
     pub(super) fn begin_removals(&mut self) {
         let snapshot = self.snapshot;
-        let counted_on: HashSet<usize> = self.seating.seats.iter().map(|seat| seat.node).collect();
+        let counted_on: HashSet<usize> = self.assignments.seats.iter().map(|assignment| assignment.node).collect();
         let is_idle = |index: usize, node: &Node| node.workload_pods().next().is_none() && !counted_on.contains(&index);
-        let has_standing = self.seating.standing.iter().any(|count| *count > 0);
+        let has_unassigned = self.assignments.standing.iter().any(|count| *count > 0);
         let moves: HashSet<&str> = snapshot.nodes.iter().filter_map(Node::move_id).collect();
         for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Starting) {
             let is_orphaned = node.replaces().next().is_some() && !node.replaces().any(|id| moves.contains(id));
-            if is_orphaned && is_idle(index, node) && !has_standing {
+            if is_orphaned && is_idle(index, node) && !has_unassigned {
                 self.push(index, Step::Delete(UNNEEDED.to_owned()));
             }
         }
         for (index, node, pool) in self.undecided() {
-            let is_empty = (pool.empty_after.is_some() || node.is_staged()) && is_idle(index, node);
+            let is_empty = (pool.empty_after.is_some() || node.is_held_replacement()) && is_idle(index, node);
             let since = node.claim.as_ref().and_then(|claim| claim.time(keys::EMPTY_SINCE));
             // A replacement that never opened has no pods to expect back.
-            let wait =
-                pool.empty_after.filter(|_| !node.is_staged()).unwrap_or_default().max(self.settings.settle_time);
+            let wait = pool
+                .empty_after
+                .filter(|_| !node.is_held_replacement())
+                .unwrap_or_default()
+                .max(self.settings.settle_time);
             if is_empty != since.is_some() {
                 self.decisions.steps.push((index, Step::SetEmpty(is_empty)));
                 continue;
@@ -43,7 +46,7 @@ impl Pass<'_> {
             let obstacle = blocker(snapshot, node)
                 .map(|blocker| blocker.to_string())
                 .or_else(|| self.policy.report_only.contains(&Reason::Empty).then(|| report_only(Reason::Empty)))
-                .or_else(|| self.ledger.check(pool, Reason::Empty).err());
+                .or_else(|| self.budgets.check(pool, Reason::Empty).err());
             match obstacle {
                 // It may yet go for another reason, whose budget allows that.
                 Some(obstacle) => self
@@ -51,8 +54,8 @@ impl Pass<'_> {
                     .steps
                     .push((index, Step::Report(format!("The node is empty, and stays for now: {obstacle}")))),
                 None => {
-                    self.ledger.spend(pool);
-                    let why = if node.is_staged() { UNNEEDED } else { "it runs nothing but daemons" };
+                    self.budgets.spend(pool);
+                    let why = if node.is_held_replacement() { UNNEEDED } else { "it runs nothing but daemons" };
                     self.push(index, Step::Begin(Reason::Empty, why.to_owned()));
                 }
             }

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_model::{Node, Pool, Snapshot};
 
 use super::Reason;
-use super::budgets::Ledger;
+use super::budgets::Budgets;
 
 /// What one replacement is allowed, or a tenth of the lifetime if that is less.
 const TURN: Duration = Duration::from_secs(10 * 60);
@@ -23,7 +23,7 @@ pub(super) fn is_overdue(snapshot: &Snapshot, node: &Node) -> bool {
 /// none while a schedule allows nothing.
 pub(super) fn due<'a>(
     snapshot: &Snapshot,
-    ledger: &Ledger,
+    budgets: &Budgets,
     pool: &Pool,
     nodes: impl Iterator<Item = (usize, &'a Node)>,
 ) -> Vec<(usize, Timestamp)> {
@@ -43,7 +43,7 @@ pub(super) fn due<'a>(
         let mut start = before(expires, turn);
         while start > earliest.max(snapshot.now) {
             // The latest turns so far are the earliest, so only one can stand in the way.
-            let allowed = ledger.allowance_at(pool, Reason::Expired, start).unwrap_or(usize::MAX);
+            let allowed = budgets.allowance_at(pool, Reason::Expired, start).unwrap_or(usize::MAX);
             let rival = starts.len().checked_sub(allowed).map(|position| starts.get(position));
             match rival {
                 Some(None) => start = before(start, turn),

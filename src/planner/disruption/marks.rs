@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::Room;
+use tenon_model::DaemonRoom;
 use tenon_provider::condition::{Conditions, Truth};
 
 use super::drift::Drift;
@@ -20,7 +20,7 @@ pub const WAITING: &str = "Waiting";
 pub const KEPT: &str = "Kept";
 /// After a move is called off, its node is left alone for this many settle times. Whatever the
 /// cause, it then cannot launch a replacement again and again.
-const COOLING_OFF: u32 = 30;
+const RETRY_DELAY: u32 = 30;
 
 pub fn apply(claim: &mut NodeClaim, step: &Step, settings: Settings, now: Timestamp) {
     match step {
@@ -31,7 +31,7 @@ pub fn apply(claim: &mut NodeClaim, step: &Step, settings: Settings, now: Timest
             annotate(claim, keys::MOVE, Some(move_id(claim, now)));
         }
         Step::EndRoom => {
-            let made = Room::of(claim).map(|room| json!(Room { pods: Vec::new(), ..room }).to_string());
+            let made = DaemonRoom::of(claim).map(|room| json!(DaemonRoom { pods: Vec::new(), ..room }).to_string());
             annotate(claim, keys::ROOM, made);
             annotate(claim, keys::MOVE, None);
         }
@@ -58,10 +58,10 @@ pub fn begin(claim: &mut NodeClaim, id: &str, reason: Reason, why: &str, now: Ti
 fn abandon(claim: &mut NodeClaim, settle_time: Duration, now: Timestamp) {
     let reason = claim.condition(keys::DISRUPTION_REASON).and_then(|condition| Reason::parse(&condition.reason));
     if reason != Some(Reason::Empty) && claim.annotation(keys::MOVE).is_some() {
-        let until = now.checked_add(settle_time.saturating_mul(COOLING_OFF)).ok();
+        let until = now.checked_add(settle_time.saturating_mul(RETRY_DELAY)).ok();
         annotate(claim, keys::KEPT_UNTIL, until.map(|until| until.to_string()));
     }
-    if Room::of(claim).is_some_and(|room| !room.pods.is_empty()) {
+    if DaemonRoom::of(claim).is_some_and(|room| !room.pods.is_empty()) {
         annotate(claim, keys::ROOM, None);
     }
     annotate(claim, keys::EMPTY_SINCE, None);

@@ -27,13 +27,13 @@ use std::time::Duration;
 
 use tenon_api::keys;
 use tenon_api::node_pool::BudgetReason;
-use tenon_model::{Node, Pod, Pool, Room, Snapshot, Stage};
+use tenon_model::{DaemonRoom, Node, Pod, Pool, Snapshot, Stage};
 
 use crate::node_options::daemons::Daemons;
 use crate::options::Options;
-use crate::provision::assign::{self, Seating};
+use crate::provision::assign::{self, Assignments};
 pub use blockers::{Blocker, blocker};
-use budgets::Ledger;
+use budgets::Budgets;
 pub use drift::Drift;
 
 #[derive(Clone, Copy, Debug)]
@@ -109,7 +109,7 @@ pub enum Step {
     /// It should go, and cannot yet.
     Report(String),
     /// Mark some of its pods as leaving.
-    MakeRoom(Room, String),
+    MakeRoom(DaemonRoom, String),
     EndRoom,
     /// Cordon it, so that no more pods arrive to keep it.
     Retire,
@@ -157,10 +157,10 @@ struct Pass<'a> {
     settings: Settings,
     policy: &'a Policy,
     daemons: Daemons<'a>,
-    seating: Seating,
-    ledger: Ledger<'a>,
+    assignments: Assignments,
+    budgets: Budgets<'a>,
     decisions: Decisions,
-    rehearsal: replace::Rehearsal,
+    simulated: replace::SimulatedMarks,
     /// The nodes that have been given a step or a reason to stay.
     judged: HashSet<usize>,
     /// The nodes that should be cordoned.
@@ -177,11 +177,11 @@ pub fn decide_with(snapshot: &Snapshot, settings: Settings, policy: &Policy) -> 
         snapshot,
         settings,
         policy,
-        seating: assign::seat_with(snapshot, &daemons),
+        assignments: assign::assign_with(snapshot, &daemons),
         daemons,
-        ledger: Ledger::new(snapshot),
+        budgets: Budgets::new(snapshot),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
-        rehearsal: replace::Rehearsal::default(),
+        simulated: replace::SimulatedMarks::default(),
         judged: HashSet::new(),
         held: HashSet::new(),
     };
@@ -243,7 +243,7 @@ fn is_supported(node: &Node, pool: &Pool) -> bool {
         && pool.class.as_ref().is_none_or(|class| !class.spec.leaves_nodes_alone())
 }
 
-fn cooling_off(snapshot: &Snapshot, node: &Node) -> Option<String> {
+fn retry_delay(snapshot: &Snapshot, node: &Node) -> Option<String> {
     let until = node.claim.as_ref()?.time(keys::KEPT_UNTIL).filter(|until| snapshot.now < *until)?;
     Some(format!("its last move was called off, and none is tried before {until}"))
 }

@@ -7,9 +7,9 @@ use tenon_api::{duration, keys};
 use tenon_model::{Node, Pod, Pool};
 use tenon_provider::{Price, Resources};
 
-use super::blockers::{Blocker, Regard, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::blockers::{Blocker, BlockerPolicy, is_unfinished, pdb_blocker, tolerates_disruption};
 use super::expiry::is_overdue;
-use super::replace::{homeless, must_be_replaced_after_reboot};
+use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
 use super::{Pass, Reason, Step, is_supported, report_only};
 use crate::plan::Plan;
 use crate::provision;
@@ -40,13 +40,13 @@ impl<'a> Pass<'a> {
         }
         let origins: HashSet<&String> =
             moves.values().flat_map(|(_, nodes)| nodes).map(|index| &snapshot.nodes[*index].name).collect();
-        let mut waiting = snapshot.pending.iter().zip(&self.seating.standing);
-        let has_standing = waiting.any(|(workload, standing)| {
+        let mut waiting = snapshot.pending.iter().zip(&self.assignments.standing);
+        let has_unassigned = waiting.any(|(workload, standing)| {
             *standing > 0 && workload.leaving.as_ref().is_some_and(|name| origins.contains(name))
         });
-        let plan = has_standing.then(|| provision::plan(snapshot, self.settings.planner.greedy()));
+        let plan = has_unassigned.then(|| provision::plan(snapshot, self.settings.planner.greedy()));
         if let Some(plan) = &plan {
-            self.seating.seats.clone_from(&plan.seats);
+            self.assignments.seats.clone_from(&plan.seats);
         }
         let unready = self.unready_origins(plan.as_ref());
         let reviewed = moves
@@ -58,12 +58,17 @@ impl<'a> Pass<'a> {
     /// The nodes with a pod whose room has yet to be launched, or to pass its gates.
     fn unready_origins(&self, plan: Option<&Plan>) -> HashSet<&'a str> {
         let snapshot = self.snapshot;
-        let is_ready = |node: &Node| node.is_open() || (node.is_staged() && node.overlooked_taints().next().is_none());
-        let seated =
-            self.seating.seats.iter().filter(|seat| !is_ready(&snapshot.nodes[seat.node])).map(|seat| seat.workload);
+        let is_ready =
+            |node: &Node| node.is_open() || (node.is_held_replacement() && node.overlooked_taints().next().is_none());
+        let assigned = self
+            .assignments
+            .seats
+            .iter()
+            .filter(|assignment| !is_ready(&snapshot.nodes[assignment.node]))
+            .map(|assignment| assignment.workload);
         let launched =
             plan.iter().flat_map(|plan| &plan.nodes).flat_map(|node| &node.pods).map(|(workload, _)| *workload);
-        seated.chain(launched).filter_map(|workload| snapshot.pending[workload].leaving.as_deref()).collect()
+        assigned.chain(launched).filter_map(|workload| snapshot.pending[workload].leaving.as_deref()).collect()
     }
 
     fn review(
@@ -77,9 +82,9 @@ impl<'a> Pass<'a> {
         let snapshot = self.snapshot;
         // Until a pool's types and prices are known, a sound move looks like a loss, or like one with nowhere to go.
         if let Some(pool) = snapshot.pools.iter().find(|pool| pool.is_resolving()) {
-            let is_homeless =
-                |index: &usize| plan.and_then(|plan| homeless(snapshot, plan, &snapshot.nodes[*index])).is_some();
-            if self.loss(id, reason, &nodes).is_some() || nodes.iter().any(is_homeless) {
+            let has_unplaced_pod =
+                |index: &usize| plan.and_then(|plan| unplaced_pod(snapshot, plan, &snapshot.nodes[*index])).is_some();
+            if self.loss(id, reason, &nodes).is_some() || nodes.iter().any(has_unplaced_pod) {
                 let why = format!("the class of NodePool {} has yet to be resolved", pool.name);
                 self.decisions.waiting.extend(nodes.into_iter().map(|index| (index, why.clone())));
                 return None;
@@ -110,7 +115,7 @@ impl<'a> Pass<'a> {
             } else if is_unready && !has_begun {
                 self.decisions.waiting.push((index, "its pods' new nodes have yet to pass their gates".to_owned()));
             } else if !node.is_making_room() || self.lacks_room(node) {
-                let blocked = self.leavers(node).find_map(|pod| pdb_blocker(snapshot, pod));
+                let blocked = self.evictees(node).find_map(|pod| pdb_blocker(snapshot, pod));
                 self.decisions.waiting.extend(blocked.map(|blocker| (index, blocker.to_string())));
                 cleared.push(index);
             }
@@ -143,26 +148,26 @@ impl<'a> Pass<'a> {
         {
             return Some(format!("its move has not ended in {} minutes", PATIENCE.as_secs() / 60));
         }
-        self.leavers(node).next()?;
-        if self.ledger.allowance(pool, reason) == Some(0) {
+        self.evictees(node).next()?;
+        if self.budgets.allowance(pool, reason) == Some(0) {
             return Some(format!("the budgets of NodePool {} now allow no disruption", pool.name));
         }
         // Evictions make room for a daemon, so a drain that has begun is not judged by its cause again.
         let cured = (!has_begun).then(|| self.cure_found(index, pool, reason)).flatten();
-        cured.map(str::to_owned).or_else(|| homeless(snapshot, plan?, node))
+        cured.map(str::to_owned).or_else(|| unplaced_pod(snapshot, plan?, node))
     }
 
     fn new_blocker(&self, node: &Node, reason: Reason) -> Option<Blocker> {
         let snapshot = self.snapshot;
         if !node.is_making_room() {
-            return Regard::of(snapshot, node, reason)
+            return BlockerPolicy::of(snapshot, node, reason)
                 .blocker(snapshot, node)
                 .filter(|blocker| !matches!(blocker, Blocker::Pdb(..)));
         }
-        let protected = self.leavers(node).find(|pod| pod.is_protected(snapshot.now));
+        let protected = self.evictees(node).find(|pod| pod.is_protected(snapshot.now));
         protected
             .map(|pod| Blocker::PodsProtected(vec![pod.id()]))
-            .or_else(|| Regard::NODE_ONLY.blocker(snapshot, node))
+            .or_else(|| BlockerPolicy::NODE_ONLY.blocker(snapshot, node))
     }
 
     fn cure_found(&self, index: usize, pool: &Pool, reason: Reason) -> Option<&'static str> {
@@ -205,19 +210,19 @@ impl<'a> Pass<'a> {
         // A pool at its limit can launch only once the node has gone.
         let cannot_wait = || {
             duration::has_passed(OVERTIME, marked, snapshot.now)
-                || plan.is_some_and(|plan| homeless(snapshot, plan, node).is_some())
+                || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some())
         };
         let is_late = reason == Reason::Expired && is_overdue(snapshot, node) && cannot_wait();
-        let has_deadline = Regard::of(snapshot, node, reason).has_deadline();
+        let has_deadline = BlockerPolicy::of(snapshot, node, reason).has_deadline();
         let is_left_to_the_drain = |pod: &Pod| {
             tolerates_disruption(pod)
                 || (has_deadline
                     && (pod.is_protected(snapshot.now) || is_unfinished(pod) || pdb_blocker(snapshot, pod).is_some()))
         };
-        let mut leavers = self.leavers(node).peekable();
-        let has_only_such = leavers.peek().is_some() && !is_unready && leavers.all(is_left_to_the_drain);
+        let mut evictees = self.evictees(node).peekable();
+        let has_only_such = evictees.peek().is_some() && !is_unready && evictees.all(is_left_to_the_drain);
         // A pod on a dead kubelet never finishes terminating, which the drain allows for.
-        let is_dead = self.leavers(node).next().is_none()
+        let is_dead = self.evictees(node).next().is_none()
             && node.workload_pods().all(|pod| pod.deleted_at.is_some_and(|end| end < snapshot.now));
         let why =
             || claim.condition(keys::DISRUPTION_REASON).map(|condition| condition.message.clone()).unwrap_or_default();
@@ -228,7 +233,7 @@ impl<'a> Pass<'a> {
     fn continue_room(&mut self, index: usize) -> Option<Step> {
         let node = &self.snapshot.nodes[index];
         let pool = self.snapshot.pool_of(node)?;
-        let has_no_more_to_give = self.leavers(node).next().is_none() && self.lacks_room(node);
+        let has_no_more_to_give = self.evictees(node).next().is_none() && self.lacks_room(node);
         if has_no_more_to_give || self.wanting_room(node, pool).is_empty() {
             return Some(Step::EndRoom);
         }
@@ -241,7 +246,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The pods that have yet to be evicted.
-    pub(super) fn leavers<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Pod> + use<'n> {
+    pub(super) fn evictees<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Pod> + use<'n> {
         node.pods.iter().map(|pod| &**pod).filter(|pod| node.displaces(pod) && pod.deleted_at.is_none())
     }
 }

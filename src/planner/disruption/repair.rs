@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_api::{duration, keys};
-use tenon_model::{Node, Pod, Pool, Room};
+use tenon_model::{DaemonRoom, Node, Pod, Pool};
 use tenon_provider::Resources;
 
-use super::blockers::{Regard, some_of};
+use super::blockers::{BlockerPolicy, some_of};
 use super::replace::{Obstacle, last_report};
-use super::{Pass, Reason, Step, cooling_off, room};
+use super::{Pass, Reason, Step, retry_delay, room};
 use crate::node_options::daemons::Fit;
 
 impl<'a> Pass<'a> {
@@ -22,7 +22,7 @@ impl<'a> Pass<'a> {
         nodes.retain(|(_, node, _)| {
             !node.waiting_daemons.is_empty() && node.record.as_ref().is_some_and(|record| record.ready)
         });
-        self.put_hopeless_last(&mut nodes, |(index, ..)| *index);
+        self.put_undrainable_last(&mut nodes, |(index, ..)| *index);
         for (index, node, pool) in nodes {
             // DaemonSets that arrive together get one cure between them, and the scheduler gets its
             // chance to preempt.
@@ -42,7 +42,7 @@ impl<'a> Pass<'a> {
             let report = |why: String| format!("The node has {problem}, and stays for now: {why}");
             let message = match self.cure(index, pool, &stuck, format!("it has {problem}")) {
                 Ok(step) => {
-                    self.ledger.spend(pool);
+                    self.budgets.spend(pool);
                     self.held.insert(index);
                     self.decisions.steps.retain(|(other, _)| *other != index);
                     self.push(index, step);
@@ -78,17 +78,20 @@ impl<'a> Pass<'a> {
         }
         let mut earlier = node.room.as_ref().map(|room| room.daemons.clone()).unwrap_or_default();
         let may_start = !self.policy.report_only.contains(&Reason::DaemonRepair)
-            && Regard::NODE_ONLY.blocker(snapshot, node).is_none()
+            && BlockerPolicy::NODE_ONLY.blocker(snapshot, node).is_none()
             && !is_covered_by(&earlier)
-            && cooling_off(snapshot, node).is_none();
+            && retry_delay(snapshot, node).is_none();
         if let Some(pods) = may_start.then(|| room::pods_to_move(snapshot, node, self.shortfall(node, pool))).flatten()
         {
-            self.ledger.check(pool, Reason::DaemonRepair).map_err(Obstacle::Other)?;
+            self.budgets.check(pool, Reason::DaemonRepair).map_err(Obstacle::Other)?;
             earlier.extend(sizes);
-            let room =
-                Room { since: snapshot.now, daemons: earlier, pods: pods.iter().map(|pod| pod.uid.clone()).collect() };
+            let room = DaemonRoom {
+                since: snapshot.now,
+                daemons: earlier,
+                pods: pods.iter().map(|pod| pod.uid.clone()).collect(),
+            };
             let names: Vec<String> = pods.iter().map(|pod| pod.id()).collect();
-            match self.rehearse(index, Some(&room)) {
+            match self.simulate(index, Some(&room)) {
                 None => return Ok(Step::MakeRoom(room, format!("Moving {}, as {why}", some_of(&names)))),
                 Some(Obstacle::Later) => return Err(Obstacle::Later),
                 Some(_) => {}

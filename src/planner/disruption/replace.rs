@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use tenon_api::node_profile::OnReboot;
 use tenon_api::{duration, keys};
-use tenon_model::{Node, Pool, Room, Snapshot};
+use tenon_model::{DaemonRoom, Node, Pool, Snapshot};
 
-use super::blockers::{Blocker, Regard};
+use super::blockers::{Blocker, BlockerPolicy};
 use super::expiry::{self, is_overdue};
-use super::{Pass, Reason, Step, cooling_off, report_only};
+use super::{Pass, Reason, Step, report_only, retry_delay};
 use crate::plan::{Plan, Unplaced};
 use crate::provision;
 
 /// Each takes a plan. The nodes that are left wait for the next pass.
-const MOST_REHEARSALS: usize = 16;
+const MOST_SIMULATIONS: usize = 16;
 const NOWHERE: &str = "would have nowhere to go";
 
 /// The cluster as it will be once this pass's marks are made.
 #[derive(Default)]
-pub(super) struct Rehearsal {
+pub(super) struct SimulatedMarks {
     cluster: Option<Snapshot>,
     count: usize,
 }
@@ -44,7 +44,7 @@ impl<'a> Pass<'a> {
         for pool in &snapshot.pools {
             let of_pool =
                 nodes.iter().filter(|(.., own)| own.name == pool.name).map(|(index, node, _)| (*index, *node));
-            let due = expiry::due(snapshot, &self.ledger, pool, of_pool).into_iter();
+            let due = expiry::due(snapshot, &self.budgets, pool, of_pool).into_iter();
             wanted.extend(due.map(|(index, time)| (index, Reason::Expired, format!("its lifetime ends at {time}"))));
         }
         for (index, ..) in nodes.iter().filter(|(_, node, _)| must_be_replaced_after_reboot(node)) {
@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
             ));
         }
         wanted.extend(self.drifted(&nodes));
-        self.put_hopeless_last(&mut wanted, |(index, ..)| *index);
+        self.put_undrainable_last(&mut wanted, |(index, ..)| *index);
 
         let mut retiring: HashMap<&str, usize> = HashMap::new();
         let mut reports: HashMap<usize, String> = HashMap::new();
@@ -66,7 +66,7 @@ impl<'a> Pass<'a> {
             let is_forced = reason == Reason::Expired && is_overdue(snapshot, node);
             let obstacle = match self.obstacle(index, pool, reason) {
                 None => {
-                    self.ledger.spend(pool);
+                    self.budgets.spend(pool);
                     self.decisions.steps.retain(|(other, _)| *other != index);
                     self.push(index, Step::Begin(reason, why));
                     begun.push(index);
@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
                 // Closing more nodes than may go would only launch others for the pods that they turn away.
                 Some(Obstacle::Unfinished(obstacle)) => {
                     let count = retiring.entry(&pool.name).or_default();
-                    if self.ledger.allowance(pool, reason).is_none_or(|allowed| *count < allowed) {
+                    if self.budgets.allowance(pool, reason).is_none_or(|allowed| *count < allowed) {
                         *count += 1;
                         self.hold(index, Step::Retire);
                     }
@@ -126,13 +126,13 @@ impl<'a> Pass<'a> {
     }
 
     /// Nodes whose pods had nowhere to go take turns, after the others.
-    pub(super) fn put_hopeless_last<T>(&self, items: &mut [T], node: impl Fn(&T) -> usize) {
-        let was_hopeless =
+    pub(super) fn put_undrainable_last<T>(&self, items: &mut [T], node: impl Fn(&T) -> usize) {
+        let was_undrainable =
             |item: &T| last_report(&self.snapshot.nodes[node(item)]).is_some_and(|message| message.contains(NOWHERE));
-        items.sort_by_cached_key(was_hopeless);
-        let first = items.partition_point(|item| !was_hopeless(item));
-        let hopeless = &mut items[first..];
-        hopeless.rotate_left(self.snapshot.now.as_second().unsigned_abs() as usize % hopeless.len().max(1));
+        items.sort_by_cached_key(was_undrainable);
+        let first = items.partition_point(|item| !was_undrainable(item));
+        let undrainable = &mut items[first..];
+        undrainable.rotate_left(self.snapshot.now.as_second().unsigned_abs() as usize % undrainable.len().max(1));
     }
 
     /// Why the node cannot be marked as leaving now. If it can, later answers count on its being so.
@@ -141,34 +141,34 @@ impl<'a> Pass<'a> {
         if self.policy.report_only.contains(&reason) {
             return Some(Obstacle::Other(report_only(reason)));
         }
-        match Regard::of(snapshot, node, reason).blocker(snapshot, node) {
-            Some(blocker @ Blocker::Unfinished(_)) if self.ledger.allowance(pool, reason) != Some(0) => {
+        match BlockerPolicy::of(snapshot, node, reason).blocker(snapshot, node) {
+            Some(blocker @ Blocker::Unfinished(_)) if self.budgets.allowance(pool, reason) != Some(0) => {
                 Some(Obstacle::Unfinished(blocker.to_string()))
             }
             Some(blocker) => Some(Obstacle::Other(blocker.to_string())),
             None if reason == Reason::Expired && is_overdue(snapshot, node) => None,
             None => {
-                let wait = cooling_off(snapshot, node)
+                let wait = retry_delay(snapshot, node)
                     .or_else(|| born_drifted(snapshot, node).filter(|_| reason == Reason::Drifted))
-                    .or_else(|| self.ledger.check(pool, reason).err());
-                wait.map(Obstacle::Other).or_else(|| self.rehearse(index, None))
+                    .or_else(|| self.budgets.check(pool, reason).err());
+                wait.map(Obstacle::Other).or_else(|| self.simulate(index, None))
             }
         }
     }
 
     /// Plans as if the node were leaving, or making this room.
-    pub(super) fn rehearse(&mut self, index: usize, room: Option<&Room>) -> Option<Obstacle> {
+    pub(super) fn simulate(&mut self, index: usize, room: Option<&DaemonRoom>) -> Option<Obstacle> {
         let snapshot = self.snapshot;
         let is_awaited = self
-            .seating
+            .assignments
             .seats
             .iter()
-            .any(|seat| seat.node == index && snapshot.pending[seat.workload].leaving.is_some());
-        if is_awaited || self.rehearsal.count == MOST_REHEARSALS {
+            .any(|assignment| assignment.node == index && snapshot.pending[assignment.workload].leaving.is_some());
+        if is_awaited || self.simulated.count == MOST_SIMULATIONS {
             return Some(Obstacle::Later);
         }
-        self.rehearsal.count += 1;
-        let after = self.rehearsal.cluster.get_or_insert_with(|| snapshot.clone());
+        self.simulated.count += 1;
+        let after = self.simulated.cluster.get_or_insert_with(|| snapshot.clone());
         let (pending, before) = (after.pending.len(), after.nodes[index].clone());
         match room {
             Some(room) => after.set_making_room(index, room.clone()),
@@ -178,7 +178,7 @@ impl<'a> Pass<'a> {
         // The nodes that are already leaving must keep their capacity too.
         let mut voluntary =
             after.nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| !claim.is_deleting()));
-        let why = voluntary.find_map(|node| homeless(after, &plan, node))?;
+        let why = voluntary.find_map(|node| unplaced_pod(after, &plan, node))?;
         after.pending.truncate(pending);
         after.nodes[index] = before;
         Some(Obstacle::Other(why))
@@ -203,7 +203,7 @@ pub(super) fn last_report(node: &Node) -> Option<&str> {
 }
 
 /// Why one of the pods that leave a node would have nowhere to go.
-pub(super) fn homeless(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<String> {
+pub(super) fn unplaced_pod(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<String> {
     let unplaced = plan
         .unplaced
         .iter()

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tenon_api::{duration, keys};
 use tenon_model::Pod;
 
-use super::blockers::{Regard, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::blockers::{BlockerPolicy, is_unfinished, pdb_blocker, tolerates_disruption};
 use super::progress::Move;
 use super::{Pass, Reason, Step};
 use crate::provision::assign::groups::bulk;
@@ -19,8 +19,8 @@ use crate::provision::assign::groups::bulk;
 /// A replacement waits no longer than this for pods ahead of it that a PDB holds up.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
 
-/// A pod that has yet to be evicted, with the node that it is on and the one that it has a seat on.
-struct Leaver<'a> {
+/// A pod that has yet to be evicted, with the node that it is on and the one that it is assigned to.
+struct PodToEvict<'a> {
     pod: &'a Arc<Pod>,
     from: usize,
     to: usize,
@@ -40,27 +40,30 @@ impl<'a> Pass<'a> {
             return;
         }
         let nodes = &self.snapshot.nodes;
-        let (for_open, for_closed): (Vec<Leaver>, Vec<Leaver>) =
-            self.seat_leavers(moves).into_iter().partition(|leaver| nodes[leaver.to].is_open());
-        let staged: BTreeSet<usize> =
-            for_closed.iter().map(|leaver| leaver.to).filter(|index| nodes[*index].is_staged()).collect();
+        let (for_open, for_closed): (Vec<PodToEvict>, Vec<PodToEvict>) =
+            self.assign_evictees(moves).into_iter().partition(|evictee| nodes[evictee.to].is_open());
+        let held_replacements: BTreeSet<usize> =
+            for_closed.iter().map(|evictee| evictee.to).filter(|index| nodes[*index].is_held_replacement()).collect();
         // Pods of one size fit whichever node each goes to.
-        let sizes: HashSet<_> = for_open.iter().chain(&for_closed).map(|leaver| &leaver.pod.shape.requests).collect();
+        let sizes: HashSet<_> = for_open.iter().chain(&for_closed).map(|evictee| &evictee.pod.shape.requests).collect();
         let has_waited = |index: &usize| {
             let since = nodes[*index].claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED));
             since.is_some_and(|since| duration::has_passed(LONGEST_WAIT, since, self.snapshot.now))
         };
-        let pods = if sizes.len() == 1 && !staged.is_empty() { Vec::new() } else { self.next_evictions(&for_open) };
-        let opens: Vec<usize> = match staged.into_iter() {
+        let pods =
+            if sizes.len() == 1 && !held_replacements.is_empty() { Vec::new() } else { self.next_evictions(&for_open) };
+        let opens: Vec<usize> = match held_replacements.into_iter() {
             _ if !pods.is_empty() => Vec::new(),
             all if sizes.len() == 1 => all.collect(),
-            staged => staged.filter(|index| for_open.is_empty() || has_waited(index)).take(1).collect(),
+            held_replacements => {
+                held_replacements.filter(|index| for_open.is_empty() || has_waited(index)).take(1).collect()
+            }
         };
-        let origins: HashSet<usize> = pods.iter().map(|leaver| leaver.from).collect();
+        let origins: HashSet<usize> = pods.iter().map(|evictee| evictee.from).collect();
         for (_, members) in moves.iter().filter(|(_, members)| members.iter().any(|index| origins.contains(index))) {
             self.decisions.steps.extend(members.iter().map(|index| (*index, Step::Evict)));
         }
-        self.decisions.wave.pods = pods.into_iter().map(|leaver| leaver.pod.clone()).collect();
+        self.decisions.wave.pods = pods.into_iter().map(|evictee| evictee.pod.clone()).collect();
         self.decisions.wave.opens = opens;
     }
 
@@ -68,10 +71,12 @@ impl<'a> Pass<'a> {
     fn open_for_the_waiting(&mut self) {
         let snapshot = self.snapshot;
         let mut wanted = self
-            .seating
+            .assignments
             .seats
             .iter()
-            .filter(|seat| snapshot.nodes[seat.node].is_staged() && !self.judged.contains(&seat.node))
+            .filter(|assignment| {
+                snapshot.nodes[assignment.node].is_held_replacement() && !self.judged.contains(&assignment.node)
+            })
             .peekable();
         if wanted.peek().is_none() {
             return;
@@ -83,62 +88,64 @@ impl<'a> Pass<'a> {
             workload.leaving.as_ref().is_none_or(|name| !orderly.contains(name))
                 || workload.pods.iter().all(|pod| pod.deleted_at.is_some())
         };
-        let nodes: BTreeSet<usize> = wanted.filter(|seat| is_waiting(seat.workload)).map(|seat| seat.node).collect();
+        let nodes: BTreeSet<usize> =
+            wanted.filter(|assignment| is_waiting(assignment.workload)).map(|assignment| assignment.node).collect();
         self.decisions.steps.extend(nodes.into_iter().map(|index| (index, Step::Open)));
     }
 
     /// Leaves out the pods that only the end of the node will remove.
-    fn seat_leavers(&self, moves: &[Move]) -> Vec<Leaver<'a>> {
+    fn assign_evictees(&self, moves: &[Move]) -> Vec<PodToEvict<'a>> {
         let snapshot = self.snapshot;
         let origins: HashMap<&String, (usize, Reason)> = moves
             .iter()
             .flat_map(|(reason, members)| members.iter().map(|index| (&snapshot.nodes[*index].name, (*index, *reason))))
             .collect();
-        let mut seats: Vec<_> = self.seating.seats.iter().collect();
-        seats.sort_by_key(|seat| !snapshot.nodes[seat.node].is_open());
+        let mut seats: Vec<_> = self.assignments.seats.iter().collect();
+        seats.sort_by_key(|assignment| !snapshot.nodes[assignment.node].is_open());
         let mut queues: HashMap<usize, Vec<&Arc<Pod>>> = HashMap::new();
-        let mut leavers = Vec::new();
-        for seat in seats {
-            let workload = &snapshot.pending[seat.workload];
+        let mut evictees = Vec::new();
+        for assignment in seats {
+            let workload = &snapshot.pending[assignment.workload];
             let Some((from, _)) = workload.leaving.as_ref().and_then(|name| origins.get(name)) else { continue };
-            // Pods that were evicted already went to open nodes, so they have first call on those seats.
-            let queue = queues.entry(seat.workload).or_insert_with(|| {
+            // Pods that were evicted already went to open nodes, so they have first call on that room.
+            let queue = queues.entry(assignment.workload).or_insert_with(|| {
                 let mut pods: Vec<&Arc<Pod>> = workload.pods.iter().rev().collect();
                 pods.sort_by_key(|pod| pod.deleted_at.is_some());
                 pods
             });
-            let pods = queue.split_off(queue.len().saturating_sub(seat.count as usize));
-            leavers.extend(pods.into_iter().filter(|pod| pod.deleted_at.is_none()).map(|pod| Leaver {
+            let pods = queue.split_off(queue.len().saturating_sub(assignment.count as usize));
+            evictees.extend(pods.into_iter().filter(|pod| pod.deleted_at.is_none()).map(|pod| PodToEvict {
                 pod,
                 from: *from,
-                to: seat.node,
+                to: assignment.node,
             }));
         }
-        let reason_of = |leaver: &Leaver| {
-            origins.get(&snapshot.nodes[leaver.from].name).map_or(Reason::Drifted, |(_, reason)| *reason)
+        let reason_of = |evictee: &PodToEvict| {
+            origins.get(&snapshot.nodes[evictee.from].name).map_or(Reason::Drifted, |(_, reason)| *reason)
         };
-        leavers.retain(|leaver| {
-            let node = &snapshot.nodes[leaver.from];
-            let may_finish = is_unfinished(leaver.pod) && Regard::of(snapshot, node, reason_of(leaver)).has_deadline();
-            !leaver.pod.is_protected(snapshot.now)
+        evictees.retain(|evictee| {
+            let node = &snapshot.nodes[evictee.from];
+            let may_finish =
+                is_unfinished(evictee.pod) && BlockerPolicy::of(snapshot, node, reason_of(evictee)).has_deadline();
+            !evictee.pod.is_protected(snapshot.now)
                 && !may_finish
-                && (node.is_making_room() || !tolerates_disruption(leaver.pod))
+                && (node.is_making_room() || !tolerates_disruption(evictee.pod))
         });
-        leavers
+        evictees
     }
 
-    fn next_evictions<'l>(&self, leavers: &'l [Leaver<'a>]) -> Vec<&'l Leaver<'a>> {
+    fn next_evictions<'l>(&self, evictees: &'l [PodToEvict<'a>]) -> Vec<&'l PodToEvict<'a>> {
         let snapshot = self.snapshot;
-        let mut chosen: Vec<&Leaver> =
-            leavers.iter().filter(|leaver| pdb_blocker(snapshot, leaver.pod).is_none()).collect();
-        if leavers.iter().any(|leaver| leaver.to != leavers[0].to) {
-            let sizes = chosen.iter().map(|leaver| &leaver.pod.shape.requests);
+        let mut chosen: Vec<&PodToEvict> =
+            evictees.iter().filter(|evictee| pdb_blocker(snapshot, evictee.pod).is_none()).collect();
+        if evictees.iter().any(|evictee| evictee.to != evictees[0].to) {
+            let sizes = chosen.iter().map(|evictee| &evictee.pod.shape.requests);
             let largest = sizes.max_by(|a, b| bulk(a).total_cmp(&bulk(b)).then(a.cmp(b))).cloned();
-            chosen.retain(|leaver| Some(&leaver.pod.shape.requests) == largest.as_ref());
+            chosen.retain(|evictee| Some(&evictee.pod.shape.requests) == largest.as_ref());
         }
         let mut allowed: Vec<i32> = snapshot.pdbs.iter().map(|pdb| pdb.disruptions_allowed).collect();
-        chosen.retain(|leaver| {
-            let covering = snapshot.pdbs.iter().position(|pdb| leaver.pod.ready && pdb.covers(leaver.pod));
+        chosen.retain(|evictee| {
+            let covering = snapshot.pdbs.iter().position(|pdb| evictee.pod.ready && pdb.covers(evictee.pod));
             covering.is_none_or(|pdb| {
                 allowed[pdb] -= 1;
                 allowed[pdb] >= 0

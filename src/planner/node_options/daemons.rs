@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use tenon_model::{Daemon, Node, NodeLabels, Pool, Snapshot};
 use tenon_provider::{Resources, Taint};
 
-use super::Blueprint;
+use super::NodeOption;
 use crate::node_options;
 
 /// Whether a pool's new nodes can run a daemon.
@@ -35,7 +35,7 @@ impl<'a> Daemons<'a> {
     }
 
     /// The daemons that a new node would run.
-    pub fn on_new(&self, node: &Blueprint) -> impl Iterator<Item = usize> {
+    pub fn on_new(&self, node: &NodeOption) -> impl Iterator<Item = usize> {
         let fits = self.fits_in(node.pool);
         self.landing(node, node.pool.taints()).filter(move |index| !matches!(fits.get(*index), Some(Fit::TooBig(_))))
     }

@@ -13,14 +13,14 @@ use tenon_provider::{InstanceType, Labels, Offering, labels};
 const MOST_COMBINED_LABEL_SETS: usize = 16;
 
 #[derive(Clone)]
-pub struct Blueprint<'a> {
+pub struct NodeOption<'a> {
     pub pool: &'a Pool,
     pub labels: Arc<Labels>,
     pub instance_type: &'a InstanceType,
     pub offering: &'a Offering,
 }
 
-impl NodeLabels for Blueprint<'_> {
+impl NodeLabels for NodeOption<'_> {
     fn label(&self, key: &str) -> Option<&str> {
         match labels::normalise(key) {
             labels::REGISTERED | labels::INITIALIZED => Some("true"),
@@ -39,13 +39,13 @@ impl NodeLabels for Blueprint<'_> {
 }
 
 /// Every offering that can have the pool's runtimes, with each label set, whatever the pool requires.
-pub fn unfiltered<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = Blueprint<'a>> {
+pub fn unfiltered<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = NodeOption<'a>> {
     label_sets.iter().flat_map(move |labels| {
         pool.instance_types
             .iter()
             .filter(|known| pool.runtimes().iter().all(|runtime| runtime.runs_on(known)))
             .flat_map(move |instance_type| {
-                instance_type.offerings.iter().map(move |offering| Blueprint {
+                instance_type.offerings.iter().map(move |offering| NodeOption {
                     pool,
                     labels: labels.clone(),
                     instance_type,
@@ -56,23 +56,23 @@ pub fn unfiltered<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterat
 }
 
 /// Those that the pool's requirements allow.
-pub fn allowed<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = Blueprint<'a>> {
+pub fn allowed<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<Item = NodeOption<'a>> {
     let varies_by_offering = |requirement: &&Requirement| {
         [labels::ZONE, labels::ZONE_ID, labels::CAPACITY_TYPE].contains(&labels::normalise(&requirement.key))
     };
     let (of_offering, of_type): (Vec<&Requirement>, Vec<&Requirement>) =
         pool.requirements.iter().partition(varies_by_offering);
     let mut last: Option<(&InstanceType, *const Labels, bool)> = None;
-    unfiltered(pool, label_sets).filter(move |blueprint| {
+    unfiltered(pool, label_sets).filter(move |option| {
         let is_same = |(instance_type, labels, _): &(&InstanceType, *const Labels, bool)| {
-            std::ptr::eq(*instance_type, blueprint.instance_type) && *labels == Arc::as_ptr(&blueprint.labels)
+            std::ptr::eq(*instance_type, option.instance_type) && *labels == Arc::as_ptr(&option.labels)
         };
         let type_is_allowed = match last.filter(is_same) {
             Some((_, _, verdict)) => verdict,
-            None => of_type.iter().all(|requirement| blueprint.satisfies(requirement)),
+            None => of_type.iter().all(|requirement| option.satisfies(requirement)),
         };
-        last = Some((blueprint.instance_type, Arc::as_ptr(&blueprint.labels), type_is_allowed));
-        type_is_allowed && of_offering.iter().all(|requirement| blueprint.satisfies(requirement))
+        last = Some((option.instance_type, Arc::as_ptr(&option.labels), type_is_allowed));
+        type_is_allowed && of_offering.iter().all(|requirement| option.satisfies(requirement))
     })
 }
 
@@ -177,6 +177,6 @@ pub fn has_runtime(snapshot: &Snapshot, pool: &Pool, shape: &PodShape) -> bool {
     supplies(pool) || !snapshot.pools.iter().any(supplies)
 }
 
-pub fn is_available(snapshot: &Snapshot, node: &Blueprint) -> bool {
+pub fn is_available(snapshot: &Snapshot, node: &NodeOption) -> bool {
     snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering))
 }

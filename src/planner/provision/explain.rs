@@ -8,7 +8,7 @@ use tenon_provider::{Resources, labels};
 
 use super::pack::variety::Shortfall;
 use crate::node_options::daemons::{Daemons, too_big};
-use crate::node_options::{self, Blueprint, limits};
+use crate::node_options::{self, NodeOption, limits};
 use crate::options::Options;
 
 /// What keeps a pool from holding a pod.
@@ -85,7 +85,7 @@ fn obstacle(
         ));
     }
     let label_sets = node_options::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);
-    let mut nodes: Vec<Blueprint> = node_options::unfiltered(pool, &label_sets).collect();
+    let mut nodes: Vec<NodeOption> = node_options::unfiltered(pool, &label_sets).collect();
     for requirement in &pool.requirements {
         nodes = narrow(nodes, requirement, "its own requirement").map_err(|cause| {
             Obstacle::new(cause, "loosen the pool's requirements, which contradict each other or the catalog")
@@ -155,7 +155,11 @@ fn obstacle(
     }
 }
 
-fn narrow<'a>(nodes: Vec<Blueprint<'a>>, requirement: &Requirement, whose: &str) -> Result<Vec<Blueprint<'a>>, String> {
+fn narrow<'a>(
+    nodes: Vec<NodeOption<'a>>,
+    requirement: &Requirement,
+    whose: &str,
+) -> Result<Vec<NodeOption<'a>>, String> {
     let (kept, dropped): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.satisfies(requirement));
     if !kept.is_empty() {
         return Ok(kept);
@@ -170,7 +174,7 @@ fn narrow<'a>(nodes: Vec<Blueprint<'a>>, requirement: &Requirement, whose: &str)
     Err(format!("{whose} {requirement} rules out the {} left ({found})", types(&dropped)))
 }
 
-fn types(nodes: &[Blueprint]) -> String {
+fn types(nodes: &[NodeOption]) -> String {
     match nodes.iter().map(|node| &node.instance_type.name).collect::<BTreeSet<_>>().len() {
         1 => "1 instance type".to_owned(),
         count => format!("{count} instance types"),

@@ -8,39 +8,46 @@ use tenon_model::Snapshot;
 use tenon_provider::Price;
 
 use super::assign::Allocation;
-use super::assign::groups::Part;
+use super::assign::groups::GroupMember;
 use super::assign::quotas::Quotas;
-use super::assign::topology::Outlook;
-use super::assign::units::Lot;
+use super::assign::topology::AssumedLaunches;
+use super::assign::units::PackingUnit;
 use super::explain;
-use super::pack::problem::Modeller;
+use super::pack::problem::ProblemBuilder;
 use super::pack::{new_nodes, tiers};
 use crate::node_options::daemons::{Daemons, Fit};
 use crate::options::Options;
 use crate::plan::{OversizedDaemon, Plan, Unplaced};
 
-/// Rounds of capping whole kinds, which suits a limit on the pool, before capping single domains,
+/// Rounds of capping whole groups, which suits a limit on the pool, before capping single domains,
 /// which suits a limit on one zone's pool.
-const ROUNDS_BY_KIND: usize = 3;
+const ROUNDS_BY_GROUP: usize = 3;
 const MOST_QUOTA_ROUNDS: usize = 8;
 
 pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceiling: Price, deadline: Instant) -> Plan {
     let daemons = Daemons::new(snapshot);
-    let mut parts = Part::all(snapshot, options);
+    let mut parts = GroupMember::all(snapshot, options);
     let mut quota_rounds = 0;
     loop {
         let mut allocation = Allocation::new(snapshot, &daemons, &parts, &quotas, true);
-        let Some(market) = allocation.market.take() else { return Plan { seats: allocation.seats, ..Plan::default() } };
-        let modeller =
-            Modeller { snapshot, market: &market, kinds: &allocation.kinds, topology: &allocation.topology, options };
-        let (mut tiers, unpacked) = tiers::pack_greedily(modeller, &allocation.lots);
+        let Some(node_options) = allocation.node_options.take() else {
+            return Plan { seats: allocation.seats, ..Plan::default() };
+        };
+        let builder = ProblemBuilder {
+            snapshot,
+            node_options: &node_options,
+            groups: &allocation.groups,
+            topology: &allocation.topology,
+            options,
+        };
+        let (mut tiers, unpacked) = tiers::pack_greedily(builder, &allocation.units);
         if let Some(relaxed) = relax(snapshot, &parts, &allocation, &unpacked) {
             parts = relaxed;
-            quotas.by_kind.clear();
+            quotas.by_group.clear();
             quotas.by_cell.clear();
             continue;
         }
-        if !quotas.is_closed && tighten(&mut quotas, &allocation, &unpacked, quota_rounds >= ROUNDS_BY_KIND) {
+        if !quotas.is_closed && tighten(&mut quotas, &allocation, &unpacked, quota_rounds >= ROUNDS_BY_GROUP) {
             quota_rounds += 1;
             if quota_rounds == MOST_QUOTA_ROUNDS {
                 quotas = Quotas { is_closed: true, ..Quotas::default() };
@@ -49,14 +56,16 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceil
         }
 
         if tiers.is_empty() && !allocation.obstacles.is_empty() {
-            let seats_only = Quotas { is_closed: true, outlook: Outlook::NoLaunch, ..Quotas::default() };
-            let seated = |allocation: &Allocation| allocation.seats.iter().map(|seat| seat.count).sum::<u32>();
-            if quotas.outlook == Outlook::AnyLaunch {
-                quotas.outlook = Outlook::OwnLaunches;
+            let free_room_only =
+                Quotas { is_closed: true, assumed_launches: AssumedLaunches::NoLaunch, ..Quotas::default() };
+            let assigned =
+                |allocation: &Allocation| allocation.seats.iter().map(|assignment| assignment.count).sum::<u32>();
+            if quotas.assumed_launches == AssumedLaunches::AnyLaunch {
+                quotas.assumed_launches = AssumedLaunches::OwnLaunches;
                 continue;
             }
-            if seated(&Allocation::new(snapshot, &daemons, &parts, &seats_only, false)) > seated(&allocation) {
-                quotas = seats_only;
+            if assigned(&Allocation::new(snapshot, &daemons, &parts, &free_room_only, false)) > assigned(&allocation) {
+                quotas = free_room_only;
                 continue;
             }
         }
@@ -67,15 +76,15 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceil
             let now = Instant::now();
             plan.greedy_price.0 += tier.price();
             let outcome =
-                tier.optimise(modeller, ceiling, now + deadline.saturating_duration_since(now) / (count - done) as u32);
+                tier.optimise(builder, ceiling, now + deadline.saturating_duration_since(now) / (count - done) as u32);
             plan.lower_bound.0 += (outcome.bound as i64).min(tier.price());
             plan.timed_out |= outcome.timed_out;
         }
-        let mut kinds = allocation.kinds.clone();
-        plan.nodes = new_nodes::describe(snapshot, &daemons, &tiers, &allocation.lots, &mut kinds);
-        for (index, kind) in kinds.iter().enumerate().filter(|(_, kind)| kind.count > 0) {
-            let reason = explain::unplaced(snapshot, &daemons, kind.shape, allocation.obstacles.get(&index), options);
-            let left = kind.members.iter().filter(|part| part.count > 0);
+        let mut groups = allocation.groups.clone();
+        plan.nodes = new_nodes::describe(snapshot, &daemons, &tiers, &allocation.units, &mut groups);
+        for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.count > 0) {
+            let reason = explain::unplaced(snapshot, &daemons, group.shape, allocation.obstacles.get(&index), options);
+            let left = group.members.iter().filter(|part| part.count > 0);
             plan.unplaced.extend(left.map(|part| Unplaced {
                 workload: part.workload,
                 count: part.count,
@@ -86,32 +95,37 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceil
     }
 }
 
-/// How many pods of each kind the greedy packing holds.
+/// How many pods of each group the greedy packing holds.
 fn packed_pods(allocation: &Allocation, unpacked: &[u32]) -> Vec<u32> {
-    let mut packed = vec![0; allocation.kinds.len()];
-    for (lot, left) in allocation.lots.iter().zip(unpacked) {
-        lot.pods.iter().for_each(|(kind, each)| packed[*kind] += each * (lot.count - left));
+    let mut packed = vec![0; allocation.groups.len()];
+    for (unit, left) in allocation.units.iter().zip(unpacked) {
+        unit.pods.iter().for_each(|(group, each)| packed[*group] += each * (unit.count - left));
     }
     packed
 }
 
 /// The parts with one more preference given up by each pod that found no place, if any has one.
-fn relax(snapshot: &Snapshot, parts: &[Part], allocation: &Allocation, unpacked: &[u32]) -> Option<Vec<Part>> {
-    let mut homeless: HashMap<(usize, usize), u32> = HashMap::new();
-    for (kind, packed) in allocation.kinds.iter().zip(packed_pods(allocation, unpacked)) {
-        let mut left = kind.count - packed;
-        for part in kind.members.iter().filter(|part| part.can_relax(snapshot)) {
+fn relax(
+    snapshot: &Snapshot,
+    parts: &[GroupMember],
+    allocation: &Allocation,
+    unpacked: &[u32],
+) -> Option<Vec<GroupMember>> {
+    let mut unplaced: HashMap<(usize, usize), u32> = HashMap::new();
+    for (group, packed) in allocation.groups.iter().zip(packed_pods(allocation, unpacked)) {
+        let mut left = group.count - packed;
+        for part in group.members.iter().filter(|part| part.can_relax(snapshot)) {
             let count = left.min(part.count);
-            homeless.extend((count > 0).then_some(((part.level, part.workload), count)));
+            unplaced.extend((count > 0).then_some(((part.level, part.workload), count)));
             left -= count;
         }
     }
-    if homeless.is_empty() {
+    if unplaced.is_empty() {
         return None;
     }
     let mut counts: BTreeMap<(usize, usize), u32> = BTreeMap::new();
-    for Part { level, workload, count } in parts.iter().copied() {
-        let moved = homeless.get(&(level, workload)).copied().unwrap_or(0);
+    for GroupMember { level, workload, count } in parts.iter().copied() {
+        let moved = unplaced.get(&(level, workload)).copied().unwrap_or(0);
         *counts.entry((level, workload)).or_default() += count - moved;
         *counts.entry((level.saturating_add(1), workload)).or_default() += moved;
     }
@@ -119,7 +133,7 @@ fn relax(snapshot: &Snapshot, parts: &[Part], allocation: &Allocation, unpacked:
         counts
             .into_iter()
             .filter(|(_, count)| *count > 0)
-            .map(|((level, workload), count)| Part { level, workload, count })
+            .map(|((level, workload), count)| GroupMember { level, workload, count })
             .collect(),
     )
 }
@@ -127,12 +141,16 @@ fn relax(snapshot: &Snapshot, parts: &[Part], allocation: &Allocation, unpacked:
 /// Caps the tied pods at what the limits allowed, and says whether any were left out.
 fn tighten(quotas: &mut Quotas, allocation: &Allocation, unpacked: &[u32], by_cell: bool) -> bool {
     let packed = packed_pods(allocation, unpacked);
-    let short: Vec<(&Lot, u32)> =
-        allocation.lots.iter().zip(unpacked.iter().copied()).filter(|(lot, left)| lot.is_tied() && *left > 0).collect();
-    for (lot, left) in &short {
-        match (lot.cell, lot.pods.as_slice()) {
-            (Some(cell), [(kind, _)]) if by_cell => drop(quotas.by_cell.insert((*kind, cell), lot.count - left)),
-            _ => quotas.by_kind.extend(lot.pods.iter().map(|(kind, _)| (*kind, packed[*kind]))),
+    let short: Vec<(&PackingUnit, u32)> = allocation
+        .units
+        .iter()
+        .zip(unpacked.iter().copied())
+        .filter(|(unit, left)| unit.is_tied() && *left > 0)
+        .collect();
+    for (unit, left) in &short {
+        match (unit.cell, unit.pods.as_slice()) {
+            (Some(cell), [(group, _)]) if by_cell => drop(quotas.by_cell.insert((*group, cell), unit.count - left)),
+            _ => quotas.by_group.extend(unit.pods.iter().map(|(group, _)| (*group, packed[*group]))),
         }
     }
     !short.is_empty()

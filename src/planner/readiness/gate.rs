@@ -28,17 +28,17 @@ pub enum Gate {
 }
 
 /// Judges the held nodes of one snapshot.
-pub struct Gatekeeper<'a> {
+pub struct GateChecker<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) daemons: Daemons<'a>,
     /// How long gates may keep their own dependencies from running.
     patience: Duration,
-    waived: OnceCell<Option<(&'a str, String)>>,
+    released_early: OnceCell<Option<(&'a str, String)>>,
 }
 
-impl<'a> Gatekeeper<'a> {
+impl<'a> GateChecker<'a> {
     pub fn new(snapshot: &'a Snapshot, patience: Duration) -> Self {
-        Self { snapshot, daemons: Daemons::new(snapshot), patience, waived: OnceCell::new() }
+        Self { snapshot, daemons: Daemons::new(snapshot), patience, released_early: OnceCell::new() }
     }
 
     pub fn gate(&self, node: &'a Node) -> Gate {
@@ -46,7 +46,7 @@ impl<'a> Gatekeeper<'a> {
         if !record.ready {
             return Gate::Booting("the node is not Ready".to_owned());
         }
-        if self.waiver(node).is_some() {
+        if self.early_release(node).is_some() {
             return Gate::Open;
         }
         if let Some(gate) = self.checks(node, record) {
@@ -137,16 +137,21 @@ impl<'a> Gatekeeper<'a> {
     }
 
     /// The pod for whose sake this node opens although a gate has not passed.
-    pub fn waiver(&self, node: &Node) -> Option<&str> {
-        self.waived
-            .get_or_init(|| self.find_waiver())
+    pub fn early_release(&self, node: &Node) -> Option<&str> {
+        self.released_early
+            .get_or_init(|| self.find_early_release())
             .as_ref()
             .filter(|(name, _)| *name == node.name)
             .map(|(_, pod)| pod.as_str())
     }
 
+    /// The released name of [`Self::early_release`].
+    pub fn waiver(&self, node: &Node) -> Option<&str> {
+        self.early_release(node)
+    }
+
     /// One node at a time opens, and only while a pod that its gate may depend on fits no open node.
-    fn find_waiver(&self) -> Option<(&'a str, String)> {
+    fn find_early_release(&self) -> Option<(&'a str, String)> {
         let snapshot = self.snapshot;
         snapshot.nodes.iter().find_map(|node| {
             let (record, profile) = (node.record.as_ref()?, node.profile.as_ref()?);

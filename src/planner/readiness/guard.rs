@@ -9,10 +9,10 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::node_profile::OnReboot;
 use tenon_api::{duration, keys};
-use tenon_model::{Boot, Contact, Node, NodeRecord, Owner, Phase, Pod, Profile, Snapshot, Stage};
+use tenon_model::{Boot, LeaseState, Node, NodeRecord, Owner, Phase, Pod, Profile, Snapshot, Stage};
 use tenon_provider::Taint;
 
-use super::gate::{Gate, Gatekeeper, STATUS_LAG, gate_pod, is_of_gate};
+use super::gate::{Gate, GateChecker, STATUS_LAG, gate_pod, is_of_gate};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -39,8 +39,8 @@ pub struct Verdict {
     pub capped: Option<String>,
 }
 
-pub struct Guard<'a> {
-    keeper: Gatekeeper<'a>,
+pub struct RebootGuard<'a> {
+    checker: GateChecker<'a>,
     settings: Settings,
     /// How many more nodes may be held for a stale lease alone.
     suspicions_left: usize,
@@ -58,17 +58,22 @@ pub fn owns_hold(node: &Node, reason: &str) -> bool {
             && node.record.as_ref().is_some_and(|record| record.boot.is_some()))
 }
 
-impl<'a> Guard<'a> {
+impl<'a> RebootGuard<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: Settings) -> Self {
         // When most leases go stale together, the fault is more likely on the way to the API server.
         let records = || snapshot.nodes.iter().filter_map(|node| node.record.as_ref());
         let suspected = records().filter(|record| record.hold() == Some(keys::HOLD_STALE_LEASE)).count();
         let suspicions_left = records().count().div_ceil(2).saturating_sub(suspected);
-        Self { keeper: Gatekeeper::new(snapshot, settings.brief_hold), settings, suspicions_left }
+        Self { checker: GateChecker::new(snapshot, settings.brief_hold), settings, suspicions_left }
     }
 
-    pub fn keeper(&self) -> &Gatekeeper<'a> {
-        &self.keeper
+    pub fn checker(&self) -> &GateChecker<'a> {
+        &self.checker
+    }
+
+    /// The released name of [`Self::checker`].
+    pub fn keeper(&self) -> &GateChecker<'a> {
+        self.checker()
     }
 
     pub fn judge(&mut self, node: &'a Node) -> Verdict {
@@ -115,7 +120,7 @@ impl<'a> Guard<'a> {
 
     /// The stored record, brought up to the boot that the kubelet reports.
     fn follow(&self, node: &Node, record: &NodeRecord, profile: &Profile, is_starting: bool) -> Boot {
-        let now = self.keeper.snapshot.now;
+        let now = self.checker.snapshot.now;
         let new = Boot { id: record.boot_id.clone(), seen: whole_seconds(now), ..Boot::default() };
         let starts = profile.gates.iter().filter_map(|gate| gate_pod(node, gate)?.started);
         let Some(mut boot) = record.boot.clone() else {
@@ -152,8 +157,8 @@ impl<'a> Guard<'a> {
 
     /// Clears the boot, or says what it waits for.
     fn try_gates(&self, node: &'a Node, profile: &Profile, boot: &mut Boot, verdict: &mut Verdict) -> Option<String> {
-        let now = self.keeper.snapshot.now;
-        let missing = match self.keeper.gate(node) {
+        let now = self.checker.snapshot.now;
+        let missing = match self.checker.gate(node) {
             Gate::Booting(cause) => {
                 verdict.taints = self.taints(node, profile, boot);
                 return Some(cause);
@@ -165,8 +170,10 @@ impl<'a> Guard<'a> {
             Gate::Daemons(missing) => missing,
             Gate::Open => Vec::new(),
         };
-        verdict.capped =
-            self.keeper.waiver(node).map(|pod| format!("its gate may depend on {pod}, which has nowhere else to run"));
+        verdict.capped = self
+            .checker
+            .early_release(node)
+            .map(|pod| format!("its gate may depend on {pod}, which has nowhere else to run"));
         let passed = *boot.passed.get_or_insert(whole_seconds(now));
         if boot.phase == Phase::Rebooted && profile.on_reboot == OnReboot::Restart && verdict.capped.is_none() {
             let last_ready = profile
@@ -187,7 +194,7 @@ impl<'a> Guard<'a> {
             false => format!("no pod is bound for {}", missing.join(", ")),
             true => String::new(),
         };
-        let timeout = self.keeper.snapshot.daemon_timeout(node, self.settings.daemon_timeout);
+        let timeout = self.checker.snapshot.daemon_timeout(node, self.settings.daemon_timeout);
         if cause.is_empty() || duration::has_passed(timeout, passed, now) {
             (boot.phase, boot.passed) = (Phase::Cleared, None);
             return None;
@@ -200,7 +207,7 @@ impl<'a> Guard<'a> {
         let failing = profile
             .gates
             .iter()
-            .filter(|gate| boot.phase == Phase::Rebooted && self.keeper.obstacle(node, gate, boot).is_some());
+            .filter(|gate| boot.phase == Phase::Rebooted && self.checker.obstacle(node, gate, boot).is_some());
         let wanted = failing.filter_map(|gate| {
             let taint = gate.startup_taint.as_ref()?;
             let may_be_up = gate_pod(node, gate).is_some_and(|pod| pod.started > boot.earlier_start);
@@ -210,7 +217,7 @@ impl<'a> Guard<'a> {
     }
 
     fn evictable(&self, node: &'a Node) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let now = self.keeper.snapshot.now;
+        let now = self.checker.snapshot.now;
         node.pods
             .iter()
             .filter(move |pod| pod.deleted_at.is_none() && pod.owner != Owner::Node && !pod.is_protected(now))
@@ -234,10 +241,10 @@ impl<'a> Guard<'a> {
             verdict.hold = Some((keys::HOLD_REBOOT, "it has restarted, and its kubelet is not back".to_owned()));
         } else if !record.ready {
             verdict.hold = Some((keys::HOLD_NOT_READY, "it is not Ready".to_owned()));
-        } else if is_suspected && node.contact != Contact::Steady {
+        } else if is_suspected && node.contact != LeaseState::Steady {
             // A kubelet that comes back renews its lease before it reports its boot ID.
             verdict.hold = Some(silent);
-        } else if node.contact == Contact::Stale && node.stage != Stage::Leaving {
+        } else if node.contact == LeaseState::Stale && node.stage != Stage::Leaving {
             match self.suspicions_left.checked_sub(1) {
                 Some(left) => (self.suspicions_left, verdict.hold) = (left, Some(silent)),
                 None => {

@@ -14,7 +14,7 @@ use tenon_model::Snapshot;
 use tenon_planner::disruption::consolidation::Search;
 use tenon_planner::disruption::{self, Policy, Reason, Settings, Step, marks};
 use tenon_planner::lifecycle::claims;
-use tenon_planner::readiness::gate::{Gate, Gatekeeper};
+use tenon_planner::readiness::gate::{Gate, GateChecker};
 use tenon_planner::{self as planner, Options};
 use tenon_provider::Resources;
 
@@ -176,7 +176,7 @@ impl Driver {
 
     fn advance_claims(&mut self) {
         let snapshot = self.world.snapshot();
-        let keeper = Gatekeeper::new(&snapshot, Duration::MAX);
+        let checker = GateChecker::new(&snapshot, Duration::MAX);
         for node in &snapshot.nodes {
             let (name, now) = (&node.name, snapshot.now);
             let mut claim = self.world.claims[name].clone();
@@ -200,7 +200,7 @@ impl Driver {
                 marks::conditions(&mut claim).set_true(keys::REGISTERED, now);
             } else if node.record.is_some() && !claim.is(keys::INITIALIZED) {
                 let is_late = claim.true_since(keys::REGISTERED).is_none_or(|since| since + 12 * TICK <= now);
-                if keeper.gate(node) == Gate::Open || is_late {
+                if checker.gate(node) == Gate::Open || is_late {
                     marks::conditions(&mut claim).set_true(keys::INITIALIZED, now);
                     match node.replaces().next() {
                         Some(_) => self.set_hold(name, Some(keys::HOLD_REPLACEMENT)),
@@ -253,9 +253,16 @@ impl Driver {
     /// Nominations keep a node's room for the pending pods that are planned for it.
     fn open(&mut self, name: &str) {
         let snapshot = self.world.snapshot();
-        for seat in planner::seat(&snapshot).seats.into_iter().filter(|seat| snapshot.nodes[seat.node].name == name) {
-            for pod in
-                snapshot.pending[seat.workload].pods.iter().filter(|pod| pod.node.is_none()).take(seat.count as usize)
+        for assignment in planner::assign(&snapshot)
+            .seats
+            .into_iter()
+            .filter(|assignment| snapshot.nodes[assignment.node].name == name)
+        {
+            for pod in snapshot.pending[assignment.workload]
+                .pods
+                .iter()
+                .filter(|pod| pod.node.is_none())
+                .take(assignment.count as usize)
             {
                 self.world.pods.get_mut(&pod.name).unwrap().node = Some((name.to_owned(), snapshot.now));
             }

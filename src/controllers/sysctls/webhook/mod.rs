@@ -26,7 +26,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use crate::leader::Outsider;
+use crate::leader::OtherLeader;
 use crate::requests::timed;
 
 const CONFIGURATION: &str = tenon_api::keys::WEBHOOK_CONFIGURATION;
@@ -66,8 +66,8 @@ impl Webhook {
     }
 
     /// Serves for ever. It decides nothing, so a standby may run it too. It steers no pod while an
-    /// outsider leads, who would give no node the label that the pod then needs.
-    pub async fn run(self, client: Client, cache: Arc<Cache>, outsider: Outsider) {
+    /// other controller leads, who would give no node the label that the pod then needs.
+    pub async fn run(self, client: Client, cache: Arc<Cache>, other_leader: OtherLeader) {
         let (publish, acceptor) = watch::channel(None);
         let serve = async {
             loop {
@@ -75,7 +75,7 @@ impl Webhook {
                 let current = acceptor.borrow().clone();
                 match (accepted, current) {
                     (Ok((stream, _)), Some(acceptor)) => {
-                        drop(tokio::spawn(converse(stream, acceptor, cache.clone(), outsider.clone())))
+                        drop(tokio::spawn(converse(stream, acceptor, cache.clone(), other_leader.clone())))
                     }
                     (Ok(_), None) => {}
                     (Err(error), _) => {
@@ -87,7 +87,7 @@ impl Webhook {
         };
         let keep_registered = async {
             loop {
-                while outsider.leads() {
+                while other_leader.leads() {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 let outcome = self.register(&client, &publish).await;
@@ -151,8 +151,13 @@ fn configuration(target: Value) -> Value {
     })
 }
 
-async fn converse(stream: TcpStream, acceptor: TlsAcceptor, cache: Arc<Cache>, outsider: Outsider) -> Result<()> {
-    let service = hyper::service::service_fn(|request| respond(request, &cache, &outsider));
+async fn converse(
+    stream: TcpStream,
+    acceptor: TlsAcceptor,
+    cache: Arc<Cache>,
+    other_leader: OtherLeader,
+) -> Result<()> {
+    let service = hyper::service::service_fn(|request| respond(request, &cache, &other_leader));
     let stream = tokio::time::timeout(REFRESH, acceptor.accept(stream)).await??;
     let mut connection =
         std::pin::pin!(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
@@ -163,12 +168,16 @@ async fn converse(stream: TcpStream, acceptor: TlsAcceptor, cache: Arc<Cache>, o
     Ok(())
 }
 
-async fn respond(request: Request<Incoming>, cache: &Cache, outsider: &Outsider) -> Result<Response<Full<Bytes>>> {
+async fn respond(
+    request: Request<Incoming>,
+    cache: &Cache,
+    other_leader: &OtherLeader,
+) -> Result<Response<Full<Bytes>>> {
     let body = Limited::new(request.into_body(), LARGEST_REVIEW).collect().await.map_err(anyhow::Error::from_boxed)?;
     let oldest = cache.read(|cluster| {
         cluster.nodes.values().filter_map(|node| node.kubelet_minor).chain(cluster.minor_version).min()
     });
     let review = serde_json::from_slice(&body.to_bytes())?;
-    let answer = if outsider.leads() { review::allow(&review) } else { review::answer(&review, oldest) };
+    let answer = if other_leader.leads() { review::allow(&review) } else { review::answer(&review, oldest) };
     Ok(Response::builder().header("content-type", "application/json").body(answer.to_string().into())?)
 }

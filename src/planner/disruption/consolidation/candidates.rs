@@ -9,8 +9,8 @@ use tenon_provider::{CapacityType, InstanceType, Resources};
 
 use super::digest;
 use crate::disruption::blockers::blocker;
-use crate::disruption::budgets::Ledger;
-use crate::disruption::{Reason, Settings, cooling_off, disruptable};
+use crate::disruption::budgets::Budgets;
+use crate::disruption::{Reason, Settings, disruptable, retry_delay};
 use crate::node_options;
 use crate::provision::assign;
 
@@ -48,7 +48,7 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
         Some(blocker.to_string())
     } else if node.record.as_ref().is_some_and(|record| !record.ready || record.hold().is_some()) {
         Some("it is held or not Ready".to_owned())
-    } else if let Some(why) = cooling_off(snapshot, node) {
+    } else if let Some(why) = retry_delay(snapshot, node) {
         Some(why)
     } else if !duration::has_passed(wait, node.quiet_since(), snapshot.now)
         || node.workload_pods().any(|pod| pod.deleted_at.is_some())
@@ -63,19 +63,19 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
 
 /// The nodes whose room pending pods are counting on.
 pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
-    assign::seat(snapshot).seats.iter().map(|seat| snapshot.nodes[seat.node].name.as_str()).collect()
+    assign::assign(snapshot).seats.iter().map(|assignment| snapshot.nodes[assignment.node].name.as_str()).collect()
 }
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
-pub fn survey(snapshot: &Snapshot, settings: Settings, ledger: &Ledger) -> (Vec<Candidate>, Vec<(String, String)>) {
+pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, String)>) {
     let (mut candidates, mut kept) = (Vec::new(), Vec::new());
-    let mut markets = HashMap::new();
+    let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
     let awaited = awaited(snapshot);
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let Some(pool) = pool_of(snapshot, node) else { continue };
-        let is_closed = ledger.allowance(pool, Reason::Underutilized) == Some(0);
-        let closure = || ledger.check(pool, Reason::Underutilized).err().filter(|_| is_closed);
+        let is_closed = budgets.allowance(pool, Reason::Underutilized) == Some(0);
+        let closure = || budgets.check(pool, Reason::Underutilized).err().filter(|_| is_closed);
         let expectation =
             || awaited.contains(node.name.as_str()).then(|| "pending pods are counting on its room".to_owned());
         if let Some(why) = closure().or_else(|| obstacle(snapshot, node, pool, settings)).or_else(expectation) {
@@ -84,7 +84,7 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, ledger: &Ledger) -> (Vec<
         }
         let offering = node.claim.as_ref().and_then(|claim| claim.offering());
         let (Some(offering), Some(price), 1..) =
-            (offering, snapshot.price_of(node), ledger.left(pool, Reason::Underutilized))
+            (offering, snapshot.price_of(node), budgets.left(pool, Reason::Underutilized))
         else {
             continue;
         };
@@ -94,9 +94,10 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, ledger: &Ledger) -> (Vec<
             let (pool_price, pool_cost) = *totals.entry(&pool.name).or_insert_with(|| pool_totals(snapshot, pool));
             required = required.max(LEAST_BALANCE * pool_price * cost / pool_cost);
         }
-        let market =
-            markets.entry((&pool.name, offering.capacity_type)).or_insert_with(|| prices(pool, offering.capacity_type));
-        let worth = worth(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), market);
+        let price_list = price_lists
+            .entry((&pool.name, offering.capacity_type))
+            .or_insert_with(|| prices(pool, offering.capacity_type));
+        let worth = worth(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), price_list);
         let pods = node
             .workload_pods()
             .map(|pod| digest((&pod.namespace, pod.workload(), &pod.shape.requests)))

@@ -17,17 +17,17 @@ use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{Node, Snapshot};
 use tenon_provider::Price;
 
-use super::budgets::Ledger;
+use super::budgets::Budgets;
 use super::{Policy, Reason, Settings, report_only};
 use crate::node_options::limits;
 use crate::options::Options;
 use crate::plan::Plan;
 use candidates::Candidate;
 use sets::Set;
-use trial::{Trial, Workbench};
+use trial::{Simulation, Trial};
 
 /// How many sets compete with each other before the best is taken.
-const HEAT: usize = 8;
+const ROUND: usize = 8;
 const LONGEST_ENDING: Duration = Duration::from_secs(120);
 
 /// Nodes to take out together, and the plan for their pods.
@@ -92,29 +92,29 @@ impl Search {
             return Outcome::default();
         }
         let (started, limit) = (Instant::now(), settings.planner.time_limit);
-        let ledger = Ledger::new(snapshot);
-        let (candidates, kept) = candidates::survey(snapshot, settings, &ledger);
+        let budgets = Budgets::new(snapshot);
+        let (candidates, kept) = candidates::survey(snapshot, settings, &budgets);
         let mut outcome = Outcome { kept, ..Outcome::default() };
         if candidates.is_empty() {
             return Outcome { is_exhausted: true, ..outcome };
         }
-        let budgets: Vec<usize> = snapshot.pools.iter().map(|pool| ledger.left(pool, Reason::Underutilized)).collect();
-        let sets = self.untried(snapshot, sets::all(&candidates, &budgets, settings.planner.seed));
+        let left: Vec<usize> = snapshot.pools.iter().map(|pool| budgets.left(pool, Reason::Underutilized)).collect();
+        let sets = self.untried(snapshot, sets::all(&candidates, &left, settings.planner.seed));
         if self.reported == Some(self.epoch) {
             return Outcome { is_exhausted: true, ..outcome };
         }
-        let mut heats = sets.chunks(HEAT).peekable();
-        let mut workbench = None;
-        while let Some(heat) = heats.next() {
-            let workbench = workbench.get_or_insert_with(|| Workbench::new(snapshot, policy));
-            if let Some((set, trial)) = self.run_heat(workbench, heat, settings.planner) {
+        let mut rounds = sets.chunks(ROUND).peekable();
+        let mut simulation = None;
+        while let Some(round) = rounds.next() {
+            let simulation = simulation.get_or_insert_with(|| Simulation::new(snapshot, policy));
+            if let Some((set, trial)) = self.run_round(simulation, round, settings.planner) {
                 let polished = (set.members.len() > 1 || trial.plan.timed_out)
-                    .then(|| workbench.try_out(set, Options { time_limit: limit / 3, ..settings.planner }));
+                    .then(|| simulation.try_out(set, Options { time_limit: limit / 3, ..settings.planner }));
                 let best = polished.and_then(Result::ok).filter(|polished| polished.gain > trial.gain).unwrap_or(trial);
-                outcome.found = Some(workbench.adopt(set, best));
+                outcome.found = Some(simulation.adopt(set, best));
                 break;
             }
-            if heats.peek().is_some() && started.elapsed() >= limit / 2 {
+            if rounds.peek().is_some() && started.elapsed() >= limit / 2 {
                 return outcome;
             }
         }
@@ -139,28 +139,28 @@ impl Search {
         self.epoch += u64::from(std::mem::replace(&mut self.cluster, cluster) != cluster);
         self.failed = sets.iter().filter_map(|set| Some((set.digest, *self.failed.get(&set.digest)?))).collect();
         sets.retain(|set| self.failed.get(&set.digest) != Some(&self.epoch));
-        if let Some(rest) = sets.get_mut(HEAT / 2..) {
+        if let Some(rest) = sets.get_mut(ROUND / 2..) {
             rest.sort_by_key(|set| self.failed.get(&set.digest));
         }
         sets
     }
 
     /// Tries each set greedily, and then gives the solver those whose bound leaves them a chance.
-    fn run_heat<'s, 'c>(
+    fn run_round<'s, 'c>(
         &mut self,
-        workbench: &mut Workbench,
+        simulation: &mut Simulation,
         sets: &'s [Set<'c>],
         options: Options,
     ) -> Option<(&'s Set<'c>, Trial)> {
-        let mut trials: Vec<_> = sets.iter().map(|set| (set, workbench.try_out(set, options.greedy()))).collect();
+        let mut trials: Vec<_> = sets.iter().map(|set| (set, simulation.try_out(set, options.greedy()))).collect();
         let gain = |trial: &Result<Trial, String>| trial.as_ref().map_or(0, |trial| trial.gain);
-        let hope = |trial: &Result<Trial, String>| trial.as_ref().map_or(0, |trial| trial.hope);
-        trials.sort_by_key(|(_, trial)| std::cmp::Reverse(hope(trial)));
+        let best_case = |trial: &Result<Trial, String>| trial.as_ref().map_or(0, |trial| trial.best_case);
+        trials.sort_by_key(|(_, trial)| std::cmp::Reverse(best_case(trial)));
         let mut best = trials.iter().map(|(_, trial)| gain(trial)).fold(0, i64::max);
-        let thorough = Options { time_limit: options.time_limit / (HEAT as u32 + 2), ..options };
+        let thorough = Options { time_limit: options.time_limit / (ROUND as u32 + 2), ..options };
         for (set, trial) in trials.iter_mut().filter(|_| !options.time_limit.is_zero()) {
-            if hope(trial) > best {
-                let improved = workbench.try_out(set, thorough);
+            if best_case(trial) > best {
+                let improved = simulation.try_out(set, thorough);
                 if improved.is_ok() || gain(trial) <= 0 {
                     *trial = improved;
                 }
@@ -202,15 +202,15 @@ impl Move {
 
     /// Its nodes in a later snapshot, unless something that the search relied on has changed since.
     pub fn nodes_in<'a>(&self, later: &'a Snapshot, settings: Settings) -> Option<Vec<&'a Node>> {
-        let mut ledger = Ledger::new(later);
+        let mut budgets = Budgets::new(later);
         let uids = |node: &Node| node.workload_pods().map(|pod| digest(&pod.uid)).collect::<Vec<_>>();
         let mut nodes = Vec::new();
         for old in self.nodes.iter().map(|index| &self.snapshot.nodes[*index]) {
             let node = later.nodes.iter().find(|node| node.name == old.name).filter(|node| uids(node) == uids(old))?;
             let pool = candidates::pool_of(later, node)
                 .filter(|pool| candidates::obstacle(later, node, pool, settings).is_none())?;
-            ledger.check(pool, Reason::Underutilized).ok()?;
-            ledger.spend(pool);
+            budgets.check(pool, Reason::Underutilized).ok()?;
+            budgets.spend(pool);
             nodes.push(node);
         }
         let can_launch = self.plan.nodes.iter().all(|new| {

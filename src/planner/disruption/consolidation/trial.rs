@@ -21,11 +21,11 @@ pub struct Trial {
     /// What it saves beyond what it must.
     pub gain: i64,
     /// The most that any plan could gain.
-    pub hope: i64,
+    pub best_case: i64,
 }
 
 /// A copy of the cluster that sets of nodes are taken out of and put back into.
-pub struct Workbench {
+pub struct Simulation {
     snapshot: Snapshot,
     spot_to_spot: bool,
 }
@@ -64,13 +64,13 @@ pub fn digest_of(snapshot: &Snapshot) -> u64 {
     digest((rooms.chain(pools).chain(daemons).chain(pending).collect::<Vec<_>>(), &snapshot.unavailable))
 }
 
-impl Workbench {
-    /// The pods that are pending already keep their seats.
+impl Simulation {
+    /// The pods that are pending already keep their room.
     pub fn new(cluster: &Snapshot, policy: &Policy) -> Self {
         let mut snapshot = cluster.clone();
-        for seat in assign::seat(cluster).seats {
-            let requests = &cluster.pending[seat.workload].shape.requests;
-            snapshot.nodes[seat.node].allocatable.add_times(requests, -i64::from(seat.count));
+        for assignment in assign::assign(cluster).seats {
+            let requests = &cluster.pending[assignment.workload].shape.requests;
+            snapshot.nodes[assignment.node].allocatable.add_times(requests, -i64::from(assignment.count));
         }
         snapshot.pending.clear();
         for node in snapshot.nodes.iter_mut().filter(|node| !takes_pods(cluster, node)) {
@@ -114,13 +114,13 @@ impl Workbench {
                 return Err(nowhere_to_go(snapshot, unplaced));
             }
             let gain = allowance - plan.price().0 - options.node_cost.0 * plan.nodes.len() as i64;
-            let hope = allowance - plan.lower_bound.0;
-            if hope > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
+            let best_case = allowance - plan.lower_bound.0;
+            if best_case > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
                 return Err(
                     "replacing it with other spot nodes needs the feature gate SpotToSpotConsolidation".to_owned()
                 );
             }
-            // The saving must hold whichever stand-ins are launched, so they share out the gain.
+            // The saving must hold whichever alternative types are launched, so they share out the gain.
             let stretch = 1.0 + gain as f64 / plan.price().0.max(1) as f64;
             for node in plan.nodes.iter_mut().filter(|_| gain > 0) {
                 keep_cheaper(
@@ -129,7 +129,7 @@ impl Workbench {
                     Price((node.price.0 as f64 * stretch) as i64).max(node.price),
                 )?;
             }
-            Ok(Trial { plan, gain, hope })
+            Ok(Trial { plan, gain, best_case })
         })
     }
 
@@ -148,7 +148,7 @@ fn is_spot_to_spot(set: &Set, node: &PlannedNode) -> bool {
         && set.members.iter().all(|member| member.capacity_type == CapacityType::Spot)
 }
 
-/// Drops the zones and stand-ins in which the node would cost more than `most`.
+/// Drops the zones and alternative types in which the node would cost more than `most`.
 fn keep_cheaper(node: &mut PlannedNode, pool: &Pool, most: Price) -> Result<(), String> {
     let capacity_type = node.offering.capacity_type;
     let is_cheap = |known: &InstanceType, zone: &String| {

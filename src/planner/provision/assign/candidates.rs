@@ -8,24 +8,24 @@ use fixedbitset::FixedBitSet;
 use tenon_model::Snapshot;
 use tenon_provider::Resources;
 
-use super::groups::Kind;
+use super::groups::PodGroup;
 use super::role::Role;
 use crate::node_options::daemons::Daemons;
-use crate::node_options::{self, Blueprint, has_runtime, is_available, limits};
+use crate::node_options::{self, NodeOption, has_runtime, is_available, limits};
 
 pub struct Candidate<'a> {
-    pub blueprint: Blueprint<'a>,
+    pub option: NodeOption<'a>,
     pub daemons: Arc<[usize]>,
     /// What is left after the daemons and their headroom, in each dimension that some pod asks for.
     pub room: Vec<i64>,
 }
 
-pub struct Market<'a> {
+pub struct NodeOptions<'a> {
     /// Heaviest pools first, then cheapest, and among equals the one that users would rather have.
     pub candidates: Vec<Candidate<'a>>,
-    /// For each kind, its size.
+    /// For each group, its size.
     pub sizes: Vec<Vec<i64>>,
-    /// For each kind, the candidates that would take it, room aside.
+    /// For each group, the candidates that would take it, room aside.
     pub accepting: Vec<Arc<FixedBitSet>>,
 }
 
@@ -35,23 +35,23 @@ impl Candidate<'_> {
     }
 }
 
-impl<'a> Market<'a> {
+impl<'a> NodeOptions<'a> {
     /// `keys` are those of the topology rules. `daemon_needs` gives the daemons that a pod with some roles
     /// must avoid, and the sets of which it needs one.
     pub fn new(
         snapshot: &'a Snapshot,
         daemons: &Daemons,
-        kinds: &[Kind],
+        groups: &[PodGroup],
         keys: &[&str],
         daemon_needs: impl Fn(&[Role]) -> (Vec<usize>, Vec<Vec<usize>>),
     ) -> Self {
         let dimensions: BTreeSet<&str> =
-            kinds.iter().flat_map(|kind| kind.shape.requests.iter().map(|(name, _)| name)).collect();
+            groups.iter().flat_map(|group| group.shape.requests.iter().map(|(name, _)| name)).collect();
         let dimensions: Vec<&str> = dimensions.into_iter().collect();
-        let candidates = candidates(snapshot, daemons, kinds, keys, &dimensions);
+        let candidates = candidates(snapshot, daemons, groups, keys, &dimensions);
         // Pods that differ only in size are accepted by the same nodes, so each class is matched once.
         let mut classes = HashMap::new();
-        let accepting = kinds.iter().map(|Kind { shape, preferred, roles, .. }| {
+        let accepting = groups.iter().map(|PodGroup { shape, preferred, roles, .. }| {
             let selectors = (&shape.selector, &shape.volume_selector, preferred);
             let class = (
                 selectors,
@@ -69,7 +69,7 @@ impl<'a> Market<'a> {
                 };
                 let mut accepting = FixedBitSet::with_capacity(candidates.len());
                 accepting.extend((0..candidates.len()).filter(|index| {
-                    let Candidate { blueprint: node, daemons: landing, .. } = &candidates[*index];
+                    let Candidate { option: node, daemons: landing, .. } = &candidates[*index];
                     shape.is_admitted(node, node.pool.taints())
                         && preferred.matches(node)
                         && has_runtime(snapshot, node.pool, shape)
@@ -81,14 +81,14 @@ impl<'a> Market<'a> {
         });
         let accepting = accepting.collect();
         let sizes =
-            kinds.iter().map(|kind| dimensions.iter().map(|name| kind.shape.requests.get(name)).collect()).collect();
+            groups.iter().map(|group| dimensions.iter().map(|name| group.shape.requests.get(name)).collect()).collect();
         Self { candidates, sizes, accepting }
     }
 
-    /// The candidates that would take one pod of a kind, and have room for it.
-    pub fn fitting(&self, kind: usize) -> FixedBitSet {
+    /// The candidates that would take one pod of a group, and have room for it.
+    pub fn fitting(&self, group: usize) -> FixedBitSet {
         let mut fitting = FixedBitSet::with_capacity(self.candidates.len());
-        fitting.extend(self.accepting[kind].ones().filter(|index| self.candidates[*index].holds(&self.sizes[kind])));
+        fitting.extend(self.accepting[group].ones().filter(|index| self.candidates[*index].holds(&self.sizes[group])));
         fitting
     }
 
@@ -101,7 +101,7 @@ impl<'a> Market<'a> {
 fn candidates<'a>(
     snapshot: &'a Snapshot,
     daemons: &Daemons,
-    kinds: &[Kind],
+    groups: &[PodGroup],
     keys: &[&str],
     dimensions: &[&str],
 ) -> Vec<Candidate<'a>> {
@@ -109,32 +109,32 @@ fn candidates<'a>(
 
     for pool in snapshot.pools.iter().rev().filter(|pool| pool.blocker().is_none()) {
         let label_sets =
-            node_options::label_sets(pool, kinds.iter().map(|kind| (&kind.shape.selector, &kind.preferred)), keys);
+            node_options::label_sets(pool, groups.iter().map(|group| (&group.shape.selector, &group.preferred)), keys);
         let mut overhead: (Arc<[usize]>, Resources) = (Arc::default(), pool.headroom());
         let limits: Vec<(&str, i64)> = limits::remaining(snapshot, pool).collect();
-        let is_within_limits = |node: &Blueprint| {
+        let is_within_limits = |node: &NodeOption| {
             limits.iter().all(|(name, left)| limits::usage(name, &node.instance_type.capacity) <= *left)
         };
-        for blueprint in node_options::allowed(pool, &label_sets)
+        for option in node_options::allowed(pool, &label_sets)
             .filter(|node| is_available(snapshot, node) && is_within_limits(node))
         {
-            if !daemons.on_new(&blueprint).eq(overhead.0.iter().copied()) {
-                let landing: Arc<[usize]> = daemons.on_new(&blueprint).collect();
+            if !daemons.on_new(&option).eq(overhead.0.iter().copied()) {
+                let landing: Arc<[usize]> = daemons.on_new(&option).collect();
                 overhead = (landing.clone(), daemons.overhead(pool, &landing));
             }
             // A node on which the daemons alone do not fit is of no use, whatever pods it could take.
-            if overhead.1.fits_in(&blueprint.instance_type.allocatable) {
+            if overhead.1.fits_in(&option.instance_type.allocatable) {
                 let room = dimensions
                     .iter()
-                    .map(|name| snapshot.allocatable(blueprint.instance_type, name) - overhead.1.get(name))
+                    .map(|name| snapshot.allocatable(option.instance_type, name) - overhead.1.get(name))
                     .collect();
-                candidates.push(Candidate { blueprint, daemons: overhead.0.clone(), room });
+                candidates.push(Candidate { option, daemons: overhead.0.clone(), room });
             }
         }
     }
     // The sort is stable, so equal pools stay in Karpenter's order: by name, descending.
-    candidates.sort_by_cached_key(|Candidate { blueprint, .. }| {
-        let Blueprint { pool, instance_type, offering, .. } = *blueprint;
+    candidates.sort_by_cached_key(|Candidate { option, .. }| {
+        let NodeOption { pool, instance_type, offering, .. } = *option;
         let room = &instance_type.allocatable;
         (
             Reverse(pool.weight),

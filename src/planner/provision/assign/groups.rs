@@ -11,13 +11,13 @@ use crate::options::Options;
 
 /// Some of a workload's pods, which have given up their first `level` preferences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Part {
+pub struct GroupMember {
     pub level: usize,
     pub workload: usize,
     pub count: u32,
 }
 
-impl Part {
+impl GroupMember {
     pub fn all(snapshot: &Snapshot, options: Options) -> Vec<Self> {
         let level = if options.respect_preferences { 0 } else { usize::MAX };
         snapshot
@@ -62,26 +62,26 @@ impl Part {
 
 /// Pods that are interchangeable to the planner.
 #[derive(Clone)]
-pub struct Kind<'a> {
+pub struct PodGroup<'a> {
     pub shape: &'a PodShape,
     pub preferred: NodeSelector,
     pub roles: Vec<Role>,
     /// The pods that have no place yet. An entry stays when its count reaches zero.
-    pub members: Vec<Part>,
+    pub members: Vec<GroupMember>,
     pub count: u32,
     /// Members before this one are used up.
     next: usize,
 }
 
-impl Kind<'_> {
-    pub fn take_from(&mut self, member: usize, count: u32) -> Part {
+impl PodGroup<'_> {
+    pub fn take_from(&mut self, member: usize, count: u32) -> GroupMember {
         self.members[member].count -= count;
         self.count -= count;
-        Part { count, ..self.members[member] }
+        GroupMember { count, ..self.members[member] }
     }
 
     /// Removes `count` pods, and says whose they were.
-    pub fn take(&mut self, mut count: u32) -> Vec<Part> {
+    pub fn take(&mut self, mut count: u32) -> Vec<GroupMember> {
         let mut taken = Vec::new();
         while let Some(left) = self.members.get(self.next).map(|part| part.count).filter(|_| count > 0) {
             taken.extend((left > 0).then(|| self.take_from(self.next, count.min(left))));
@@ -93,18 +93,18 @@ impl Kind<'_> {
 }
 
 /// `roles` has each part's roles in the topology rules.
-pub fn kinds<'a>(snapshot: &'a Snapshot, parts: &[Part], roles: Vec<Vec<Role>>) -> Vec<Kind<'a>> {
+pub fn groups<'a>(snapshot: &'a Snapshot, parts: &[GroupMember], roles: Vec<Vec<Role>>) -> Vec<PodGroup<'a>> {
     let mut positions = HashMap::new();
-    let mut kinds: Vec<Kind> = Vec::new();
+    let mut groups: Vec<PodGroup> = Vec::new();
     for (part, roles) in parts.iter().zip(roles) {
         let shape = &*snapshot.pending[part.workload].shape;
         let key = (shape, part.preferred_nodes(snapshot), roles);
         let position = positions
             .get(&key)
             .copied()
-            .filter(|position: &usize| kinds[*position].count.checked_add(part.count).is_some());
+            .filter(|position: &usize| groups[*position].count.checked_add(part.count).is_some());
         let position = position.unwrap_or_else(|| {
-            kinds.push(Kind {
+            groups.push(PodGroup {
                 shape,
                 preferred: key.1.clone(),
                 roles: key.2.clone(),
@@ -112,13 +112,13 @@ pub fn kinds<'a>(snapshot: &'a Snapshot, parts: &[Part], roles: Vec<Vec<Role>>) 
                 count: 0,
                 next: 0,
             });
-            positions.insert(key, kinds.len() - 1);
-            kinds.len() - 1
+            positions.insert(key, groups.len() - 1);
+            groups.len() - 1
         });
-        kinds[position].members.push(*part);
-        kinds[position].count += part.count;
+        groups[position].members.push(*part);
+        groups[position].count += part.count;
     }
-    kinds
+    groups
 }
 
 /// A size to compare pods by. A CPU costs about as much as 8 GiB.

@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use super::topology::Outlook;
+use super::topology::AssumedLaunches;
 
 /// When limits leave some such pods out, the
 /// rest must be allocated again without counting on them.
 #[derive(Default)]
 pub struct Quotas {
-    pub by_kind: HashMap<usize, u32>,
+    pub by_group: HashMap<usize, u32>,
     pub by_cell: HashMap<(usize, usize), u32>,
     /// No such pod gets a new node.
     pub is_closed: bool,
-    pub outlook: Outlook,
+    pub assumed_launches: AssumedLaunches,
 }
 
 impl Quotas {
-    pub fn of_kind(&self, kind: usize) -> u32 {
-        self.by_kind.get(&kind).copied().unwrap_or(if self.is_closed { 0 } else { u32::MAX })
+    pub fn of_group(&self, group: usize) -> u32 {
+        self.by_group.get(&group).copied().unwrap_or(if self.is_closed { 0 } else { u32::MAX })
     }
 }

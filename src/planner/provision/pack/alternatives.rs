@@ -20,10 +20,10 @@ pub struct LaunchOptions {
 }
 
 /// A claim lists types and zones separately, so every pair of the two lists must hold the pods.
-/// No stand-in takes more of a limit than `charged`, which is what the plan set aside for the node.
+/// No alternative type takes more of a limit than `charged`, which is what the plan set aside for the node.
 pub fn launch_options<'a>(model: &Model<'a, '_>, pattern: &Pattern, charged: &[i64]) -> LaunchOptions {
     let problem = &model.problem;
-    let (planned, price) = (&model.candidates[pattern.bin].blueprint, problem.bins[pattern.bin].price);
+    let (planned, price) = (&model.candidates[pattern.bin].option, problem.bins[pattern.bin].price);
     let classes: FixedBitSet = pattern.items.iter().map(|(item, _)| problem.items[*item].class).collect();
     let mut needed = vec![0; problem.bins[pattern.bin].room.len()];
     for (item, count) in &pattern.items {
@@ -36,13 +36,13 @@ pub fn launch_options<'a>(model: &Model<'a, '_>, pattern: &Pattern, charged: &[i
         .filter(|index| {
             let (bin, candidate) = (&problem.bins[*index], &model.candidates[*index]);
             candidate.holds(&needed)
-                && candidate.blueprint.offering.capacity_type == planned.offering.capacity_type
-                && Arc::ptr_eq(&candidate.blueprint.labels, &planned.labels)
+                && candidate.option.offering.capacity_type == planned.offering.capacity_type
+                && Arc::ptr_eq(&candidate.option.labels, &planned.labels)
                 && bin.uses.iter().zip(charged).all(|(used, charged)| used <= charged)
                 && classes.is_subset(&bin.classes)
         })
         .collect();
-    let node = |index: usize| &model.candidates[index].blueprint;
+    let node = |index: usize| &model.candidates[index].option;
     let of_type = |name: &String| -> Vec<usize> {
         holding.iter().copied().filter(|index| std::ptr::eq(&node(*index).instance_type.name, name)).collect()
     };
@@ -50,7 +50,7 @@ pub fn launch_options<'a>(model: &Model<'a, '_>, pattern: &Pattern, charged: &[i
         candidates.iter().map(|index| &node(*index).offering.zone).collect()
     };
 
-    // With `minValues`, stand-ins matter more than zones, and are known to exist only in the planned one.
+    // With `minValues`, alternative types matter more than zones, and are known to exist only in the planned one.
     let mut shortfall = Shortfall::of(planned.pool);
     let own = of_type(&planned.instance_type.name);
     let choose = |zones: &BTreeSet<&String>, mut shortfall: Shortfall<'a>| {

@@ -1,4 +1,4 @@
-//! Packs lots into the pools of each weight in turn.
+//! Packs units into the pools of each weight in turn.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,13 +7,13 @@ use std::time::Instant;
 use tenon_packing::{self as packing, Packing, Problem, Subproblem, greedy};
 use tenon_provider::Price;
 
-use super::problem::{Model, Modeller};
+use super::problem::{Model, ProblemBuilder};
 use super::variety;
-use crate::provision::assign::units::Lot;
+use crate::provision::assign::units::PackingUnit;
 
 pub struct Tier<'a, 'm> {
     candidates: Range<usize>,
-    lots: Vec<Lot>,
+    units: Vec<PackingUnit>,
     pub model: Model<'a, 'm>,
     /// Whether `reduced` has bins that were cut down for variety.
     is_varied: bool,
@@ -27,30 +27,30 @@ pub struct Outcome {
     pub timed_out: bool,
 }
 
-/// The tiers that got any pods, and how many units of each lot none could take.
-pub fn pack_greedily<'a, 'm>(modeller: Modeller<'a, 'm>, lots: &[Lot]) -> (Vec<Tier<'a, 'm>>, Vec<u32>) {
-    let mut lots = lots.to_vec();
+/// The tiers that got any pods, and how many of each unit none could take.
+pub fn pack_greedily<'a, 'm>(builder: ProblemBuilder<'a, 'm>, units: &[PackingUnit]) -> (Vec<Tier<'a, 'm>>, Vec<u32>) {
+    let mut units = units.to_vec();
     let (mut tiers, mut start) = (Vec::new(), 0);
-    for tier in modeller.market.candidates.chunk_by(|a, b| a.blueprint.pool.weight == b.blueprint.pool.weight) {
+    for tier in builder.node_options.candidates.chunk_by(|a, b| a.option.pool.weight == b.option.pool.weight) {
         let candidates = start..start + tier.len();
         start = candidates.end;
-        if lots.iter().all(|lot| lot.count == 0) {
+        if units.iter().all(|unit| unit.count == 0) {
             break;
         }
-        let model = modeller.model(candidates.clone(), &lots);
-        let varied = variety::restrict(&model, modeller.options.strict_min_values);
+        let model = builder.model(candidates.clone(), &units);
+        let varied = variety::restrict(&model, builder.options.strict_min_values);
         let problem = varied.as_ref().unwrap_or(&model.problem);
         let reduced = problem.restrict(&problem.counts(), problem.limits.clone());
         let best = greedy::first_packing(&reduced.problem);
-        let mut taken = lots.clone();
-        for ((lot, taken), count) in lots.iter_mut().zip(&mut taken).zip(reduced.lift(&best).counts(problem)) {
-            (lot.count, taken.count) = (lot.count - count, count);
+        let mut taken = units.clone();
+        for ((unit, taken), count) in units.iter_mut().zip(&mut taken).zip(reduced.lift(&best).counts(problem)) {
+            (unit.count, taken.count) = (unit.count - count, count);
         }
         if !best.0.is_empty() {
-            tiers.push(Tier { candidates, lots: taken, model, is_varied: varied.is_some(), reduced, best });
+            tiers.push(Tier { candidates, units: taken, model, is_varied: varied.is_some(), reduced, best });
         }
     }
-    (tiers, lots.iter().map(|lot| lot.count).collect())
+    (tiers, units.iter().map(|unit| unit.count).collect())
 }
 
 impl Tier<'_, '_> {
@@ -71,11 +71,11 @@ impl Tier<'_, '_> {
     }
 
     /// The solver is given only the pods that found a place, and has to place them all.
-    pub fn optimise(&mut self, modeller: Modeller, ceiling: Price, deadline: Instant) -> Outcome {
+    pub fn optimise(&mut self, builder: ProblemBuilder, ceiling: Price, deadline: Instant) -> Outcome {
         let whole = &self.reduced.problem;
         let has_time = Instant::now() < deadline;
-        let freer = (self.is_varied || self.lots.iter().any(|lot| lot.count > 0 && lot.is_tied()))
-            .then(|| self.without_choices(modeller));
+        let freer = (self.is_varied || self.units.iter().any(|unit| unit.count > 0 && unit.is_tied()))
+            .then(|| self.without_choices(builder));
         if !has_time {
             let placed = Problem {
                 items: whole
@@ -88,14 +88,14 @@ impl Tier<'_, '_> {
             };
             return Outcome {
                 bound: packing::quick_bound(freer.as_ref().unwrap_or(&placed)),
-                timed_out: !modeller.options.time_limit.is_zero(),
+                timed_out: !builder.options.time_limit.is_zero(),
             };
         }
         let placed = whole.restrict(&self.best.counts(whole), whole.limits.clone());
         let Some(start) = placed.lower(whole, &self.best) else { return Outcome { bound: 0.0, timed_out: false } };
         let (freer_bound, optimised) = packing::both(
             || freer.map(|problem| packing::best_bound(&problem, deadline)),
-            || packing::optimise(&placed.problem, start, modeller.options.seed, ceiling.0 as f64, deadline),
+            || packing::optimise(&placed.problem, start, builder.options.seed, ceiling.0 as f64, deadline),
         );
         self.best = placed.lift(&optimised.packing);
         Outcome { bound: freer_bound.unwrap_or(optimised.bound), timed_out: optimised.timed_out }
@@ -103,16 +103,18 @@ impl Tier<'_, '_> {
 
     /// The same pods without the planner's own choices of domains, bundles and variety. A bound on
     /// this holds for every plan, whatever it chose.
-    fn without_choices(&self, modeller: Modeller) -> Problem {
+    fn without_choices(&self, builder: ProblemBuilder) -> Problem {
         let mut counts: BTreeMap<usize, u32> = BTreeMap::new();
-        let mut lots: Vec<Lot> = self.lots.iter().filter(|lot| !lot.is_tied()).cloned().collect();
-        for lot in self.lots.iter().filter(|lot| lot.is_tied()) {
-            lot.pods.iter().for_each(|(kind, each)| *counts.entry(*kind).or_default() += each * lot.count);
+        let mut units: Vec<PackingUnit> = self.units.iter().filter(|unit| !unit.is_tied()).cloned().collect();
+        for unit in self.units.iter().filter(|unit| unit.is_tied()) {
+            unit.pods.iter().for_each(|(group, each)| *counts.entry(*group).or_default() += each * unit.count);
         }
-        lots.extend(
-            counts.into_iter().map(|(kind, count)| Lot::of(kind, count, modeller.market.accepting[kind].clone())),
+        units.extend(
+            counts
+                .into_iter()
+                .map(|(group, count)| PackingUnit::of(group, count, builder.node_options.accepting[group].clone())),
         );
-        let mut problem = modeller.model(self.candidates.clone(), &lots).problem;
+        let mut problem = builder.model(self.candidates.clone(), &units).problem;
         problem.bins.iter_mut().for_each(|bin| bin.uses.clear());
         problem.restrict(&problem.counts(), Vec::new()).problem
     }

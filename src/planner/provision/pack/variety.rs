@@ -13,7 +13,7 @@ use tenon_provider::{CapacityType, InstanceType, labels};
 use super::problem::Model;
 
 const SPOT_TYPES: usize = 5;
-/// A dearer stand-in would be worse than planning again without the type that failed.
+/// A dearer alternative type would be worse than planning again without the type that failed.
 pub const MOST_PRICE_RATIO: i64 = 2;
 
 /// Label keys, and how many distinct values of each a claim still lacks.
@@ -52,15 +52,15 @@ impl<'a> Shortfall<'a> {
     }
 }
 
-/// The problem with its bins cut down to what their stand-ins could hold too, if any need it.
+/// The problem with its bins cut down to what their alternative types could hold too, if any need it.
 pub fn restrict(model: &Model, strict_min_values: bool) -> Option<Problem> {
-    let is_spot = |index: usize| model.candidates[index].blueprint.offering.capacity_type == CapacityType::Spot;
+    let is_spot = |index: usize| model.candidates[index].option.offering.capacity_type == CapacityType::Spot;
     let has_min_values = |index: usize| {
-        model.candidates[index].blueprint.pool.requirements.iter().any(|requirement| requirement.min_values.is_some())
+        model.candidates[index].option.pool.requirements.iter().any(|requirement| requirement.min_values.is_some())
     };
     let mut peers: HashMap<_, Vec<usize>> = HashMap::new();
     for index in (0..model.candidates.len()).filter(|index| is_spot(*index) || has_min_values(*index)) {
-        let node = &model.candidates[index].blueprint;
+        let node = &model.candidates[index].option;
         peers
             .entry((Arc::as_ptr(&node.labels), node.offering.capacity_type, &node.offering.zone))
             .or_default()
@@ -78,15 +78,15 @@ pub fn restrict(model: &Model, strict_min_values: bool) -> Option<Problem> {
     let bins = problem.bins.clone();
     let mut lonely = Vec::new();
     for (index, peers) in peers.values().flat_map(|peers| peers.iter().map(move |index| (*index, peers))) {
-        let (bin, node) = (&bins[index], &model.candidates[index].blueprint);
+        let (bin, node) = (&bins[index], &model.candidates[index].option);
         let covers = |peer: &usize| coverage(&bins[*peer], bin) >= 1.0;
         if has_min_values(index) {
-            let covering = stand_ins(model, index, peers.iter().copied().filter(covers));
+            let covering = alternatives(model, index, peers.iter().copied().filter(covers));
             let nearest = || {
                 let mut ranked: Vec<(f64, usize)> =
                     peers.iter().map(|peer| (coverage(&bins[*peer], bin), *peer)).collect();
                 ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-                stand_ins(model, index, ranked.into_iter().map(|(_, peer)| peer)).filter(|_| strict_min_values)
+                alternatives(model, index, ranked.into_iter().map(|(_, peer)| peer)).filter(|_| strict_min_values)
             };
             match covering.or_else(nearest) {
                 Some(chosen) => chosen.into_iter().for_each(|peer| share(&mut problem.bins[index], &bins[peer])),
@@ -98,7 +98,7 @@ pub fn restrict(model: &Model, strict_min_values: bool) -> Option<Problem> {
             let affordable = peers.iter().take_while(|peer| bins[**peer].price <= bin.price * MOST_PRICE_RATIO);
             let is_eligible = |peer: &&usize| {
                 covers(peer)
-                    && (node.instance_type.specialised || !model.candidates[**peer].blueprint.instance_type.specialised)
+                    && (node.instance_type.specialised || !model.candidates[**peer].option.instance_type.specialised)
                     && bins[**peer].uses.iter().zip(&bin.uses).all(|(theirs, ours)| theirs <= ours)
             };
             lonely.extend(affordable.filter(is_eligible).nth(SPOT_TYPES - 1).is_none().then_some(index));
@@ -122,21 +122,21 @@ fn coverage(peer: &Bin, bin: &Bin) -> f64 {
 }
 
 /// The first of `peers` that bring a candidate up to its pool's `minValues`.
-fn stand_ins(model: &Model, index: usize, mut peers: impl Iterator<Item = usize>) -> Option<Vec<usize>> {
-    let mut shortfall = Shortfall::of(model.candidates[index].blueprint.pool);
-    shortfall.add(model.candidates[index].blueprint.instance_type);
+fn alternatives(model: &Model, index: usize, mut peers: impl Iterator<Item = usize>) -> Option<Vec<usize>> {
+    let mut shortfall = Shortfall::of(model.candidates[index].option.pool);
+    shortfall.add(model.candidates[index].option.instance_type);
     let mut chosen = Vec::new();
     while shortfall.unmet().is_some() {
-        chosen.push(peers.find(|peer| shortfall.add(model.candidates[*peer].blueprint.instance_type))?);
+        chosen.push(peers.find(|peer| shortfall.add(model.candidates[*peer].option.instance_type))?);
     }
     Some(chosen)
 }
 
-/// Makes a bin promise no more than its stand-in can keep, and pay for the larger of the two.
-fn share(bin: &mut Bin, stand_in: &Bin) {
-    bin.room.iter_mut().zip(&stand_in.room).for_each(|(ours, theirs)| *ours = (*ours).min(*theirs));
-    bin.uses.iter_mut().zip(&stand_in.uses).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
-    bin.classes.intersect_with(&stand_in.classes);
+/// Makes a bin promise no more than its alternative type can keep, and pay for the larger of the two.
+fn share(bin: &mut Bin, alternative: &Bin) {
+    bin.room.iter_mut().zip(&alternative.room).for_each(|(ours, theirs)| *ours = (*ours).min(*theirs));
+    bin.uses.iter_mut().zip(&alternative.uses).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+    bin.classes.intersect_with(&alternative.classes);
 }
 
 /// Variety that was not demanded never strands a pod, or moves it off spot. So a bin that lacks it

@@ -13,8 +13,8 @@ use fixedbitset::FixedBitSet;
 use tenon_model::{Peer, Snapshot, Stage};
 use tenon_packing::RuleUse;
 
-use super::candidates::Market;
-use super::groups::{Kind, Part};
+use super::candidates::NodeOptions;
+use super::groups::{GroupMember, PodGroup};
 use super::role::Role;
 use crate::node_options::daemons::Daemons;
 use rules::{Constraint, Rule};
@@ -24,15 +24,15 @@ use view::View;
 pub enum Site {
     /// A node of the snapshot.
     Node(usize),
-    /// A new node like this candidate of the market. Rules about hostnames are left to the packing.
+    /// A new node like this candidate. Rules about hostnames are left to the packing.
     New(usize),
 }
 
 /// Which domains a spread counts beside those that have nodes. The scheduler counts a domain as soon
-/// as it has one, whoever that was launched for. So the widest outlook is the safe one, and the
+/// as it has one, whoever that was launched for. So the widest assumption is the safe one, and the
 /// others serve when it turns out that less is launched.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Outlook {
+pub enum AssumedLaunches {
     #[default]
     AnyLaunch,
     OwnLaunches,
@@ -49,7 +49,7 @@ pub struct Topology<'a> {
 
 impl<'a> Topology<'a> {
     /// Counts the pods that are placed already. Also returns each part's roles.
-    pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>, parts: &[Part]) -> (Self, Vec<Vec<Role>>) {
+    pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>, parts: &[GroupMember]) -> (Self, Vec<Vec<Role>>) {
         let mut builder = rules::Builder::new(snapshot);
         let mut roles: Vec<Vec<Role>> = parts.iter().map(|part| builder.add_pending(part)).collect();
         let repellers = builder.add_placed();
@@ -107,23 +107,25 @@ impl<'a> Topology<'a> {
     }
 
     /// Learns the domains of new nodes, and adds those that could be launched into.
-    pub fn survey(&mut self, market: &Market<'a>, kinds: &[Kind], outlook: Outlook) {
-        self.views.iter_mut().for_each(|view| view.survey(market));
+    pub fn survey(&mut self, node_options: &NodeOptions<'a>, groups: &[PodGroup], assumed_launches: AssumedLaunches) {
+        self.views.iter_mut().for_each(|view| view.survey(node_options));
         let is_spread = |rule: &Rule| matches!(rule.constraint, Constraint::Spread { .. });
-        if outlook == Outlook::NoLaunch || !self.rules.iter().any(is_spread) {
+        if assumed_launches == AssumedLaunches::NoLaunch || !self.rules.iter().any(is_spread) {
             return;
         }
-        let mut by_any = FixedBitSet::with_capacity(market.candidates.len());
-        for (index, kind) in kinds.iter().enumerate() {
-            let launchable = market.fitting(index);
-            for role in kind.roles.iter().filter(|role| role.enforces) {
+        let mut by_any = FixedBitSet::with_capacity(node_options.candidates.len());
+        for (index, group) in groups.iter().enumerate() {
+            let launchable = node_options.fitting(index);
+            for role in group.roles.iter().filter(|role| role.enforces) {
                 let rule = &mut self.rules[role.rule];
                 rule.add_launchable(&self.views[rule.view], &launchable);
             }
             by_any.union_with(&launchable);
         }
-        for rule in
-            self.rules.iter_mut().filter(|rule| outlook == Outlook::AnyLaunch && is_spread(rule) && !rule.is_preference)
+        for rule in self
+            .rules
+            .iter_mut()
+            .filter(|rule| assumed_launches == AssumedLaunches::AnyLaunch && is_spread(rule) && !rule.is_preference)
         {
             rule.add_launchable(&self.views[rule.view], &by_any);
         }

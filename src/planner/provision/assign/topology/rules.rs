@@ -6,8 +6,8 @@ use fixedbitset::FixedBitSet;
 use tenon_model::{AffinityTerm, Peer, PodShape, Preference, Snapshot, Spread};
 use tenon_provider::Labels;
 
-use super::view::{Lens, View};
-use crate::provision::assign::groups::Part;
+use super::view::{DomainFilter, View};
+use crate::provision::assign::groups::GroupMember;
 use crate::provision::assign::role::Role;
 
 /// `namespace` is that of the pods that have the constraint.
@@ -121,7 +121,7 @@ pub struct Builder<'a> {
     rules: Vec<Rule<'a>>,
     views: Vec<View<'a>>,
     rule_positions: HashMap<(Constraint<'a>, usize), usize>,
-    view_positions: HashMap<Lens<'a>, usize>,
+    view_positions: HashMap<DomainFilter<'a>, usize>,
 }
 
 impl<'a> Builder<'a> {
@@ -140,14 +140,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds the rules that a pending pod enforces, and returns its roles in them.
-    pub fn add_pending(&mut self, part: &Part) -> Vec<Role> {
+    pub fn add_pending(&mut self, part: &GroupMember) -> Vec<Role> {
         let workload = &self.snapshot.pending[part.workload];
         let (namespace, shape) = (workload.namespace.as_str(), &*workload.shape);
         let placement = &shape.placement;
-        let spread_rule = |spread: &'a Spread| (Constraint::Spread { namespace, spread }, spread_lens(shape, spread));
-        let apart = |term: &'a AffinityTerm| (Constraint::Apart { namespace, term }, Lens::plain(&term.key));
+        let spread_rule = |spread: &'a Spread| (Constraint::Spread { namespace, spread }, spread_filter(shape, spread));
+        let apart = |term: &'a AffinityTerm| (Constraint::Apart { namespace, term }, DomainFilter::plain(&term.key));
         let together = |terms: &'a [AffinityTerm], term: &'a AffinityTerm| {
-            (Constraint::Together { namespace, terms }, Lens::plain(&term.key))
+            (Constraint::Together { namespace, terms }, DomainFilter::plain(&term.key))
         };
         let hard = placement.spread.iter().map(spread_rule).chain(placement.anti_affinity.iter().map(apart));
         let hard = hard.chain(placement.affinity.iter().map(|term| together(&placement.affinity, term)));
@@ -158,8 +158,8 @@ impl<'a> Builder<'a> {
             Preference::Node(_) => None,
         });
         let mut roles: Vec<Role> = Vec::new();
-        for ((constraint, lens), is_soft) in hard.map(|rule| (rule, false)).chain(soft.map(|rule| (rule, true))) {
-            let rule = self.rule(constraint, lens);
+        for ((constraint, filter), is_soft) in hard.map(|rule| (rule, false)).chain(soft.map(|rule| (rule, true))) {
+            let rule = self.rule(constraint, filter);
             if roles.iter().all(|role| role.rule != rule) {
                 roles.push(Role { rule, counted: false, enforces: true, is_soft });
             }
@@ -182,7 +182,7 @@ impl<'a> Builder<'a> {
                             .pending
                             .iter()
                             .any(|workload| constraint.counts(workload.as_peer(), &snapshot.namespaces));
-                        bears.then(|| self.rule(constraint, Lens::plain(&term.key)))
+                        bears.then(|| self.rule(constraint, DomainFilter::plain(&term.key)))
                     });
                     enforcers.extend(rule.map(|rule| (rule, index)));
                 }
@@ -191,9 +191,9 @@ impl<'a> Builder<'a> {
         enforcers
     }
 
-    fn rule(&mut self, constraint: Constraint<'a>, lens: Lens<'a>) -> usize {
-        let view = *self.view_positions.entry(lens).or_insert_with_key(|lens| {
-            self.views.push(View::new(lens.clone(), self.snapshot));
+    fn rule(&mut self, constraint: Constraint<'a>, filter: DomainFilter<'a>) -> usize {
+        let view = *self.view_positions.entry(filter).or_insert_with_key(|filter| {
+            self.views.push(View::new(filter.clone(), self.snapshot));
             self.views.len() - 1
         });
         *self.rule_positions.entry((constraint, view)).or_insert_with(|| {
@@ -215,8 +215,8 @@ impl<'a> Builder<'a> {
 }
 
 /// The scheduler spreads over the nodes that have every one of the pod's spread keys.
-fn spread_lens<'a>(shape: &'a PodShape, spread: &'a Spread) -> Lens<'a> {
-    Lens {
+fn spread_filter<'a>(shape: &'a PodShape, spread: &'a Spread) -> DomainFilter<'a> {
+    DomainFilter {
         key: &spread.key,
         other_keys: shape
             .placement

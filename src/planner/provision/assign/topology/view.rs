@@ -7,11 +7,11 @@ use tenon_model::{NodeLabels, NodeSelector, PodShape, Snapshot};
 use tenon_provider::{Taint, labels};
 
 use super::Site;
-use crate::provision::assign::candidates::Market;
+use crate::provision::assign::candidates::NodeOptions;
 
 /// A topology key, and the conditions under which a node counts at all.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Lens<'a> {
+pub struct DomainFilter<'a> {
     pub key: &'a str,
     pub other_keys: Vec<&'a str>,
     pub selector: Option<&'a NodeSelector>,
@@ -19,7 +19,7 @@ pub struct Lens<'a> {
     pub tolerant: Option<&'a PodShape>,
 }
 
-impl<'a> Lens<'a> {
+impl<'a> DomainFilter<'a> {
     pub fn plain(key: &'a str) -> Self {
         Self { key, other_keys: Vec::new(), selector: None, tolerant: None }
     }
@@ -32,9 +32,9 @@ impl<'a> Lens<'a> {
     }
 }
 
-/// A lens applied to every node. Domains are numbered, those of existing nodes first.
+/// A filter applied to every node. Domains are numbered, those of existing nodes first.
 pub struct View<'a> {
-    lens: Lens<'a>,
+    filter: DomainFilter<'a>,
     numbers: HashMap<String, usize>,
     existing: usize,
     of_nodes: Vec<Option<usize>>,
@@ -51,20 +51,20 @@ fn number(numbers: &mut HashMap<String, usize>, domain: &str) -> usize {
 }
 
 impl<'a> View<'a> {
-    pub fn new(lens: Lens<'a>, snapshot: &Snapshot) -> Self {
+    pub fn new(filter: DomainFilter<'a>, snapshot: &Snapshot) -> Self {
         let mut numbers = HashMap::new();
         let of_nodes =
-            snapshot.nodes.iter().map(|node| Some(number(&mut numbers, lens.domain(node, &node.taints)?))).collect();
-        Self { lens, existing: numbers.len(), numbers, of_nodes, of_candidates: Vec::new(), groups: Vec::new() }
+            snapshot.nodes.iter().map(|node| Some(number(&mut numbers, filter.domain(node, &node.taints)?))).collect();
+        Self { filter, existing: numbers.len(), numbers, of_nodes, of_candidates: Vec::new(), groups: Vec::new() }
     }
 
-    pub fn survey(&mut self, market: &Market) {
-        for (index, candidate) in market.candidates.iter().enumerate() {
-            let node = &candidate.blueprint;
-            let domain = self.lens.domain(node, node.pool.taints()).map(|domain| number(&mut self.numbers, domain));
+    pub fn survey(&mut self, node_options: &NodeOptions) {
+        for (index, candidate) in node_options.candidates.iter().enumerate() {
+            let node = &candidate.option;
+            let domain = self.filter.domain(node, node.pool.taints()).map(|domain| number(&mut self.numbers, domain));
             self.of_candidates.push(domain);
             let group = self.groups.iter().position(|(known, _)| *known == domain).unwrap_or_else(|| {
-                self.groups.push((domain, FixedBitSet::with_capacity(market.candidates.len())));
+                self.groups.push((domain, FixedBitSet::with_capacity(node_options.candidates.len())));
                 self.groups.len() - 1
             });
             self.groups[group].1.insert(index);
@@ -72,11 +72,11 @@ impl<'a> View<'a> {
     }
 
     pub fn key(&self) -> &str {
-        self.lens.key
+        self.filter.key
     }
 
     pub fn is_per_host(&self) -> bool {
-        self.lens.key == labels::HOSTNAME
+        self.filter.key == labels::HOSTNAME
     }
 
     pub fn existing_domains(&self) -> usize {

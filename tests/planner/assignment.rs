@@ -9,7 +9,10 @@ use crate::world::*;
 fn free_room_on_nodes_and_claims_comes_first() {
     let planned =
         plan(&[node("theirs", 4), replica("old", "3", "theirs"), claim("coming", 2), deployment("new", 5, "1")]);
-    assert_eq!((planned.plan.seats.iter().map(|seat| seat.count).sum::<u32>(), planned.types()), (3, vec![S]));
+    assert_eq!(
+        (planned.plan.seats.iter().map(|assignment| assignment.count).sum::<u32>(), planned.types()),
+        (3, vec![S])
+    );
 }
 
 #[test]
@@ -29,8 +32,11 @@ fn a_tight_plan_is_found_again_from_the_claims() {
         planned_for("b", json!({"default/four": 1, "default/three": 2})),
     ];
     let Planned { snapshot, plan } = plan(&[workloads.as_slice(), &claims].concat());
-    let seats = plan.seats.iter().map(|seat| {
-        format!("{} {} {}", snapshot.nodes[seat.node].name, snapshot.pending[seat.workload].name, seat.count)
+    let seats = plan.seats.iter().map(|assignment| {
+        format!(
+            "{} {} {}",
+            snapshot.nodes[assignment.node].name, snapshot.pending[assignment.workload].name, assignment.count
+        )
     });
     assert_eq!(
         seats.collect::<BTreeSet<_>>(),
