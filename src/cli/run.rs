@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tenon_controllers::{Replica, Settings, Steering};
 use tenon_ec2::Ec2Provider;
+use tenon_planner::Config;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -53,6 +54,9 @@ pub struct Args {
     /// How often to look for instances without claims, and claims without instances
     #[arg(long, env = "TENON_SWEEP_INTERVAL", default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
     sweep_interval: Duration,
+    /// How long a watch may keep failing before disruption stops and /readyz fails
+    #[arg(long, env = "TENON_WATCH_TIMEOUT", default_value = "1m", value_parser = parse_duration, value_name = "DURATION")]
+    watch_timeout: Duration,
     /// How pods are directed to the new nodes that were planned for them
     #[arg(long, env = "TENON_STEERING", default_value = "nominate")]
     steering: Steering,
@@ -80,6 +84,30 @@ pub struct Args {
     ignored: IgnoredFlags,
 }
 
+impl Args {
+    fn settings(&self) -> Settings {
+        let mut decisions = Config::new(self.planner.options());
+        decisions.policy = self.disruption.policy();
+        decisions.settle_time = self.settle_time;
+        decisions.daemon_timeout = self.daemon_timeout;
+        decisions.registration_timeout = self.registration_timeout;
+        decisions.initialization_timeout = self.gates.initialization_timeout;
+        decisions.brief_hold = self.gates.brief_hold;
+        decisions.holds_replacements = self.steering != Steering::Off;
+        Settings {
+            decisions,
+            batch_idle: self.batch_idle_duration,
+            batch_max: self.batch_max_duration,
+            steering: self.steering,
+            dry_run_daemons: self.dry_run_daemons,
+            sweep_interval: self.sweep_interval.max(Duration::from_millis(100)),
+            watch_timeout: self.watch_timeout,
+            lease_timeout: self.gates.lease_timeout,
+            pause_image: self.gates.pause_image.clone(),
+        }
+    }
+}
+
 pub async fn run(args: Args) -> Result<()> {
     let levels =
         Targets::new().with_default(args.log_level.min(LevelFilter::WARN)).with_target("tenon", args.log_level);
@@ -90,19 +118,7 @@ pub async fn run(args: Args) -> Result<()> {
     for flag in &args.ignored.0 {
         tracing::warn!("Karpenter's setting --{flag} is accepted, and has no effect");
     }
-    let settings = Settings {
-        batch_idle: args.batch_idle_duration,
-        batch_max: args.batch_max_duration,
-        planner: args.planner.options(),
-        daemon_timeout: args.daemon_timeout,
-        registration_timeout: args.registration_timeout,
-        settle_time: args.settle_time,
-        policy: args.disruption.policy(),
-        steering: args.steering,
-        dry_run_daemons: args.dry_run_daemons,
-        gates: args.gates.settings(),
-        sweep_interval: args.sweep_interval.max(Duration::from_millis(100)),
-    };
+    let settings = args.settings();
     let provider = match args.provider {
         ProviderName::Aws => Some(aws::provider(&args.aws, &args.catalog, args.planner.estimates(), &args.kube).await?),
         ProviderName::Sim => Some(sim(&args).await?),

@@ -3,5 +3,6 @@ pub mod join;
 pub mod store;
 pub mod watch;
 
-pub use store::{ClassResolution, Cluster, Stored};
+pub use store::observations::{ClassResolution, NodeChange};
+pub use store::{Cluster, Stored};
 pub use watch::cache::Cache;

@@ -1,22 +1,21 @@
 //! Serves the probes and the metrics over HTTP.
 
-use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http_body_util::Full;
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use prometheus_client::encoding::prometheus_text;
 use tokio::net::TcpListener;
 
 use crate::metrics::Metrics;
+use crate::server;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ports {
@@ -27,19 +26,22 @@ pub struct Ports {
     pub health: Option<u16>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Endpoint {
-    Metrics,
-    Health,
-}
-
 /// Binds both ports. The future serves them for ever.
-pub async fn listen(ports: Ports, metrics: Arc<Metrics>) -> Result<impl Future<Output = ()>> {
+pub async fn listen(ports: Ports, metrics: Arc<Metrics>, watch_timeout: Duration) -> Result<impl Future<Output = ()>> {
     let for_metrics = bind(ports.address, ports.metrics, 8080).await.context("listening on --metrics-port")?;
     let for_health = bind(ports.address, ports.health, 8081).await.context("listening on --health-probe-port")?;
     tracing::info!(metrics = %for_metrics.local_addr()?, health = %for_health.local_addr()?, "listening");
+    let scrapes = Router::new().route("/metrics", get(scrape)).with_state(metrics.clone());
+    let readiness = async move || match metrics.unreadiness(watch_timeout) {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+    };
+    let probes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
+    let serve = |listener: TcpListener, routes: Router| server::on(listener).serve(routes.into_make_service());
     Ok(async move {
-        tokio::join!(serve(for_metrics, Endpoint::Metrics, &metrics), serve(for_health, Endpoint::Health, &metrics));
+        if let Err(error) = tokio::try_join!(serve(for_metrics, scrapes), serve(for_health, probes)) {
+            tracing::error!("the probes and metrics are no longer served: {error}");
+        }
     })
 }
 
@@ -53,45 +55,17 @@ async fn bind(address: Option<IpAddr>, port: Option<u16>, usual: u16) -> std::io
         },
     };
     match on(port.unwrap_or(usual)).await {
-        Err(_) if port.is_none() => on(0).await,
+        Err(error) if port.is_none() => {
+            tracing::warn!("port {usual} is not available, so a free one is used: {error}");
+            on(0).await
+        }
         bound => bound,
     }
 }
 
-async fn serve(listener: TcpListener, endpoint: Endpoint, metrics: &Arc<Metrics>) {
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!("could not accept a connection: {error}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                continue;
-            }
-        };
-        let metrics = metrics.clone();
-        let service = service_fn(move |request| respond(request, endpoint, metrics.clone()));
-        // The timer lets hyper drop a client that never finishes its request.
-        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
+    match tokio::task::spawn_blocking(move || metrics.scrape()).await {
+        Ok(Ok(text)) => ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
+        failure => (StatusCode::INTERNAL_SERVER_ERROR, format!("{failure:?}\n")).into_response(),
     }
-}
-
-async fn respond(
-    request: Request<Incoming>,
-    endpoint: Endpoint,
-    metrics: Arc<Metrics>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
-    let (status, body) = match (endpoint, request.uri().path()) {
-        (Endpoint::Health, "/healthz") => (StatusCode::OK, "ok\n".to_owned()),
-        (Endpoint::Health, "/readyz") if metrics.is_ready() => (StatusCode::OK, "ok\n".to_owned()),
-        (Endpoint::Health, "/readyz") => (StatusCode::SERVICE_UNAVAILABLE, "the caches are not full\n".to_owned()),
-        (Endpoint::Metrics, "/metrics") => match tokio::task::spawn_blocking(move || metrics.scrape()).await {
-            Ok(Ok(text)) => (StatusCode::OK, text),
-            failure => (StatusCode::INTERNAL_SERVER_ERROR, format!("{failure:?}\n")),
-        },
-        _ => (StatusCode::NOT_FOUND, "not found\n".to_owned()),
-    };
-    let mut response = Response::new(Full::from(body));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(prometheus_text::CONTENT_TYPE));
-    Ok(response)
 }

@@ -13,11 +13,12 @@ mod provisioning;
 mod readiness;
 mod replica;
 mod requests;
+mod server;
 mod shared;
 mod sysctls;
 
 pub use endpoints::Ports;
 pub use leader::{Election, is_tenons};
 pub use replica::Replica;
-pub use shared::settings::{GateSettings, Settings, Steering};
+pub use shared::settings::{Settings, Steering};
 pub use sysctls::webhook;

@@ -12,6 +12,7 @@ use tenon_cluster::watch::Watches;
 use tenon_cluster::watch::raw::Raw;
 use tenon_ec2::Ec2Provider;
 
+use crate::clock::now;
 use crate::endpoints::{self, Ports};
 use crate::leader::supervisor::Supervisor;
 use crate::leader::{Candidate, Election, Term};
@@ -26,6 +27,7 @@ use crate::shared::settings::Settings;
 use crate::sysctls::webhook::{self, Webhook};
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Replica {
     pub config: Config,
@@ -51,7 +53,7 @@ impl Replica {
     pub async fn run(self, webhook: Option<Webhook>, stop: impl Future<Output = ()>) -> Result<()> {
         let mut stop = std::pin::pin!(stop);
         let metrics = Arc::new(Metrics::new());
-        tokio::spawn(endpoints::listen(self.ports, metrics.clone()).await?);
+        tokio::spawn(endpoints::listen(self.ports, metrics.clone(), self.settings.watch_timeout).await?);
         let client = Client::try_from(self.config.clone())?;
         // An eviction that a PDB refuses is a 429, which the usual client would keep retrying.
         let mut no_retry_client = self.config.clone();
@@ -63,7 +65,8 @@ impl Replica {
         };
         let (cache, has_webhook) = (watches.cache(), webhook.is_some());
         cache.update(|cluster| cluster.home_namespace.replace(client.default_namespace().to_owned()).is_none());
-        metrics.set_ready();
+        metrics.set_filled(cache.clone());
+        tokio::spawn(prune(cache.clone()));
         tracing::info!("the caches are full");
         let shared =
             Shared { client, no_retry_client: Client::try_from(no_retry_client)?, cache, metrics, has_webhook };
@@ -125,7 +128,7 @@ impl Replica {
             }
             daemon_sizes::load(&context).await;
             tracing::info!("leading: starting the controllers");
-            shared.metrics.lead(shared.cache.clone(), self.provider.as_ref().map(|_| self.settings.planner));
+            shared.metrics.lead(shared.cache.clone(), self.provider.as_ref().map(|_| self.settings.decisions.planner));
             supervisor.spawn("events", publish_events);
             if !context.is_without_pools {
                 supervisor.spawn("metrics", metrics::transitions::run(shared.cache.clone(), shared.metrics.clone()));
@@ -163,5 +166,16 @@ async fn catch_up(context: &Context) {
             Err(error) => tracing::warn!("could not list the claims, and will retry: {error:#}"),
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// A standby does this too: it keeps what it observed as the leader.
+async fn prune(cache: Arc<Cache>) {
+    loop {
+        tokio::time::sleep(PRUNE_INTERVAL).await;
+        cache.update(|cluster| {
+            cluster.prune(now());
+            false
+        });
     }
 }

@@ -92,7 +92,9 @@ fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimate
             types.iter_mut().for_each(|known| known.allocatable = observed.corrected(&known.name, &known.allocatable));
             types.into()
         });
-        cluster.resolutions.insert(name, ClassResolution::new(&class, types.map_err(|error| error.to_string())));
+        cluster
+            .observations
+            .set_resolution(name, ClassResolution::new(&class, types.map_err(|error| error.to_string())));
     }
     notes
 }

@@ -6,14 +6,17 @@
 //! vets the whole plan.
 
 pub mod checker;
+mod config;
 pub mod disruption;
 pub mod lifecycle;
 pub mod node_options;
 mod options;
 pub mod plan;
+mod policy;
 pub mod provision;
 pub mod readiness;
 
+pub use config::Config;
 pub use options::Options;
 pub use plan::{Assignment, OversizedDaemon, Plan, PlannedNode, Unplaced};
 pub use provision::assign::{Assignments, assign};

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tenon_api::{duration, keys};
-use tenon_cluster::Cluster;
+use tenon_cluster::{ClassResolution, Cluster};
 use tenon_controllers::{Election, is_tenons};
 use tenon_provider::condition::Truth;
 
@@ -28,10 +28,10 @@ pub fn heed_class_status(cluster: &mut Cluster) {
         // Ready itself only names the conditions that it is derived from.
         let cause =
             failing.min_by_key(|condition| (condition.kind == keys::FIELDS_HONOURED, condition.kind == "Ready"));
-        if let (Some(cause), Some(resolution)) =
-            (cause.filter(|_| is_unready), cluster.resolutions.get_mut(&class.name_any()))
-        {
-            resolution.instance_types = Err(cause.message.clone());
+        if let Some(cause) = cause.filter(|_| is_unready) {
+            cluster
+                .observations
+                .set_resolution(class.name_any(), ClassResolution::new(class, Err(cause.message.clone())));
         }
     }
 }

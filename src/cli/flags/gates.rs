@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use hyper::Uri;
-use tenon_controllers::GateSettings;
+use http::Uri;
 use tenon_controllers::webhook::{Route, Webhook};
 
 use super::options::parse_duration;
@@ -13,16 +12,16 @@ use super::options::parse_duration;
 pub struct GateArgs {
     /// How long a node has from joining to passing its gates before it is replaced
     #[arg(long, env = "TENON_INITIALIZATION_TIMEOUT", default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
-    initialization_timeout: Duration,
+    pub initialization_timeout: Duration,
     /// How long a kubelet may leave its lease unrenewed before its node is held
     #[arg(long, env = "TENON_LEASE_TIMEOUT", default_value = "20s", value_parser = parse_duration, value_name = "DURATION")]
-    lease_timeout: Duration,
+    pub lease_timeout: Duration,
     /// How long pods wait for a node that is held after a reboot before capacity is found elsewhere
     #[arg(long, env = "TENON_BRIEF_HOLD", default_value = "2m", value_parser = parse_duration, value_name = "DURATION")]
-    brief_hold: Duration,
+    pub brief_hold: Duration,
     /// The image of headroom placeholders, and of probes that name no other
     #[arg(long, env = "TENON_PAUSE_IMAGE", default_value = "registry.k8s.io/pause:3.10", value_name = "IMAGE")]
-    pause_image: String,
+    pub pause_image: String,
     /// The sysctl webhook's port; 0 turns it off [default: a free one if the API server is on loopback, or else off]
     #[arg(long, env = "TENON_WEBHOOK_PORT", value_name = "PORT")]
     webhook_port: Option<u16>,
@@ -35,15 +34,6 @@ pub struct GateArgs {
 }
 
 impl GateArgs {
-    pub fn settings(&self) -> GateSettings {
-        GateSettings {
-            initialization_timeout: self.initialization_timeout,
-            lease_timeout: self.lease_timeout,
-            brief_hold: self.brief_hold,
-            pause_image: self.pause_image.clone(),
-        }
-    }
-
     pub async fn webhook(&self, api_server: &Uri) -> Result<Option<Webhook>> {
         let is_local = api_server.host() == Some("127.0.0.1");
         let route = self.webhook_url.clone().map(Route::Url).or(self.webhook_service.clone().map(Route::Service));

@@ -36,7 +36,7 @@ pub(crate) fn daemon(
     let revision = generation.map(|generation| format!("{}/{generation}", daemon_set.uid().unwrap_or_default()));
     let live = newest.filter(|pod| generation.is_some() && pod.labels.get("pod-template-generation") == generation);
     let remembered = || {
-        let learned = cluster.daemon_sizes.get(&format!("{namespace}/{}", daemon_set.name_any()))?;
+        let learned = cluster.observations.daemon_sizes().get(&format!("{namespace}/{}", daemon_set.name_any()))?;
         Resources::parse(&learned.requests).ok().filter(|_| Some(&learned.revision) == revision.as_ref())
     };
     let measured = live.map(|pod| pod.shape.requests.clone()).or_else(remembered);

@@ -117,7 +117,7 @@ impl Cluster {
             rejected,
             storms,
             pdbs: self.pdbs.values().cloned().collect(),
-            unavailable: self.unavailable.iter().filter(|(_, until)| now < **until).map(|(id, _)| id.clone()).collect(),
+            unavailable: self.observations.unavailable(now).cloned().collect(),
         }
     }
 
@@ -156,15 +156,16 @@ impl Cluster {
             nodes.push(node);
         }
         for node in &mut nodes {
-            node.contact = self.lease_states.get(&node.name).copied().unwrap_or_default();
-            node.pods_changed = self.pod_changes.get(&node.name).copied();
-            node.network = node.claim.as_ref().and_then(|claim| self.networks.get(claim.provider_id()?)).cloned();
+            node.contact = self.observations.lease_state(&node.name);
+            node.pods_changed = self.observations.pods_changed(&node.name);
+            node.network =
+                node.claim.as_ref().and_then(|claim| self.observations.network(claim.provider_id()?)).cloned();
             let recorded = node
                 .claim
                 .as_ref()
                 .and_then(|claim| claim.condition(keys::WRITES_ACCEPTED))
                 .filter(|condition| condition.status == Truth::False);
-            let recent = self.refusals.get(&node.name).and_then(|refusals| refusals.values().next());
+            let recent = self.observations.refusals(&node.name).map(|(_, refusal)| refusal).next();
             node.refusal = recent.or(recorded.map(|condition| &condition.message)).cloned();
         }
         nodes

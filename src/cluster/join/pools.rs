@@ -20,7 +20,7 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) ->
     let class = stored_class.map(|class| &class.spec);
     let class_sysctls = class.map(user_data::allowed_sysctls).unwrap_or_default();
     let mut pool = Pool::new(source, stored_class.cloned(), class_sysctls, instance_types);
-    pool.brake = cluster.backoffs.get(&pool.name).filter(|brake| now < brake.until).cloned();
+    pool.brake = cluster.observations.backoff(&pool.name).filter(|backoff| now < backoff.until).cloned();
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));
     let profile = profiles::merge(sources.map(|profile| &**profile), cluster, |runtime| {

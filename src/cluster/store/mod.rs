@@ -1,11 +1,11 @@
 //! Everything that Tenon knows of a cluster, one table for each kind.
 
+pub mod observations;
 mod pod_index;
 mod table;
 pub mod templates;
 pub mod volume_records;
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -25,9 +25,10 @@ use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
 use tenon_model::pool::UNRESOLVED;
-use tenon_model::{FieldError, LaunchBackoff, LearnedSize, LeaseState, Network, NodeRecord, Pdb, Pod, Workload};
+use tenon_model::{FieldError, NodeRecord, Pdb, Pod, Workload};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
+use observations::{Observations, Subject};
 use pod_index::PodIndex;
 use table::{Index, Table};
 use volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
@@ -51,23 +52,8 @@ pub struct Cluster {
     pub storage_classes: Table<ClassRecord>,
     pub node_slots: Table<NodeSlots>,
     pub attached: Table<AttachmentRecord>,
-    /// By `namespace/name`. These outlast the pods that they were learned from.
-    pub daemon_sizes: BTreeMap<String, LearnedSize>,
+    pub observations: Observations,
     pub is_from_files: bool,
-    /// What the provider made of each class.
-    pub resolutions: BTreeMap<String, ClassResolution>,
-    /// Offerings that failed to launch, and until when to avoid them.
-    pub unavailable: BTreeMap<OfferingId, Timestamp>,
-    /// By node name.
-    pub lease_states: BTreeMap<String, LeaseState>,
-    /// By node name, and then by what was being written: why the API server refused it.
-    pub refusals: BTreeMap<String, BTreeMap<&'static str, String>>,
-    /// By node name.
-    pub pod_changes: BTreeMap<String, Timestamp>,
-    /// By provider ID.
-    pub networks: BTreeMap<String, Arc<Network>>,
-    /// By pool name.
-    pub backoffs: BTreeMap<String, LaunchBackoff>,
     /// The API server's, which new nodes are taken to share.
     pub minor_version: Option<u32>,
     /// Where Tenon's own pods run. A pod elsewhere cannot pass for one.
@@ -75,23 +61,6 @@ pub struct Cluster {
     /// Pods that exist only as manifests.
     pub declared: Vec<Workload>,
     pub shared: Shared,
-}
-
-#[derive(Clone, Debug)]
-pub struct ClassResolution {
-    pub uid: Option<String>,
-    pub generation: Option<i64>,
-    pub instance_types: Result<Arc<[InstanceType]>, String>,
-}
-
-impl ClassResolution {
-    pub fn new(class: &EC2NodeClass, instance_types: Result<Arc<[InstanceType]>, String>) -> Self {
-        Self { uid: class.metadata.uid.clone(), generation: class.metadata.generation, instance_types }
-    }
-
-    pub fn is_of(&self, class: &EC2NodeClass) -> bool {
-        self.uid == class.metadata.uid && self.generation == class.metadata.generation
-    }
 }
 
 impl Cluster {
@@ -102,7 +71,7 @@ impl Cluster {
         if class.metadata.deletion_timestamp.is_some() {
             return Err(problem("is being deleted"));
         }
-        let resolution = self.resolutions.get(class_name).filter(|resolution| resolution.is_of(class));
+        let resolution = self.observations.resolution(class_name).filter(|resolution| resolution.is_of(class));
         let resolution = resolution.ok_or_else(|| problem(UNRESOLVED))?;
         resolution.instance_types.clone().map_err(|cause| problem(&format!("is not ready: {cause}")))
     }
@@ -131,7 +100,20 @@ impl Cluster {
 
     /// Keeps plans away from an offering for a while.
     pub fn avoid(&mut self, offering: OfferingId, until: Timestamp) {
-        self.unavailable.insert(offering, until);
+        self.observations.avoid(offering, until);
+    }
+
+    /// Forgets what was observed of objects that have gone. No snapshot changes by it.
+    pub fn prune(&mut self, now: Timestamp) {
+        let exists = |subject: Subject, name: &str| match subject {
+            Subject::DaemonSet => {
+                name.split_once('/').is_some_and(|(namespace, name)| self.daemon_sets.get(namespace, name).is_some())
+            }
+            Subject::Class => self.classes.named(name).is_some(),
+            Subject::Node => self.nodes.named(name).is_some(),
+            Subject::Pool => self.pools.named(name).is_some(),
+        };
+        self.observations.prune(exists, now);
     }
 
     /// Stores the reply to one of Tenon's own writes.

@@ -1,13 +1,13 @@
 //! Keeps a [`Cache`] up to date from the API server, with one watch for each kind.
 
 pub mod cache;
+mod follow;
 pub mod raw;
 pub mod unsupported;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::StreamExt;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{self as core, LimitRange};
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -15,8 +15,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use kube::api::{ApiResource, ListParams};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource, ResourceExt};
 use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 use tenon_provider::sysctl;
@@ -25,10 +24,8 @@ use tokio::task::JoinSet;
 
 use crate::store::Stored;
 use cache::Cache;
+use follow::follow;
 use raw::Raw;
-
-/// A page is in memory whole, so this bounds what a listing adds to the peak.
-const PAGE_SIZE: u32 = 250;
 
 /// The watches. They stop when this is dropped.
 pub struct Watches {
@@ -138,24 +135,7 @@ impl Watches {
         };
         let (filled, wait_until_filled) = oneshot::channel();
         self.filled.push(wait_until_filled);
-        let cache = self.cache.clone();
-        self.tasks.spawn(async move {
-            let mut filled = Some(filled);
-            let mut events =
-                watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff().boxed();
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(event) => {
-                        let ends_listing = matches!(event, Event::InitDone);
-                        apply(&cache, event);
-                        if let Some(filled) = filled.take_if(|_| ends_listing) {
-                            filled.send(()).ok();
-                        }
-                    }
-                    Err(error) => tracing::warn!("the watch on {plural} failed, and will retry: {error}"),
-                }
-            }
-        });
+        self.tasks.spawn(follow(api, plural, self.cache.clone(), apply, filled));
         Ok(())
     }
 }

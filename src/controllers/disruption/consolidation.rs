@@ -43,7 +43,7 @@ pub struct Consolidator {
 
 /// The longest that a search rests, or is put off.
 fn patience(context: &Context) -> Duration {
-    context.settings.settle_time.saturating_mul(2).clamp(SHORTEST_REST, Duration::from_secs(30))
+    context.settings.decisions.settle_time.saturating_mul(2).clamp(SHORTEST_REST, Duration::from_secs(30))
 }
 
 impl Consolidator {
@@ -70,13 +70,13 @@ impl Consolidator {
                 && let Err(error) = begin(context, &found).await
             {
                 tracing::warn!("could not start a consolidation: {error:#}");
-                self.rests_until = Some(Instant::now() + context.settings.settle_time.max(SHORTEST_REST));
+                self.rests_until = Some(Instant::now() + context.settings.decisions.settle_time.max(SHORTEST_REST));
             }
             return true;
         }
         if self.running.is_none() && self.is_due(context, snapshot) {
             let (mut search, snapshot) = (std::mem::take(&mut self.search), snapshot.clone());
-            let (settings, policy) = (settings(context), context.settings.policy.clone());
+            let (settings, policy) = (settings(context), context.settings.decisions.policy.clone());
             self.running = Some(tokio::task::spawn_blocking(move || {
                 let started = Instant::now();
                 let outcome = search.next(&snapshot, settings, &policy);
@@ -95,7 +95,7 @@ impl Consolidator {
         let is_ahead = |until: Option<Instant>| until.is_some_and(|until| Instant::now() < until);
         let is_unsettled = |node: &Node| {
             node.stage == Stage::Starting
-                || !duration::has_passed(context.settings.settle_time, node.quiet_since(), snapshot.now)
+                || !duration::has_passed(context.settings.decisions.settle_time, node.quiet_since(), snapshot.now)
         };
         let is_calm = !snapshot
             .nodes

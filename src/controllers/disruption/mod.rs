@@ -30,7 +30,7 @@ const WAVE: &str = "the wave of evictions";
 const RETRY_SOON: Next = Next::After(Duration::from_millis(100));
 
 fn settings(context: &Context) -> Settings {
-    Settings { settle_time: context.settings.settle_time, planner: context.settings.planner }
+    Settings::of(&context.settings.decisions)
 }
 
 pub async fn run(context: Arc<Context>) {
@@ -38,6 +38,13 @@ pub async fn run(context: Arc<Context>) {
     let (mut consolidator, mut pod_changes) = (Consolidator::default(), PodChanges::default());
     loop {
         tasks.next_pass().await;
+        // A frozen table may hide a pod, a PDB or a budget that forbids what looks allowed.
+        if context
+            .cache
+            .read(|cluster| cluster.observations.failed_watch(context.settings.watch_timeout, now()).is_some())
+        {
+            continue;
+        }
         // Until its successors are bound, the room that a wave counts on looks free.
         let is_evicting = tasks.is_running(WAVE);
         let mut snapshot = context.cache.snapshot();
@@ -47,12 +54,11 @@ pub async fn run(context: Arc<Context>) {
         if !is_evicting && consolidator.advance(&context, &snapshot, &mut tasks).await {
             snapshot = context.cache.snapshot();
         }
-        let (input, settings, policy) = (snapshot.clone(), settings(&context), context.settings.policy.clone());
-        let mut decisions =
-            match tokio::task::spawn_blocking(move || disruption::decide_with(&input, settings, &policy)).await {
-                Ok(decisions) => decisions,
-                Err(error) => return tracing::error!("deciding on disruptions failed: {error}"),
-            };
+        let (input, config) = (snapshot.clone(), context.settings.decisions.clone());
+        let mut decisions = match tokio::task::spawn_blocking(move || disruption::judge(&input, &config)).await {
+            Ok(decisions) => decisions,
+            Err(error) => return tracing::error!("deciding on disruptions failed: {error}"),
+        };
         let is_busy = decisions.steps.iter().any(|(_, step)| !matches!(step, Step::Report(_)))
             || snapshot.nodes.iter().any(|node| node.move_id().is_some());
         tasks.set_pause(if is_busy { PAUSE } else { PAUSE_WITH_NO_MOVE });

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::{Resource, ResourceExt};
 use tenon_api::{NodeClaim, duration, keys};
+use tenon_cluster::NodeChange;
 use tenon_model::{Node, Snapshot};
 use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
 use tenon_provider::labels;
@@ -47,7 +48,7 @@ pub async fn run(context: Arc<Context>) {
 }
 
 fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener, tasks: &mut Tasks) {
-    let checker = GateChecker::new(snapshot, context.settings.gates.brief_hold);
+    let checker = GateChecker::new(snapshot, context.settings.decisions.brief_hold);
     let mut ready = Vec::new();
     tasks.set_pause(PAUSE_AT_REST);
     for node in &snapshot.nodes {
@@ -60,7 +61,7 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener,
             continue;
         }
         // Steps can queue for seconds, so they must not each keep a whole snapshot alive.
-        let daemon_timeout = snapshot.daemon_timeout(node, context.settings.daemon_timeout);
+        let daemon_timeout = snapshot.daemon_timeout(node, context.settings.decisions.daemon_timeout);
         let (context, node) = (context.clone(), node.clone());
         tasks.spawn(&claim.name_any(), async move { take(step, &context, &node, &claim, daemon_timeout).await });
     }
@@ -76,9 +77,9 @@ fn spawn_refusal_steps(context: &Arc<Context>, node: &Node, claim: &Arc<NodeClai
             let (context, record) = (retry_context, of_node);
             registration::catch_up(&context, &retried, &record).await?;
             if record.labels.contains_key(labels::INITIALIZED) {
-                context.note_refusal(&record, "initialized label", None);
+                context.note_refusal(&record, NodeChange::InitializedLabel, None);
             }
-            if context.cache.read(|cluster| !cluster.refusals.contains_key(&record.name)) {
+            if context.cache.read(|cluster| cluster.observations.refusals(&record.name).next().is_none()) {
                 context
                     .update_claim(&retried, |status, now| status.conditions.set_true(keys::WRITES_ACCEPTED, now))
                     .await?;
@@ -118,7 +119,7 @@ fn next_step<'a>(
         let is_late = duration::has_passed(LAUNCH_TIMEOUT, created, snapshot.now);
         return is_late.then(|| Step::Delete(format!("it was not launched in {LAUNCH_TIMEOUT:?}")));
     }
-    let timeout = context.settings.registration_timeout;
+    let timeout = context.settings.decisions.registration_timeout;
     match &node.record {
         None if claim.is(keys::REGISTERED) => Some(Step::Delete("its Node is gone".to_owned())),
         None => duration::has_passed(timeout, claim.true_since(keys::LAUNCHED).unwrap_or(created), snapshot.now)
@@ -126,7 +127,7 @@ fn next_step<'a>(
         Some(record) if record.deleting => Some(Step::Delete("its Node is being deleted".to_owned())),
         Some(_) if !claim.is(keys::REGISTERED) => Some(Step::Register),
         Some(_) if !claim.is(keys::INITIALIZED) => {
-            let (gate, timeout) = (checker.gate(node), context.settings.gates.initialization_timeout);
+            let (gate, timeout) = (checker.gate(node), context.settings.decisions.initialization_timeout);
             let joined = claim.true_since(keys::REGISTERED).unwrap_or(created);
             let cause = match &gate {
                 Gate::Booting(cause) | Gate::Probing(_, cause) => Some(cause.clone()),

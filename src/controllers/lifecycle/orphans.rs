@@ -65,7 +65,7 @@ fn note_networks(context: &Context, instances: &[Instance]) {
         (instance.provider_id.clone(), Arc::new(Network { subnet, security_groups }))
     };
     let networks = instances.iter().map(network).collect();
-    context.cache.update(|cluster| std::mem::replace(&mut cluster.networks, networks) != cluster.networks);
+    context.cache.update(|cluster| cluster.observations.set_networks(networks));
 }
 
 /// Live instances whose claim is gone, or has recorded a different instance.

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, as_owner, keys};
+use tenon_cluster::NodeChange;
 use tenon_model::NodeRecord;
 use tenon_provider::condition::Truth;
 use tenon_provider::{Effect, Taint, labels};
@@ -11,14 +12,12 @@ use tenon_provider::{Effect, Taint, labels};
 use crate::shared::context::{Context, with_finalizer};
 use crate::shared::node_edits::Edit;
 
-pub const WHAT: &str = "labels and taints";
-
 pub async fn register(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
     let refusal = match node.labels.contains_key(labels::REGISTERED) {
         true => None,
-        false => context.noting(node, "cordon", adopt(context, claim, node).await)?,
+        false => context.noting(node, NodeChange::Cordon, adopt(context, claim, node).await)?,
     };
-    context.note_refusal(node, WHAT, refusal.clone());
+    context.note_refusal(node, NodeChange::LabelsAndTaints, refusal.clone());
     context
         .update_claim(claim, |status, now| {
             status.node_name = Some(node.name.clone());
@@ -86,7 +85,7 @@ fn outstanding(claim: &NodeClaim, node: &NodeRecord, is_first: bool) -> Vec<Edit
 pub async fn catch_up(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
     let edits = outstanding(claim, node, false);
     let refusal = if edits.is_empty() { None } else { context.edit_node(node, json!({}), &edits).await? };
-    context.note_refusal(node, WHAT, refusal.clone());
+    context.note_refusal(node, NodeChange::LabelsAndTaints, refusal.clone());
     if let Some(message) = refusal {
         bail!("writing Node {}: {message}", node.name);
     }

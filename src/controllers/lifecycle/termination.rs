@@ -125,7 +125,7 @@ async fn drained(context: &Context, node: &Node, claim: &NodeClaim, record: &Nod
         return drain::evict_next_wave(context, claim, &pods).await.map(|()| false);
     }
     let deleted = claim.metadata.deletion_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
-    if !duration::has_passed(SHORTEST_DRAIN.min(context.settings.settle_time), deleted, now())
+    if !duration::has_passed(SHORTEST_DRAIN.min(context.settings.decisions.settle_time), deleted, now())
         || context.pods_on(&record.name).await?.iter().any(|pod| must_go(&pod))
     {
         return Ok(false);

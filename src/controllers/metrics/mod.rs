@@ -9,8 +9,7 @@ mod summary;
 pub mod transitions;
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::encoding::prometheus_text;
@@ -22,6 +21,7 @@ use prometheus_client::registry::Registry;
 use tenon_cluster::Cache;
 use tenon_planner as planner;
 
+use crate::clock::now;
 use gauges::ClusterGauges;
 use summary::Summary;
 
@@ -38,7 +38,9 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub struct Metrics {
     registry: Registry,
-    is_ready: AtomicBool,
+    /// Set once the caches are full.
+    cache: OnceLock<Arc<Cache>>,
+    watch_failing: Family<Labels, Gauge>,
     leader: Gauge,
     /// Has a sample only while that is known.
     webhook_reachable: Family<Labels, Gauge>,
@@ -92,24 +94,44 @@ impl Metrics {
                 "1 if the API server reaches the webhook",
                 Family::default(),
             ),
+            watch_failing: add(
+                &mut registry,
+                "tenon_watch_failing_seconds",
+                "How long the watch on each resource has been failing",
+                Family::default(),
+            ),
             pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "From a pod's creation to Ready"),
             node_termination: Summary::new(
                 "karpenter_nodes_termination_duration_seconds",
                 "From a claim's deletion to the end of its node",
             ),
             registry,
-            is_ready: AtomicBool::new(false),
+            cache: OnceLock::new(),
             cluster: Mutex::default(),
         }
     }
 
-    /// Whether the caches are full.
-    pub fn is_ready(&self) -> bool {
-        self.is_ready.load(Ordering::Relaxed)
+    /// Why this replica's view of the cluster cannot be relied on, if it cannot.
+    pub fn unreadiness(&self, watch_timeout: Duration) -> Option<String> {
+        let Some(cache) = self.cache.get() else { return Some("the caches are not full".to_owned()) };
+        cache.read(|cluster| {
+            let resource = cluster.observations.failed_watch(watch_timeout, now())?;
+            Some(format!("the watch on {resource} keeps failing"))
+        })
     }
 
-    pub fn set_ready(&self) {
-        self.is_ready.store(true, Ordering::Relaxed);
+    pub fn set_filled(&self, cache: Arc<Cache>) {
+        self.cache.get_or_init(|| cache);
+    }
+
+    fn measure_watches(&self) {
+        let Some(cache) = self.cache.get() else { return };
+        cache.read(|cluster| {
+            for (resource, since) in cluster.observations.watches() {
+                let seconds = since.map_or(0, |since| now().duration_since(since).as_secs().max(0));
+                self.watch_failing.get_or_create(&labels([("resource", resource)])).set(seconds);
+            }
+        });
     }
 
     pub fn lead(&self, cache: Arc<Cache>, options: Option<planner::Options>) {
@@ -163,6 +185,7 @@ impl Metrics {
 
     /// May plan for a while, so it is not for an async thread.
     pub fn scrape(&self) -> Result<String, fmt::Error> {
+        self.measure_watches();
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry)?;
         self.pod_startup.encode(&mut text)?;

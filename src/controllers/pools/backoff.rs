@@ -15,17 +15,17 @@ const LONGEST_GAP: Duration = Duration::from_secs(30 * 60);
 /// Counts a claim that failed to start. The first round costs no wait: it may have been a bad machine.
 pub fn record_failure(context: &Context, claim: &NodeClaim, cause: &str) {
     let (Some(pool), Some(created), now) = (claim.pool_name(), claim.creation_timestamp(), now()) else { return };
-    let unit = context.settings.registration_timeout.min(context.settings.gates.initialization_timeout) / 4;
+    let unit =
+        context.settings.decisions.registration_timeout.min(context.settings.decisions.initialization_timeout) / 4;
     context.cache.update(|cluster| {
-        let last = cluster.backoffs.get(pool);
+        let last = cluster.observations.backoff(pool);
         if last.is_some_and(|last| created.0 < last.last_failure) {
             return false;
         }
         let rounds = last.map_or(0, |last| last.rounds) + 1;
         let gap = unit.saturating_mul(2_u32.saturating_pow(rounds - 1) - 1).min(LONGEST_GAP);
         let brake = LaunchBackoff { rounds, last_failure: now, until: now + gap, cause: cause.to_owned() };
-        cluster.backoffs.insert(pool.to_owned(), brake);
-        true
+        cluster.observations.set_backoff(pool, Some(brake))
     });
 }
 
@@ -40,11 +40,10 @@ pub fn review(context: &Context, snapshot: &Snapshot, pool: &Pool) -> Option<Str
     let opened = snapshot.nodes_of(pool).filter_map(|node| node.claim.as_ref()?.true_since(keys::INITIALIZED)).max();
     let mut cause = None;
     context.cache.update(|cluster| {
-        let before = cluster.backoffs.remove(&pool.name);
-        let brake = before.clone().or(recorded).filter(|brake| opened < Some(brake.last_failure));
+        let before = cluster.observations.backoff(&pool.name).cloned();
+        let brake = before.or(recorded).filter(|brake| opened < Some(brake.last_failure));
         cause = brake.as_ref().map(|brake| brake.cause.clone());
-        cluster.backoffs.extend(brake.clone().map(|brake| (pool.name.clone(), brake)));
-        before != brake
+        cluster.observations.set_backoff(&pool.name, brake)
     });
     cause
 }

@@ -82,10 +82,7 @@ async fn reconcile(context: &Context, snapshot: &Snapshot, class: &EC2NodeClass,
         if let Ok(types) = &mut resolution.instance_types {
             observed.correct_all(types, &known.estimates);
         }
-        context.cache.update(|cluster| {
-            cluster.resolutions.insert(name.clone(), resolution.clone());
-            true
-        });
+        context.cache.update(|cluster| cluster.observations.set_resolution(name.clone(), resolution.clone()));
         known.applied = Some(observed.clone());
     }
     if observed != ObservedAllocatable::of(&class) {

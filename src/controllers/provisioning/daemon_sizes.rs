@@ -43,16 +43,13 @@ pub async fn load(context: &Context) {
 }
 
 fn remember(context: &Context, sizes: Sizes) {
-    context.cache.update(|cluster| {
-        let is_news = sizes.iter().any(|(id, size)| cluster.daemon_sizes.get(id) != Some(size));
-        cluster.daemon_sizes.extend(sizes);
-        is_news
-    });
+    context.cache.update(|cluster| cluster.observations.learn_daemon_sizes(sizes));
 }
 
 pub async fn run(context: Arc<Context>) {
     let mut tasks = Tasks::new(&context, Duration::from_secs(1));
-    let stored = Arc::new(tokio::sync::Mutex::new(context.cache.read(|cluster| cluster.daemon_sizes.clone())));
+    let stored =
+        Arc::new(tokio::sync::Mutex::new(context.cache.read(|cluster| cluster.observations.daemon_sizes().clone())));
     loop {
         tasks.next_pass().await;
         let snapshot = context.cache.snapshot();

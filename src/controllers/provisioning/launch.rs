@@ -125,7 +125,7 @@ impl Launcher<'_> {
             }
         }
         self.context.cache.read(|cluster| {
-            allowed.retain(|(.., id)| cluster.unavailable.get(id).is_none_or(|until| *until <= Timestamp::now()));
+            allowed.retain(|(.., id)| cluster.observations.unavailable(Timestamp::now()).all(|avoided| avoided != id));
         });
         allowed.sort();
         let capacity_type = allowed.first().map(|(.., id)| id.capacity_type);

@@ -68,7 +68,7 @@ async fn provision(context: &Context) -> Result<()> {
     if snapshot.pending.is_empty() {
         return Ok(());
     }
-    let (input, options, started) = (snapshot.clone(), context.settings.planner, Instant::now());
+    let (input, options, started) = (snapshot.clone(), context.settings.decisions.planner, Instant::now());
     let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
     context.metrics.count_plan(&plan, started.elapsed());
     report(context, &snapshot, &plan);

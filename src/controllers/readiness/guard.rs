@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tenon_api::keys;
 use tenon_api::node_profile::OnReboot;
+use tenon_cluster::NodeChange;
 use tenon_model::{Boot, Node, NodeRecord, Phase, Snapshot};
 use tenon_planner::readiness::guard::{self, RebootGuard, Verdict, is_for_reboots};
 
@@ -20,7 +21,6 @@ use crate::shared::tasks::{Next, Tasks};
 /// Every millisecond here is one in which a pod can land on a node that has restarted.
 const PAUSE: Duration = Duration::from_millis(20);
 const PAUSE_WHILE_UNNEEDED: Duration = Duration::from_millis(250);
-const TAINTS: &str = "startup taints";
 const EVICTION_PAUSE: Next = Next::After(Duration::from_millis(500));
 
 pub async fn run(context: Arc<Context>) {
@@ -42,8 +42,8 @@ pub async fn run(context: Arc<Context>) {
 /// Each kind of step has its own backoff, so that one that is refused holds up no other.
 fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tasks) {
     let settings = guard::Settings {
-        daemon_timeout: context.settings.daemon_timeout,
-        brief_hold: context.settings.gates.brief_hold,
+        daemon_timeout: context.settings.decisions.daemon_timeout,
+        brief_hold: context.settings.decisions.brief_hold,
     };
     let mut guard = RebootGuard::new(snapshot, settings);
     for node in &snapshot.nodes {
@@ -68,8 +68,8 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tas
                     set_taints(&context, &record, boot, wanted).await
                 });
             }
-            None if context.is_refused(&record, TAINTS) && !node.is_rebooted() => {
-                context.note_refusal(&record, TAINTS, None)
+            None if context.is_refused(&record, NodeChange::StartupTaints) && !node.is_rebooted() => {
+                context.note_refusal(&record, NodeChange::StartupTaints, None)
             }
             None => {}
         }
@@ -112,7 +112,7 @@ fn change(context: &Context, node: &Node, record: &NodeRecord, verdict: &Verdict
             && node.profile.as_ref().is_some_and(|profile| profile.on_reboot == OnReboot::Replace);
         let stored = record.annotations.get(keys::BRIEF_UNTIL).and_then(|text| text.parse().ok());
         let kept = stored.filter(|_| !is_new_boot && record.hold().is_some_and(|old| guard::owns_hold(node, old)));
-        let until = kept.unwrap_or(if is_doomed { now() } else { now() + context.settings.gates.brief_hold });
+        let until = kept.unwrap_or(if is_doomed { now() } else { now() + context.settings.decisions.brief_hold });
         if !record.cordoned || record.hold() != Some(reason) || stored != Some(until) {
             patch = hold::closing(reason, Some(until));
         }
@@ -133,10 +133,10 @@ fn change(context: &Context, node: &Node, record: &NodeRecord, verdict: &Verdict
 
 async fn write(context: &Context, record: &NodeRecord, patch: Value, releases: bool) -> Result<Next> {
     if releases {
-        context.noting(record, "cordon", hold::release_with(context, record, patch).await)?;
+        context.noting(record, NodeChange::Cordon, hold::release_with(context, record, patch).await)?;
         tracing::info!(node = record.name, "released");
     } else {
-        context.noting(record, "cordon", context.patch_node(record, patch).await)?;
+        context.noting(record, NodeChange::Cordon, context.patch_node(record, patch).await)?;
     }
     Ok(Next::Now)
 }
@@ -153,5 +153,5 @@ async fn set_taints(
     let edits: Vec<Edit> = added.chain(removed).collect();
     let boot = Boot { tainted: boot.tainted || !wanted.is_empty(), taints: wanted, ..boot };
     let patch = with_edits(record, json!({"metadata": {"annotations": {keys::BOOT: json!(boot).to_string()}}}), &edits);
-    context.noting(record, TAINTS, context.patch_node(record, patch).await).map(|()| Next::Now)
+    context.noting(record, NodeChange::StartupTaints, context.patch_node(record, patch).await).map(|()| Next::Now)
 }

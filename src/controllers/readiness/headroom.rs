@@ -10,6 +10,7 @@ use anyhow::Result;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde_json::json;
 use tenon_api::keys;
+use tenon_cluster::NodeChange;
 use tenon_model::{Node, NodeRecord, Pod, Stage};
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::headroom;
@@ -80,10 +81,10 @@ async fn take(context: &Context, node: &NodeRecord, step: Step) -> Result<()> {
     match step {
         Step::Hold => context.noting(
             node,
-            "cordon",
+            NodeChange::Cordon,
             context.patch_node(node, hold::closing(keys::HOLD_HEADROOM, Some(now() + LONGEST_HOLD))).await,
         )?,
-        Step::Release => context.noting(node, "cordon", hold::release(context, node).await)?,
+        Step::Release => context.noting(node, NodeChange::Cordon, hold::release(context, node).await)?,
         Step::Delete(pods) => {
             for pod in pods {
                 own_pods::delete(context, &pod).await?;
@@ -102,7 +103,7 @@ async fn take(context: &Context, node: &NodeRecord, step: Step) -> Result<()> {
 /// It goes through the scheduler, which would otherwise give its room to another pod at the same moment.
 fn placeholder(context: &Context, node: &NodeRecord, requests: &Resources) -> serde_json::Value {
     let name = format!("tenon-headroom-{:012x}", fastrand::u64(..1 << 48));
-    let mut pod = own_pods::template(node, keys::ROLE_HEADROOM, &name, &context.settings.gates.pause_image);
+    let mut pod = own_pods::template(node, keys::ROLE_HEADROOM, &name, &context.settings.pause_image);
     let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]});
     pod["spec"]["affinity"] =
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}});

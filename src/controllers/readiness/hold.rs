@@ -4,6 +4,7 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_api::keys;
+use tenon_cluster::NodeChange;
 use tenon_model::NodeRecord;
 use tenon_provider::{Effect, Taint};
 
@@ -11,7 +12,7 @@ use crate::shared::context::Context;
 use crate::shared::node_edits::Edit;
 
 pub async fn cordon(context: &Context, node: &NodeRecord, reason: &str) -> Result<()> {
-    context.noting(node, "cordon", context.patch_node(node, closing(reason, None)).await)
+    context.noting(node, NodeChange::Cordon, context.patch_node(node, closing(reason, None)).await)
 }
 
 /// The patch that holds a node. Until `brief_until`, pending pods count on its room.

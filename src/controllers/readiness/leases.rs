@@ -56,7 +56,7 @@ async fn watch(context: &Context) {
                 if !is_needed(context) {
                     return;
                 }
-                if !find_stale(&api, &mut leases, last_trouble, context.settings.gates.lease_timeout).await {
+                if !find_stale(&api, &mut leases, last_trouble, context.settings.lease_timeout).await {
                     last_trouble = Instant::now();
                 }
                 publish(context, leases.iter().map(|(name, lease)| (name.clone(), lease.contact())).collect());
@@ -119,5 +119,5 @@ impl Renewals {
 }
 
 fn publish(context: &Context, lease_states: BTreeMap<String, LeaseState>) {
-    context.cache.update(|cluster| std::mem::replace(&mut cluster.lease_states, lease_states) != cluster.lease_states);
+    context.cache.update(|cluster| cluster.observations.set_lease_states(lease_states));
 }

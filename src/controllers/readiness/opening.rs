@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tenon_api::keys;
+use tenon_cluster::NodeChange;
 use tenon_model::{Node, NodeRecord, Snapshot, Stage};
 use tenon_planner::readiness::gate::{Gate, missing_device};
 use tenon_provider::labels;
@@ -88,7 +89,7 @@ async fn open(context: &Context, turn: OwnedMutexGuard<()>, nodes: &[Arc<NodeRec
     let errors: Vec<_> = nodes
         .iter()
         .zip(outcomes)
-        .filter_map(|(node, outcome)| context.noting(node, "cordon", outcome).err())
+        .filter_map(|(node, outcome)| context.noting(node, NodeChange::Cordon, outcome).err())
         .collect();
     if let Some(error) = errors.into_iter().find(|error| !is_stale(error)) {
         // Each group is a task of its own, so keeping the turn is what spaces the attempts.

@@ -39,7 +39,7 @@ pub fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, node: &Node, wan
 }
 
 fn probe(context: &Context, node: &NodeRecord, name: &str, runtime: &Runtime) -> Value {
-    let image = runtime.probe.image.as_ref().unwrap_or(&context.settings.gates.pause_image);
+    let image = runtime.probe.image.as_ref().unwrap_or(&context.settings.pause_image);
     let is_pause =
         runtime.probe.image.is_none() || image.rsplit('/').next().is_some_and(|name| name.starts_with("pause"));
     let mut pod = own_pods::template(node, keys::ROLE_PROBE, name, image);

@@ -9,6 +9,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, duration, keys};
+use tenon_cluster::NodeChange;
 use tenon_model::{Node, NodeRecord};
 use tenon_planner::readiness::gate::{Gate, missing_device};
 use tenon_provider::condition::Truth;
@@ -49,7 +50,7 @@ pub async fn advance(
         let label = [Edit::Label(labels::INITIALIZED.to_owned(), "true".to_owned())];
         match context.edit_node(record, json!({}), &label).await? {
             None => return Ok(Next::Now),
-            refusal => context.note_refusal(record, "initialized label", refusal),
+            refusal => context.note_refusal(record, NodeChange::InitializedLabel, refusal),
         }
     }
     let waiting_since =
@@ -74,7 +75,7 @@ pub async fn advance(
         node.replaces().next().is_some() && record.hold().is_some() && context.settings.steering != Steering::Off;
     if is_held_replacement {
         hold::cordon(context, record, keys::HOLD_REPLACEMENT).await?;
-    } else if !context.noting(record, "cordon", steering::open(context, record).await)? {
+    } else if !context.noting(record, NodeChange::Cordon, steering::open(context, record).await)? {
         return Ok(AWAIT_TURN);
     }
     let late = (!missing.is_empty())

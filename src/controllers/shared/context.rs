@@ -157,7 +157,6 @@ impl Context {
     pub fn avoid(&self, offerings: &[OfferingId]) {
         let now = Timestamp::now();
         self.cache.update(|cluster| {
-            cluster.unavailable.retain(|_, until| now < *until);
             offerings.iter().for_each(|offering| cluster.avoid(offering.clone(), now + AVOID_FOR));
             true
         });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
+use tenon_cluster::NodeChange;
 use tenon_model::NodeRecord;
 use tenon_provider::Taint;
 
@@ -60,25 +61,16 @@ impl Context {
         self.cache.read(|cluster| cluster.nodes.named(&node.name).cloned()).context("the Node is gone")
     }
 
-    /// Shows a refusal in conditions and an event, or takes it back. `what` is what was being written.
-    pub fn note_refusal(&self, node: &NodeRecord, what: &'static str, refusal: Option<String>) {
+    /// Shows a refusal in conditions and an event, or takes it back.
+    pub fn note_refusal(&self, node: &NodeRecord, what: NodeChange, refusal: Option<String>) {
         if let Some(message) = &refusal {
             self.events.warning(node.reference(), "WriteRefused", &format!("Could not write its {what}: {message}"));
         }
-        self.cache.update(|cluster| {
-            let of_node = cluster.refusals.entry(node.name.clone()).or_default();
-            let before = match &refusal {
-                Some(message) => of_node.insert(what, message.clone()),
-                None => of_node.remove(what),
-            };
-            let nodes = &cluster.nodes;
-            cluster.refusals.retain(|name, of_node| !of_node.is_empty() && nodes.named(name).is_some());
-            before != refusal
-        });
+        self.cache.update(|cluster| cluster.observations.set_refusal(&node.name, what, refusal));
     }
 
     /// Passes a write's outcome on, so that a refusal is retried with backoff.
-    pub fn noting<T>(&self, node: &NodeRecord, what: &'static str, outcome: Result<T>) -> Result<T> {
+    pub fn noting<T>(&self, node: &NodeRecord, what: NodeChange, outcome: Result<T>) -> Result<T> {
         match &outcome {
             Ok(_) => self.note_refusal(node, what, None),
             Err(error) => refusal(error).into_iter().for_each(|message| self.note_refusal(node, what, Some(message))),
@@ -86,7 +78,7 @@ impl Context {
         outcome
     }
 
-    pub fn is_refused(&self, node: &NodeRecord, what: &str) -> bool {
-        self.cache.read(|cluster| cluster.refusals.get(&node.name).is_some_and(|of_node| of_node.contains_key(what)))
+    pub fn is_refused(&self, node: &NodeRecord, what: NodeChange) -> bool {
+        self.cache.read(|cluster| cluster.observations.refusals(&node.name).any(|(refused, _)| *refused == what))
     }
 }

@@ -2,32 +2,20 @@
 
 use std::time::Duration;
 
-use tenon_planner as planner;
+use tenon_planner::Config;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub decisions: Config,
     pub batch_idle: Duration,
     pub batch_max: Duration,
-    pub planner: planner::Options,
-    /// How long a held node waits for a daemon's pod, once the node could run it.
-    pub daemon_timeout: Duration,
-    pub registration_timeout: Duration,
-    pub settle_time: Duration,
-    pub policy: planner::disruption::Policy,
     pub steering: Steering,
     pub dry_run_daemons: bool,
     /// How often instances are compared with claims.
     pub sweep_interval: Duration,
-    pub gates: GateSettings,
-}
-
-#[derive(Clone, Debug)]
-pub struct GateSettings {
-    /// How long a node has from joining to passing its gates.
-    pub initialization_timeout: Duration,
+    /// How long a watch may keep failing before its table is no longer trusted.
+    pub watch_timeout: Duration,
     pub lease_timeout: Duration,
-    /// How long pods wait for a held node before capacity is found elsewhere.
-    pub brief_hold: Duration,
     pub pause_image: String,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_cluster::Cluster;
+use tenon_cluster::{Cluster, NodeChange};
 use tenon_planner::readiness::sysctls;
 
 use crate::shared::context::Context;
@@ -33,7 +33,7 @@ pub async fn run(context: Arc<Context>) {
             let context = context.clone();
             tasks.spawn(&snapshot.nodes[index].name, async move {
                 let written = context.patch_node(&record, json!({"metadata": {"labels": labels}})).await;
-                context.noting(&record, "sysctl labels", written).map(|()| Next::Now)
+                context.noting(&record, NodeChange::SysctlLabels, written).map(|()| Next::Now)
             });
         }
     }

@@ -26,11 +26,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::keys;
-use tenon_api::node_pool::BudgetReason;
 use tenon_model::{DaemonRoom, Node, Pod, Pool, Snapshot, Stage};
 
+use crate::config::Config;
 use crate::node_options::daemons::Daemons;
 use crate::options::Options;
+pub use crate::policy::{Policy, Reason};
 use crate::provision::assign::{self, Assignments};
 pub use blockers::{Blocker, blocker};
 use budgets::Budgets;
@@ -43,51 +44,13 @@ pub struct Settings {
     pub planner: Options,
 }
 
-/// What the user has turned on and off.
-#[derive(Clone, Debug, Default)]
-pub struct Policy {
-    /// Disruptions for these reasons are reported, and not carried out.
-    pub report_only: Vec<Reason>,
-    pub spot_to_spot: bool,
-    pub node_repair: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    Empty,
-    DaemonRepair,
-    Underutilized,
-    Drifted,
-    Expired,
-    Rebooted,
-}
-
-impl Reason {
-    pub const ALL: [Self; 6] =
-        [Self::Empty, Self::DaemonRepair, Self::Underutilized, Self::Drifted, Self::Expired, Self::Rebooted];
-
-    /// As the claim's `DisruptionReason` condition spells it.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::DaemonRepair => "DaemonRepair",
-            Self::Underutilized => "Underutilized",
-            Self::Drifted => "Drifted",
-            Self::Expired => "Expired",
-            Self::Rebooted => "Rebooted",
-        }
+impl Settings {
+    pub fn of(config: &Config) -> Self {
+        Self { settle_time: config.settle_time, planner: config.planner }
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text))
-    }
-
-    pub fn budget(self) -> BudgetReason {
-        match self {
-            Self::Empty => BudgetReason::Empty,
-            Self::Underutilized => BudgetReason::Underutilized,
-            Self::DaemonRepair | Self::Drifted | Self::Expired | Self::Rebooted => BudgetReason::Drifted,
-        }
+    fn with(self, policy: &Policy) -> Config {
+        Config { settle_time: self.settle_time, policy: policy.clone(), ..Config::new(self.planner) }
     }
 }
 
@@ -172,6 +135,11 @@ pub fn decide(snapshot: &Snapshot, settings: Settings) -> Decisions {
 }
 
 pub fn decide_with(snapshot: &Snapshot, settings: Settings, policy: &Policy) -> Decisions {
+    judge(snapshot, &settings.with(policy))
+}
+
+pub fn judge(snapshot: &Snapshot, config: &Config) -> Decisions {
+    let (settings, policy) = (Settings::of(config), &config.policy);
     let daemons = Daemons::new(snapshot);
     let mut pass = Pass {
         snapshot,

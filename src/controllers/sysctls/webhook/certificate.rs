@@ -11,7 +11,6 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use rcgen::{CertificateParams, KeyPair};
 use serde_json::json;
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
@@ -27,7 +26,7 @@ const USED_FOR: Duration = Duration::from_secs(365 * 86_400);
 pub struct Certificate {
     /// In PEM: the present certificate, and the one before it, which other replicas may still be serving.
     pub bundle: Vec<u8>,
-    pub acceptor: TlsAcceptor,
+    pub tls: Arc<ServerConfig>,
 }
 
 /// Replaces a stored one that is missing, unreadable, due, or for another host.
@@ -57,7 +56,7 @@ fn read(secret: &Secret) -> Result<Certificate> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::from_pem_slice(field(secret, "tls.key")?)?)?;
-    Ok(Certificate { bundle: field(secret, "ca.crt")?.to_vec(), acceptor: TlsAcceptor::from(Arc::new(config)) })
+    Ok(Certificate { bundle: field(secret, "ca.crt")?.to_vec(), tls: Arc::new(config) })
 }
 
 fn issue(host: &str, old: Option<&Secret>) -> Result<Secret> {

@@ -40,7 +40,7 @@ pub async fn run(context: Arc<Context>) {
 }
 
 async fn is_reached(context: &Context) -> Result<bool> {
-    let mut spec = own_pods::spec("check", &context.settings.gates.pause_image);
+    let mut spec = own_pods::spec("check", &context.settings.pause_image);
     spec["nodeSelector"] = json!({LABEL: "sent"});
     // Any sysctl gets the webhook called, and Pod Security allows this one.
     spec["securityContext"]["sysctls"] = json!([{"name": "kernel.shm_rmid_forced", "value": "0"}]);

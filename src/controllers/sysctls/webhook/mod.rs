@@ -5,6 +5,7 @@
 
 mod certificate;
 pub mod check;
+mod registration;
 mod review;
 
 use std::net::{IpAddr, SocketAddr};
@@ -12,43 +13,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Bytes, Incoming};
-use hyper::{Request, Response, Uri};
-use hyper_util::rt::TokioIo;
-use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Client};
-use serde_json::{Value, json};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use kube::Client;
+use kube::core::DynamicObject;
+use kube::core::admission::AdmissionReview;
+use serde_json::Value;
 use tenon_cluster::Cache;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
+use tokio::net::TcpListener;
 
 use crate::leader::OtherLeader;
-use crate::requests::timed;
+use crate::server;
+pub use registration::Route;
 
-const CONFIGURATION: &str = tenon_api::keys::WEBHOOK_CONFIGURATION;
 const REFRESH: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 /// Above the largest object that the API server takes.
 const LARGEST_REVIEW: usize = 8 << 20;
-/// The API server reconnects. Anything else that lingers is dropped.
-const CONNECTION_LIFETIME: Duration = Duration::from_secs(5 * 60);
-
-/// How the API server reaches the webhook.
-#[derive(Clone, Debug)]
-pub enum Route {
-    /// Port 443 of this Service, in the controller's namespace.
-    Service(String),
-    Url(Uri),
-    /// Directly: the two share a machine.
-    Loopback,
-}
 
 pub struct Webhook {
     listener: TcpListener,
+    address: SocketAddr,
     route: Route,
 }
 
@@ -62,122 +51,65 @@ impl Webhook {
         let listener = TcpListener::bind(addresses.as_slice())
             .await
             .with_context(|| format!("binding the webhook to port {port}"))?;
-        Ok(Self { listener, route })
+        Ok(Self { address: listener.local_addr()?, listener, route })
     }
 
-    /// Serves for ever. It decides nothing, so a standby may run it too. It steers no pod while an
-    /// other controller leads, who would give no node the label that the pod then needs.
+    /// Serves for ever. It decides nothing, so a standby may run it too. It steers no pod while another
+    /// controller leads, which would give no node the label that the pod then needs.
     pub async fn run(self, client: Client, cache: Arc<Cache>, other_leader: OtherLeader) {
-        let (publish, acceptor) = watch::channel(None);
-        let serve = async {
+        let Self { listener, address, route } = self;
+        let registered = async || {
+            let mut has_warned = false;
             loop {
-                let accepted = self.listener.accept().await;
-                let current = acceptor.borrow().clone();
-                match (accepted, current) {
-                    (Ok((stream, _)), Some(acceptor)) => {
-                        drop(tokio::spawn(converse(stream, acceptor, cache.clone(), other_leader.clone())))
+                while other_leader.leads() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                match registration::register(&client, &route, address).await {
+                    Ok(Some(tls)) => return tls,
+                    Ok(None) => {
+                        if !std::mem::replace(&mut has_warned, true) {
+                            tracing::warn!(
+                                "leaving the sysctl webhook as it is: it leads to another controller. --webhook-url takes it over"
+                            );
+                        }
+                        tokio::time::sleep(REFRESH).await;
                     }
-                    (Ok(_), None) => {}
-                    (Err(error), _) => {
-                        tracing::warn!("the webhook could not accept a connection: {error}");
+                    Err(error) => {
+                        tracing::warn!("could not register the sysctl webhook, and will retry: {error:#}");
                         tokio::time::sleep(RETRY).await;
                     }
                 }
             }
         };
+        let tls = RustlsConfig::from_config(registered().await);
         let keep_registered = async {
             loop {
-                while other_leader.leads() {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-                let outcome = self.register(&client, &publish).await;
-                if let Err(error) = &outcome {
-                    tracing::warn!("could not register the sysctl webhook, and will retry: {error:#}");
-                }
-                tokio::time::sleep(if outcome.is_ok() { REFRESH } else { RETRY }).await;
+                tokio::time::sleep(REFRESH).await;
+                tls.reload_from_config(registered().await);
             }
         };
-        tokio::join!(serve, keep_registered);
-    }
-
-    async fn register(&self, client: &Client, publish: &watch::Sender<Option<TlsAcceptor>>) -> Result<()> {
-        let namespace = client.default_namespace();
-        let (host, mut target) = match &self.route {
-            Route::Service(name) => (
-                format!("{name}.{namespace}.svc"),
-                json!({"service": {"name": name, "namespace": namespace, "port": 443}}),
-            ),
-            Route::Url(url) => {
-                (url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned(), json!({"url": url.to_string()}))
-            }
-            Route::Loopback => {
-                ("127.0.0.1".to_owned(), json!({"url": format!("https://{}/", self.listener.local_addr()?)}))
-            }
-        };
-        let certificate = certificate::ensure(client, &host).await?;
-        publish.send_replace(Some(certificate.acceptor));
-        target["caBundle"] = json!(ByteString(certificate.bundle));
-        let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
-        let stored = json!(timed(api.get_opt(CONFIGURATION)).await?);
-        let wanted = configuration(target);
-        if ["clientConfig", "matchConditions", "failurePolicy"]
-            .iter()
-            .any(|field| stored["webhooks"][0][field] != wanted["webhooks"][0][field])
-        {
-            timed(api.patch(CONFIGURATION, &PatchParams::apply("tenon").force(), &Patch::Apply(wanted))).await?;
-            tracing::info!("registered the sysctl webhook");
+        let routes = Router::new()
+            .fallback(post(respond))
+            .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+            .with_state((cache, other_leader.clone()));
+        let serve = server::on(listener).acceptor(RustlsAcceptor::new(tls.clone())).serve(routes.into_make_service());
+        tokio::select! {
+            Err(error) = serve => tracing::error!("the sysctl webhook is no longer served: {error}"),
+            () = keep_registered => {}
         }
-        Ok(())
     }
-}
-
-fn configuration(target: Value) -> Value {
-    let has_sysctls = "has(object.spec.securityContext) && has(object.spec.securityContext.sysctls) && size(object.spec.securityContext.sysctls) > 0";
-    json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "MutatingWebhookConfiguration",
-        "metadata": {"name": CONFIGURATION},
-        "webhooks": [{
-            "name": "sysctls.tenon.sh",
-            "admissionReviewVersions": ["v1"],
-            "clientConfig": target,
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
-            "matchConditions": [{"name": "has-sysctls", "expression": has_sysctls}],
-            "failurePolicy": "Ignore",
-            "reinvocationPolicy": "IfNeeded",
-            "sideEffects": "None",
-            "timeoutSeconds": 5,
-        }],
-    })
-}
-
-async fn converse(
-    stream: TcpStream,
-    acceptor: TlsAcceptor,
-    cache: Arc<Cache>,
-    other_leader: OtherLeader,
-) -> Result<()> {
-    let service = hyper::service::service_fn(|request| respond(request, &cache, &other_leader));
-    let stream = tokio::time::timeout(REFRESH, acceptor.accept(stream)).await??;
-    let mut connection =
-        std::pin::pin!(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-    if tokio::time::timeout(CONNECTION_LIFETIME, connection.as_mut()).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        tokio::time::timeout(REFRESH, connection).await??;
-    }
-    Ok(())
 }
 
 async fn respond(
-    request: Request<Incoming>,
-    cache: &Cache,
-    other_leader: &OtherLeader,
-) -> Result<Response<Full<Bytes>>> {
-    let body = Limited::new(request.into_body(), LARGEST_REVIEW).collect().await.map_err(anyhow::Error::from_boxed)?;
+    State((cache, other_leader)): State<(Arc<Cache>, OtherLeader)>,
+    request: Request,
+) -> Result<Json<AdmissionReview<DynamicObject>>, Response> {
+    let body = tokio::time::timeout(server::PATIENCE, Json::<Value>::from_request(request, &())).await;
+    let Json(review) =
+        body.map_err(|_| StatusCode::REQUEST_TIMEOUT.into_response())?.map_err(IntoResponse::into_response)?;
     let oldest = cache.read(|cluster| {
         cluster.nodes.values().filter_map(|node| node.kubelet_minor).chain(cluster.minor_version).min()
     });
-    let review = serde_json::from_slice(&body.to_bytes())?;
-    let answer = if other_leader.leads() { review::allow(&review) } else { review::answer(&review, oldest) };
-    Ok(Response::builder().header("content-type", "application/json").body(answer.to_string().into())?)
+    let answer = review::answer(review, |pod| review::steered(pod, oldest).filter(|_| !other_leader.leads()));
+    answer.map(Json).map_err(|error| (StatusCode::BAD_REQUEST, format!("{error:#}")).into_response())
 }

@@ -1,32 +1,31 @@
 //! Answers one admission review: a pod with unsafe sysctls gets a node selector for each.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde_json::{Value, json};
 use tenon_model::sysctls;
+use tenon_provider::Labels;
 
 use super::check;
 use crate::shared::own_pods;
 
-/// Lets the pod through as it is.
-pub fn allow(review: &Value) -> Value {
-    let response = json!({"uid": review["request"]["uid"], "allowed": true});
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-}
-
-/// `minor` is the oldest kubelet's version. Every pod is allowed, whatever it holds.
-pub fn answer(review: &Value, minor: Option<u32>) -> Value {
-    let mut answer = allow(review);
-    if let Some(selector) = own_pods::typed(&review["request"]["object"]).ok().and_then(|pod| steered(&pod, minor)) {
+/// Every pod is allowed, whatever it holds. `steer` gives its new node selector, if it needs one.
+pub fn answer(mut review: Value, steer: impl FnOnce(&Pod) -> Option<Labels>) -> Result<AdmissionReview<DynamicObject>> {
+    // Read apart, so that a pod which cannot be parsed does not take the review with it.
+    let pod = review.pointer_mut("/request/object").and_then(|pod| own_pods::typed(&pod.take()).ok());
+    let request: AdmissionRequest<DynamicObject> = serde_json::from_value::<AdmissionReview<_>>(review)?.try_into()?;
+    let mut response = AdmissionResponse::from(&request);
+    if let Some(selector) = pod.as_ref().and_then(steer) {
         let patch = json!([{"op": "add", "path": "/spec/nodeSelector", "value": selector}]);
-        answer["response"]["patchType"] = json!("JSONPatch");
-        answer["response"]["patch"] = json!(STANDARD.encode(patch.to_string()));
+        response = response.with_patch(serde_json::from_value(patch)?)?;
     }
-    answer
+    Ok(response.into_review())
 }
 
-fn steered(pod: &Pod, minor: Option<u32>) -> Option<tenon_provider::Labels> {
+/// `minor` is the oldest kubelet's version.
+pub fn steered(pod: &Pod, minor: Option<u32>) -> Option<Labels> {
     let spec = pod.spec.as_ref()?;
     // These have their node already, or a scheduler that may not know about labels.
     let is_placed = spec.node_name.as_ref().is_some_and(|name| !name.is_empty())
@@ -45,12 +44,21 @@ fn steered(pod: &Pod, minor: Option<u32>) -> Option<tenon_provider::Labels> {
 mod tests {
     use super::*;
 
+    fn respond_to(pod: Value, minor: Option<u32>) -> AdmissionResponse {
+        let request = json!({
+            "uid": "a", "kind": {"group": "", "version": "v1", "kind": "Pod"}, "operation": "CREATE", "userInfo": {},
+            "resource": {"group": "", "version": "v1", "resource": "pods"}, "object": pod, "dryRun": false,
+        });
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let response = answer(review, |pod| steered(pod, minor)).unwrap().response.unwrap();
+        assert_eq!((response.uid.as_str(), response.allowed), ("a", true));
+        response
+    }
+
     fn selector(mut spec: Value, sysctl: &str, minor: u32) -> Value {
         spec["containers"] = json!([]);
         spec["securityContext"] = json!({"sysctls": [{"name": sysctl, "value": "1"}]});
-        let response = &answer(&json!({"request": {"uid": "a", "object": {"spec": spec}}}), Some(minor))["response"];
-        assert_eq!((&response["uid"], &response["allowed"]), (&json!("a"), &json!(true)));
-        let patch = STANDARD.decode(response["patch"].as_str().unwrap_or_default()).unwrap();
+        let patch = respond_to(json!({"spec": spec}), Some(minor)).patch.unwrap_or_default();
         serde_json::from_slice::<Value>(&patch).unwrap_or_default()[0]["value"].clone()
     }
 
@@ -67,6 +75,6 @@ mod tests {
     fn any_name_makes_a_valid_label_and_nonsense_is_let_through() {
         let added = selector(json!({}), "net/ipv4/conf/eth0.100/rp_filter", 34);
         assert!(added.as_object().unwrap().keys().all(|key| tenon_provider::labels::is_valid_key(key)));
-        assert_eq!(answer(&json!({"request": {"object": 5}}), None)["response"]["allowed"], true);
+        assert_eq!(respond_to(json!(5), None).patch, None);
     }
 }

@@ -1,0 +1,42 @@
+//! Every setting that a decision depends on.
+
+use std::time::Duration;
+
+use crate::options::Options;
+use crate::policy::Policy;
+
+/// New settings go here. Callers build the older structs with literals, so those cannot gain a field.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    pub planner: Options,
+    pub policy: Policy,
+    /// How long a reason to disrupt must have stood before it is acted on.
+    pub settle_time: Duration,
+    /// How long a held node waits for a daemon's pod, once the node could run it.
+    pub daemon_timeout: Duration,
+    /// How long an instance has to join the cluster.
+    pub registration_timeout: Duration,
+    /// How long a node has from joining to passing its gates.
+    pub initialization_timeout: Duration,
+    /// How long pods wait for a held node before capacity is found elsewhere.
+    pub brief_hold: Duration,
+    /// Whether a replacement stays closed until it is its pods' turn to move. That needs steering.
+    pub holds_replacements: bool,
+}
+
+impl Config {
+    /// With the defaults of `tenon run`.
+    pub fn new(planner: Options) -> Self {
+        Self {
+            planner,
+            policy: Policy::default(),
+            settle_time: Duration::from_secs(10),
+            daemon_timeout: Duration::from_secs(60),
+            registration_timeout: Duration::from_secs(15 * 60),
+            initialization_timeout: Duration::from_secs(15 * 60),
+            brief_hold: Duration::from_secs(2 * 60),
+            holds_replacements: true,
+        }
+    }
+}
