@@ -15,7 +15,10 @@ pub use node_claim::NodeClaim;
 pub use node_pool::NodePool;
 pub use node_profile::NodeProfile;
 pub use requirement::{Operator, Requirement};
-pub use tenon_ec2::EC2NodeClass;
+pub use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus};
+
+/// Whatever launches the nodes of these classes.
+pub type Cloud = dyn tenon_provider::Provider<Class = EC2NodeClass, ClassStatus = EC2NodeClassStatus>;
 
 pub fn crds() -> [CustomResourceDefinition; 4] {
     [NodePool::crd(), NodeClaim::crd(), EC2NodeClass::crd(), NodeProfile::crd()]

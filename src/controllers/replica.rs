@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use kube::api::ApiResource;
 use kube::{Api, Client, Config};
-use tenon_api::NodeClaim;
+use tenon_api::{Cloud, NodeClaim};
 use tenon_cluster::Cache;
 use tenon_cluster::watch::Watches;
 use tenon_cluster::watch::raw::Raw;
-use tenon_ec2::Ec2Provider;
 
 use crate::clock::now;
 use crate::endpoints::{self, Ports};
@@ -32,7 +31,7 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Replica {
     pub config: Config,
     /// `None` launches nothing.
-    pub provider: Option<Arc<Ec2Provider>>,
+    pub provider: Option<Arc<Cloud>>,
     pub settings: Settings,
     /// `None` leads at once.
     pub election: Option<Election>,

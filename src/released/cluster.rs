@@ -5,8 +5,12 @@ pub use tenon_model::{
     ATTACHMENTS, AffinityTerm, AttachLimits, Boot, Budget, Daemon, DaemonRoom as Room, FieldError, HostPort,
     LabelSelector, LaunchBackoff as Brake, LeaseState as Contact, NODES, Network, Node, NodeLabels, NodeRecord,
     NodeSelector, Owner, Pdb, Peer, Phase, Placement, Pod, PodShape, Pool, Preference, Profile, Rejection, Role,
-    Runtime, SETTLING, Snapshot, Spread, Stage, Storm, Toleration, VolumeUse, Workload, digests,
+    Runtime, SETTLING, Snapshot, Spread, Stage, Storm, Toleration, VolumeUse, Workload,
 };
+
+pub mod digests {
+    pub use tenon_model::digests::{karpenters_differ, of_class, of_pool, stamp, stored};
+}
 
 pub mod files {
     pub use tenon_manifests::{InputError, Loaded, Source, load, load_over, read_catalog, read_sources};

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::NodePool;
-use tenon_ec2::user_data;
-use tenon_model::Pool;
+use tenon_model::{ClassProblem, Pool};
 
 use super::{profiles, runtimes};
 use crate::store::Cluster;
@@ -14,12 +13,12 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) ->
     let reference = &source.spec.template.spec.node_class_ref;
     let instance_types = match reference.is_ec2() {
         true => cluster.instance_types(&reference.name),
-        false => Err(format!("its nodeClassRef is a {}, not an EC2NodeClass", reference.kind)),
+        false => Err(ClassProblem::ForeignKind(reference.kind.clone())),
     };
     let stored_class = cluster.classes.named(&reference.name);
     let class = stored_class.map(|class| &class.spec);
-    let class_sysctls = class.map(user_data::allowed_sysctls).unwrap_or_default();
-    let mut pool = Pool::new(source, stored_class.cloned(), class_sysctls, instance_types);
+    let facts = cluster.classes.index().of(&reference.name).cloned();
+    let mut pool = Pool::new(source, stored_class.cloned(), facts, instance_types);
     pool.brake = cluster.observations.backoff(&pool.name).filter(|backoff| now < backoff.until).cloned();
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));

@@ -1,5 +1,6 @@
 //! Everything that Tenon knows of a cluster, one table for each kind.
 
+mod class_facts;
 pub mod observations;
 mod pod_index;
 mod table;
@@ -24,10 +25,10 @@ use tenon_model::pod::daemon;
 use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
-use tenon_model::pool::UNRESOLVED;
-use tenon_model::{FieldError, NodeRecord, Pdb, Pod, Workload};
+use tenon_model::{ClassProblem, FieldError, NodeRecord, Pdb, Pod, Workload};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
+use class_facts::FactsByClass;
 use observations::{Observations, Subject};
 use pod_index::PodIndex;
 use table::{Index, Table};
@@ -39,7 +40,7 @@ pub struct Cluster {
     pub nodes: Table<NodeRecord>,
     pub claims: Table<NodeClaim>,
     pub pools: Table<NodePool>,
-    pub classes: Table<EC2NodeClass>,
+    pub classes: Table<EC2NodeClass, FactsByClass>,
     pub profiles: Table<NodeProfile>,
     pub daemon_sets: Table<DaemonSet>,
     pub limit_ranges: Table<LimitRange>,
@@ -65,15 +66,13 @@ pub struct Cluster {
 
 impl Cluster {
     /// What a class can launch, or why it cannot.
-    pub fn instance_types(&self, class_name: &str) -> Result<Arc<[InstanceType]>, String> {
-        let problem = |what: &str| format!("EC2NodeClass {class_name} {what}");
-        let class = self.classes.named(class_name).ok_or_else(|| problem("does not exist"))?;
+    pub fn instance_types(&self, class_name: &str) -> Result<Arc<[InstanceType]>, ClassProblem> {
+        let class = self.classes.named(class_name).ok_or(ClassProblem::Missing)?;
         if class.metadata.deletion_timestamp.is_some() {
-            return Err(problem("is being deleted"));
+            return Err(ClassProblem::Deleting);
         }
         let resolution = self.observations.resolution(class_name).filter(|resolution| resolution.is_of(class));
-        let resolution = resolution.ok_or_else(|| problem(UNRESOLVED))?;
-        resolution.instance_types.clone().map_err(|cause| problem(&format!("is not ready: {cause}")))
+        resolution.ok_or(ClassProblem::Unresolved)?.instance_types.clone().map_err(ClassProblem::NotReady)
     }
 
     /// `id` is `namespace/name`.
@@ -183,7 +182,7 @@ stored!(VolumeAttachment => attached: AttachmentRecord, |attachment, _| Ok(Attac
 stored!(PriorityClass => priority_classes);
 stored!(NodeClaim => claims);
 stored!(NodePool => pools);
-stored!(EC2NodeClass => classes);
+stored!(EC2NodeClass => classes: EC2NodeClass, indexed by FactsByClass, |class, _| Ok(class));
 stored!(NodeProfile => profiles);
 
 /// Its status changes with every node, and says nothing that its pods do not.

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use tenon_api::{EC2NodeClass, NodeClaim, Requirement, keys};
-use tenon_ec2::allocatable::EFA;
+use tenon_model::ClassFacts;
 use tenon_provider::condition::Truth;
 use tenon_provider::{
     Batch, Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, labels,
@@ -23,6 +23,7 @@ const MOST_OFFERINGS: usize = 120;
 pub struct Launcher<'a> {
     pub context: &'a Context,
     pub class: Arc<EC2NodeClass>,
+    pub facts: Arc<ClassFacts>,
     pub instance_types: Arc<[InstanceType]>,
 }
 
@@ -139,7 +140,7 @@ impl Launcher<'_> {
 
     /// Labels go first. A crash before the status is written then only repeats the launch call.
     async fn record(&self, claim: &NodeClaim, instance: Instance) -> Result<()> {
-        let Self { context, class, instance_types } = self;
+        let Self { context, facts, instance_types, .. } = self;
         let launched = instance_types
             .iter()
             .find_map(|instance_type| Some((instance_type, instance_type.offering(&instance.offering)?)));
@@ -148,10 +149,9 @@ impl Launcher<'_> {
             labels.extend(claim.labels().keys().filter(|key| is_of_machine(key)).map(|key| (key.clone(), Value::Null)));
             labels.extend(instance_type.all_labels(offering).into_iter().map(|(key, value)| (key, value.into())));
         }
-        let profile = class.spec.role.as_ref().and(class.status.as_ref()).map(|status| &status.instance_profile);
         let annotations = json!({
-            keys::CLASS_GENERATION: class.metadata.generation.unwrap_or(0).to_string(),
-            keys::INSTANCE_PROFILE: profile,
+            keys::CLASS_GENERATION: facts.generation.to_string(),
+            keys::INSTANCE_PROFILE: facts.instance_profile,
         });
         let patch = json!({"metadata": {"uid": claim.uid(), "labels": labels, "annotations": annotations}});
         let claim: NodeClaim = context.patch(&claim.name_any(), patch).await?;
@@ -166,9 +166,9 @@ impl Launcher<'_> {
                     status.capacity = instance_type.capacity.to_quantities();
                     status.allocatable = instance_type.allocatable.to_quantities();
                 }
-                if requests(&claim).get(EFA) == 0 {
-                    status.capacity.remove(EFA);
-                    status.allocatable.remove(EFA);
+                for device in facts.optional_devices.iter().filter(|device| requests(&claim).get(device) == 0) {
+                    status.capacity.remove(*device);
+                    status.allocatable.remove(*device);
                 }
                 status.conditions.set_true(keys::LAUNCHED, now);
                 status.conditions.set(

@@ -12,6 +12,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
+use tenon_model::ClassProblem;
 use tenon_provider::{Batch, LaunchRequest};
 
 use super::launch::{self, Launcher};
@@ -79,15 +80,18 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
     let Some(class_name) = claims.first().map(|claim| claim.spec.node.node_class_ref.name.clone()) else {
         return Ok(());
     };
-    let launcher: Result<Launcher, String> = context.cache.read(|cluster| {
+    let launcher: Result<Launcher, ClassProblem> = context.cache.read(|cluster| {
         let instance_types = cluster.instance_types(&class_name)?;
-        Ok(Launcher { context, instance_types, class: cluster.classes.named(&class_name).cloned().ok_or("")? })
+        let stored = cluster.classes.named(&class_name).zip(cluster.classes.index().of(&class_name));
+        let (class, facts) = stored.ok_or(ClassProblem::Missing)?;
+        Ok(Launcher { context, class: class.clone(), facts: facts.clone(), instance_types })
     });
     let launches: Vec<_> = match &launcher {
         Ok(launcher) => {
             batches(launcher, claims).into_iter().map(|(batch, claims)| launch_batch(launcher, batch, claims)).collect()
         }
         Err(problem) => {
+            let problem = &problem.describe(&class_name);
             let failures = claims.iter().map(|claim| launch::fail(context, claim, "NodeClassNotReady", problem));
             return all(failures.collect()).await;
         }

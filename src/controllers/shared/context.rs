@@ -11,9 +11,8 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_api::node_claim::NodeClaimStatus;
-use tenon_api::{NodeClaim, keys};
+use tenon_api::{Cloud, NodeClaim, keys};
 use tenon_cluster::{Cache, Stored};
-use tenon_ec2::Ec2Provider;
 use tenon_model::{NodeRecord, Pod};
 use tenon_provider::OfferingId;
 
@@ -31,7 +30,7 @@ pub struct Context {
     /// Does not retry by itself.
     pub no_retry_client: Client,
     pub cache: Arc<Cache>,
-    pub provider: Arc<Ec2Provider>,
+    pub provider: Arc<Cloud>,
     pub events: Events,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,

@@ -1,7 +1,7 @@
 //! Stands where a provider would, when Tenon only gates and steers.
 
 use async_trait::async_trait;
-use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus};
+use tenon_api::{EC2NodeClass, EC2NodeClassStatus};
 use tenon_provider::{Instance, LaunchRequest, Provider, ProviderError, ResolvedClass};
 
 pub struct NoCloud;

@@ -128,7 +128,7 @@ impl Node {
             patterns: declared
                 .into_iter()
                 .flatten()
-                .chain(pool.into_iter().flat_map(|pool| pool.class_sysctls.clone()))
+                .chain(pool.into_iter().flat_map(|pool| pool.class_sysctls().to_vec()))
                 .collect(),
             minor: self
                 .record

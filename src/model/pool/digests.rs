@@ -3,6 +3,8 @@
 //! A digest that changed from one release to the next would replace every node. So fields that are
 //! absent or empty are left out, and another method must come with another version.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenon_api::{EC2NodeClass, NodeClaim, NodePool, duration, keys};
@@ -10,6 +12,8 @@ use tenon_api::{EC2NodeClass, NodeClaim, NodePool, duration, keys};
 use super::Pool;
 use crate::pod::sysctls;
 
+pub const KARPENTERS_OF_POOL: &str = "karpenter.sh/nodepool-hash";
+pub const KARPENTERS_OF_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 const VERSION: &str = "1:";
 /// What these select is compared by ID, and the last only shapes later network interfaces.
 const UNHASHED_CLASS_FIELDS: [&str; 6] = [
@@ -40,7 +44,7 @@ pub fn of_class(class: &EC2NodeClass) -> String {
 
 /// Gives a claim the digests that it lacks. So one that is adopted counts as current.
 pub fn stamp(claim: &mut NodeClaim, pool: &Pool) {
-    let of_class = pool.class.as_ref().map(|class| (keys::CLASS_DIGEST, of_class(class)));
+    let of_class = pool.class_facts().map(|class| (keys::CLASS_DIGEST, class.digest.clone()));
     for (key, digest) in [(keys::POOL_DIGEST, of_pool(&pool.source))].into_iter().chain(of_class) {
         if stored(claim, key).is_none() {
             claim.annotations_mut().insert(key.to_owned(), digest);
@@ -55,7 +59,12 @@ pub fn stored<'a>(claim: &'a NodeClaim, key: &str) -> Option<&'a str> {
 
 /// Whether the hashes that Karpenter left under `key` show an edit that it had yet to roll out.
 pub fn karpenters_differ(claim: &NodeClaim, parent: &impl ResourceExt, key: &str) -> bool {
-    let both = |key: &str| claim.annotation(key).zip(parent.annotations().get(key));
+    hashes_differ(claim, parent.annotations(), key)
+}
+
+/// The same, given the parent's annotations.
+pub fn hashes_differ(claim: &NodeClaim, parent: &BTreeMap<String, String>, key: &str) -> bool {
+    let both = |key: &str| claim.annotation(key).zip(parent.get(key));
     both(key).is_some_and(|(ours, theirs)| ours != theirs)
         && both(&format!("{key}-version")).is_some_and(|(ours, theirs)| ours == theirs)
 }

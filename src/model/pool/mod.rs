@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod budget;
+pub mod class;
 pub mod digests;
 pub mod observed;
 pub mod profile;
@@ -20,13 +21,13 @@ use crate::error::FieldError;
 use crate::pod::sysctls::AllowedSysctls;
 use backoff::LaunchBackoff;
 use budget::Budget;
+use class::{ClassFacts, ClassProblem};
 use profile::Profile;
 use runtime::Runtime;
 use spec::{budgets, limits, metadata, validate};
 
 /// The limit that counts nodes rather than a resource.
 pub const NODES: &str = "nodes";
-pub const UNRESOLVED: &str = "has yet to be resolved";
 
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -37,13 +38,13 @@ pub struct Pool {
     pub labels: Labels,
     pub requirements: Vec<Requirement>,
     pub limits: BTreeMap<String, i64>,
+    /// For callers. Decisions read [`Self::class_facts`].
     pub class: Option<Arc<EC2NodeClass>>,
     pub instance_types: Arc<[InstanceType]>,
     pub profile: Option<Arc<Profile>>,
     /// What new nodes allow, through the profile or the class's own user data.
     pub sysctls: AllowedSysctls,
-    /// Those of the patterns that come from the class.
-    pub(crate) class_sysctls: Vec<String>,
+    class_facts: Option<Arc<ClassFacts>>,
     /// Set while it waits after nodes that failed to start.
     pub brake: Option<LaunchBackoff>,
     pub budgets: Vec<Budget>,
@@ -59,8 +60,8 @@ impl Pool {
     pub fn new(
         source: &Arc<NodePool>,
         stored_class: Option<Arc<EC2NodeClass>>,
-        class_sysctls: Vec<String>,
-        instance_types: Result<Arc<[InstanceType]>, String>,
+        class_facts: Option<Arc<ClassFacts>>,
+        instance_types: Result<Arc<[InstanceType]>, ClassProblem>,
     ) -> Self {
         let (name, spec) = (source.name_any(), &source.spec);
         let class = &spec.template.spec.node_class_ref;
@@ -81,11 +82,11 @@ impl Pool {
             labels: own,
             requirements,
             limits: limits(spec).unwrap_or_default(),
-            class_problem: instance_types.as_ref().err().cloned(),
+            class_problem: instance_types.as_ref().err().map(|problem| problem.describe(&class.name)),
             instance_types: instance_types.unwrap_or_default(),
             profile: None,
             sysctls: AllowedSysctls::default(),
-            class_sysctls,
+            class_facts,
             budgets: budgets(spec)
                 .ok()
                 .filter(|_| invalid.is_none() && spec.replicas.is_none())
@@ -98,8 +99,16 @@ impl Pool {
     /// Gives it its profiles, merged. `minor` is the version that its new kubelets will have.
     pub fn with_profile(self, profile: Option<Profile>, minor: Option<u32>) -> Self {
         let patterns =
-            profile.iter().flat_map(|profile| &profile.sysctls).chain(&self.class_sysctls).cloned().collect();
+            profile.iter().flat_map(|profile| &profile.sysctls).chain(self.class_sysctls()).cloned().collect();
         Self { profile: profile.map(Arc::new), sysctls: AllowedSysctls { patterns, minor }, ..self }
+    }
+
+    pub fn class_facts(&self) -> Option<&ClassFacts> {
+        self.class_facts.as_deref()
+    }
+
+    pub(crate) fn class_sysctls(&self) -> &[String] {
+        self.class_facts().map_or(&[], |class| &class.sysctls)
     }
 
     /// Whether its nodes could not carry this label.
@@ -151,7 +160,9 @@ impl Pool {
 
     /// Whether the provider has yet to say what it can launch, as after a restart or an edit of its class.
     pub fn is_resolving(&self) -> bool {
-        self.class_problem.as_ref().is_some_and(|problem| problem.ends_with(UNRESOLVED))
+        // Callers can set the field, so it is the only record. The words come from the type on both sides.
+        let class = &self.source.spec.template.spec.node_class_ref.name;
+        self.class_problem.as_ref().is_some_and(|problem| *problem == ClassProblem::Unresolved.describe(class))
     }
 
     /// Why it launches nothing, if so.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use tenon_api::{EC2NodeClass, NodeClaim, duration, keys};
-use tenon_model::{Node, Pool, Snapshot, digests};
+use tenon_api::{NodeClaim, duration, keys};
+use tenon_model::{ClassFacts, Node, Pool, Snapshot, digests};
 use tenon_provider::labels;
 
 use super::is_supported;
@@ -28,8 +28,8 @@ fn drift(reason: &'static str, message: impl Into<String>) -> Option<Drift> {
 pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
     let mut verdicts = Vec::new();
     for pool in snapshot.pools.iter().filter(|pool| pool.invalid.is_none() && pool.class_problem.is_none()) {
-        let Some(class) = &pool.class else { continue };
-        let (pool_digest, class_digest) = (digests::of_pool(&pool.source), digests::of_class(class));
+        let Some(class) = pool.class_facts() else { continue };
+        let pool_digest = digests::of_pool(&pool.source);
         for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.pool_name() == Some(&pool.name))
         {
             let Some(claim) = node.claim.as_ref().filter(|claim| claim.provider_id().is_some() && !claim.is_deleting())
@@ -40,16 +40,16 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
             let verdict = if !is_supported(node, pool) {
                 None
             } else if differs(keys::POOL_DIGEST, &pool_digest)
-                || claim.spec.node.node_class_ref.name != class.name_any()
-                || digests::karpenters_differ(claim, &*pool.source, "karpenter.sh/nodepool-hash")
+                || claim.spec.node.node_class_ref.name != class.name
+                || digests::karpenters_differ(claim, &*pool.source, digests::KARPENTERS_OF_POOL)
             {
                 drift("NodePoolDrifted", format!("the template of NodePool {} has changed", pool.name))
             } else if let Some(drift) = of_requirements(claim, pool).or_else(|| of_type(snapshot, claim, pool)) {
                 Some(drift)
-            } else if differs(keys::CLASS_DIGEST, &class_digest)
-                || digests::karpenters_differ(claim, &**class, "karpenter.k8s.aws/ec2nodeclass-hash")
+            } else if differs(keys::CLASS_DIGEST, &class.digest)
+                || digests::hashes_differ(claim, &class.karpenter_hashes, digests::KARPENTERS_OF_CLASS)
             {
-                drift("NodeClassDrift", format!("EC2NodeClass {} has changed", class.name_any()))
+                drift("NodeClassDrift", format!("EC2NodeClass {} has changed", class.name))
             } else {
                 of_selections(node, claim, class).or_else(|| of_profile(claim, pool))
             };
@@ -83,21 +83,18 @@ fn of_type(snapshot: &Snapshot, claim: &NodeClaim, pool: &Pool) -> Option<Drift>
 }
 
 /// Compares the instance with what the class's selectors find now.
-fn of_selections(node: &Node, claim: &NodeClaim, class: &EC2NodeClass) -> Option<Drift> {
-    let found = class.status.as_ref()?;
+fn of_selections(node: &Node, claim: &NodeClaim, class: &ClassFacts) -> Option<Drift> {
+    let is_dropped = |id: &String, selected: &BTreeSet<String>| !selected.is_empty() && !selected.contains(id);
     let image = claim.status.as_ref().and_then(|status| status.image_id.as_ref()).filter(|id| !id.is_empty());
-    if let Some(image) = image.filter(|id| !found.amis.is_empty() && found.amis.iter().all(|ami| ami.id != **id)) {
+    if let Some(image) = image.filter(|id| is_dropped(id, &class.images)) {
         return drift("AMIDrift", format!("its class no longer selects the image {image}"));
     }
     let network = node.network.as_ref()?;
-    let wanted: BTreeSet<&String> = found.security_groups.iter().map(|group| &group.id).collect();
-    if !wanted.is_empty() && !network.security_groups.is_empty() && wanted != network.security_groups.iter().collect() {
+    let attached: BTreeSet<String> = network.security_groups.iter().cloned().collect();
+    if !class.security_groups.is_empty() && !attached.is_empty() && attached != class.security_groups {
         return drift("SecurityGroupDrift", "its class selects other security groups");
     }
-    let subnet = network
-        .subnet
-        .as_ref()
-        .filter(|id| !found.subnets.is_empty() && found.subnets.iter().all(|subnet| subnet.id != **id))?;
+    let subnet = network.subnet.as_ref().filter(|id| is_dropped(id, &class.subnets))?;
     drift("SubnetDrift", format!("its class no longer selects the subnet {subnet}"))
 }
 

@@ -208,7 +208,7 @@ fn is_supported(node: &Node, pool: &Pool) -> bool {
         .and_then(|claim| claim.metadata.labels.as_ref()?.get(tenon_provider::labels::CAPACITY_TYPE));
     pool.source.spec.replicas.is_none()
         && capacity_type.is_none_or(|name| name != "reserved")
-        && pool.class.as_ref().is_none_or(|class| !class.spec.leaves_nodes_alone())
+        && pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone)
 }
 
 fn retry_delay(snapshot: &Snapshot, node: &Node) -> Option<String> {

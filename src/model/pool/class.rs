@@ -1,0 +1,48 @@
+//! What a decision needs to know of a node class, in no cloud's own terms.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClassFacts {
+    pub name: String,
+    pub generation: i64,
+    /// Of the fields whose edits drift a node.
+    pub digest: String,
+    /// The annotations in which Karpenter keeps its own digest.
+    pub karpenter_hashes: BTreeMap<String, String>,
+    /// The IDs that its selectors found. Empty means unknown.
+    pub images: BTreeSet<String>,
+    pub subnets: BTreeSet<String>,
+    pub security_groups: BTreeSet<String>,
+    /// The patterns that its own user data allows.
+    pub sysctls: Vec<String>,
+    /// Whether its nodes may have something that Tenon could not give their successors.
+    pub leaves_nodes_alone: bool,
+    /// Devices that an instance only gets if its claim asks for them.
+    pub optional_devices: &'static [&'static str],
+    /// The instance profile that is managed for it.
+    pub instance_profile: Option<String>,
+}
+
+/// Why a class cannot launch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClassProblem {
+    /// With the kind that is referred to.
+    ForeignKind(String),
+    Missing,
+    Deleting,
+    Unresolved,
+    NotReady(String),
+}
+
+impl ClassProblem {
+    pub fn describe(&self, class: &str) -> String {
+        match self {
+            Self::ForeignKind(kind) => format!("its nodeClassRef is a {kind}, not an EC2NodeClass"),
+            Self::Missing => format!("EC2NodeClass {class} does not exist"),
+            Self::Deleting => format!("EC2NodeClass {class} is being deleted"),
+            Self::Unresolved => format!("EC2NodeClass {class} has yet to be resolved"),
+            Self::NotReady(cause) => format!("EC2NodeClass {class} is not ready: {cause}"),
+        }
+    }
+}
