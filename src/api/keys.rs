@@ -15,6 +15,8 @@ pub const HOLD_STALE_LEASE: &str = "StaleLease";
 pub const HOLD_REBOOT: &str = "Reboot";
 pub const HOLD_REPLACEMENT: &str = "Replacement";
 pub const HOLD_RETIRING: &str = "Retiring";
+/// On a Node with several holds: those that rank below the one shown, separated by commas.
+pub const OTHER_HOLDS: &str = "tenon.sh/other-holds";
 /// On a held Node: until when pending pods may count on its room.
 pub const BRIEF_UNTIL: &str = "tenon.sh/brief-until";
 /// On a Node with a profile: how far its gates are on its present boot, as JSON.

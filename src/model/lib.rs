@@ -9,6 +9,7 @@ pub use error::FieldError;
 pub use node::attach_limits::{ATTACHMENTS, AttachLimits};
 pub use node::boot::{Boot, Phase};
 pub use node::health::{LeaseState, Network};
+pub use node::hold::Hold;
 pub use node::record::NodeRecord;
 pub use node::room::DaemonRoom;
 pub use node::{Node, SETTLING, Stage};

@@ -10,6 +10,7 @@ mod config;
 pub mod disruption;
 pub mod lifecycle;
 pub mod node_options;
+mod node_write;
 mod options;
 pub mod plan;
 mod policy;
@@ -17,6 +18,7 @@ pub mod provision;
 pub mod readiness;
 
 pub use config::Config;
+pub use node_write::{Edit, NodeWrite};
 pub use options::Options;
 pub use plan::{Assignment, OversizedDaemon, Plan, PlannedNode, Unplaced};
 pub use provision::assign::{Assignments, assign};

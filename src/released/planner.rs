@@ -11,8 +11,14 @@ pub use tenon_planner::{
 pub mod disruption {
     pub use tenon_planner::disruption::{
         Blocker, Decisions, Drift, Policy, Reason, Settings, Step, Wave, blocker, consolidation, decide, decide_with,
-        disruptable, marks,
+        disruptable,
     };
+
+    pub mod marks {
+        pub use tenon_planner::disruption::marks::{
+            BLOCKED, KEPT, WAITING, apply, begin, conditions, move_id, set_drift,
+        };
+    }
 }
 
 pub mod gate {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{Node, NodeLabels, Snapshot, Stage};
+use tenon_model::{Hold, Node, NodeLabels, Snapshot, Stage};
 use tenon_planner::provision::review::{self, Crowding};
 use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
 use tenon_planner::readiness::guard::{self, RebootGuard};
@@ -18,7 +18,7 @@ use crate::cli::table::count;
 /// The controller's own timeouts are not known here, so none is taken to have run out.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
 /// No gate is the cause of these.
-const DISRUPTIONS_HOLDS: [&str; 3] = [keys::HOLD_DAEMON_REPAIR, keys::HOLD_REPLACEMENT, keys::HOLD_RETIRING];
+const DISRUPTIONS_HOLDS: [Hold; 3] = [Hold::DaemonRepair, Hold::Replacement, Hold::Retiring];
 
 pub fn explain(question: &Question) -> Result<Answer> {
     let nodes = &question.snapshot.nodes;
@@ -77,7 +77,7 @@ pub fn closure(snapshot: &Snapshot, node: &Node) -> Vec<String> {
         }),
         (_, None) => {}
     }
-    let hold = node.record.as_ref().and_then(|record| record.hold());
+    let hold = node.record.as_ref().and_then(|record| record.shown_hold());
     if hold.is_some_and(|reason| !DISRUPTIONS_HOLDS.contains(&reason)) && node.stage != Stage::Leaving {
         lines.extend(remedy(snapshot, node).map(|remedy| format!("  To change it: {remedy}.")));
     }
@@ -104,11 +104,11 @@ fn start(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> String {
 
 fn hold(snapshot: &Snapshot, node: &Node, reason: &str) -> String {
     let verdict = RebootGuard::new(snapshot, guard::Settings { daemon_timeout: NEVER, brief_hold: NEVER }).judge(node);
-    match (reason, verdict.hold) {
-        (keys::HOLD_DAEMON_REPAIR, _) => "the room that its pods free is kept for a daemon".to_owned(),
-        (keys::HOLD_REPLACEMENT, _) => "it is a replacement, and opens when it is its pods' turn to move".to_owned(),
-        (keys::HOLD_RETIRING, _) => "it is due to be replaced, and takes no pod that could delay that".to_owned(),
-        (keys::HOLD_HEADROOM, _) => "its daemon headroom is being restored".to_owned(),
+    match (Hold::parse(reason), verdict.hold) {
+        (Some(Hold::DaemonRepair), _) => "the room that its pods free is kept for a daemon".to_owned(),
+        (Some(Hold::Replacement), _) => "it is a replacement, and opens when it is its pods' turn to move".to_owned(),
+        (Some(Hold::Retiring), _) => "it is due to be replaced, and takes no pod that could delay that".to_owned(),
+        (Some(Hold::Headroom), _) => "its daemon headroom is being restored".to_owned(),
         (_, Some((_, cause))) => cause,
         (_, None) => "nothing that it waited for is missing now".to_owned(),
     }

@@ -17,7 +17,7 @@ use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks};
 use tenon_provider::Taint;
 
 use crate::clock::now;
-use crate::readiness::{hold, steering};
+use crate::readiness::steering;
 use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::{Next, Tasks};
@@ -152,9 +152,9 @@ async fn take(context: &Context, node: &Node, step: Step) -> Result<Next> {
     match (step, &node.record) {
         (Step::Begin(reason, why), _) => announce(context, node, reason, &why),
         (Step::MakeRoom(_, why), _) => context.events.normal(node.reference(), Reason::DaemonRepair.as_str(), &why),
-        (Step::Hold, Some(record)) => hold::cordon(context, record, keys::HOLD_DAEMON_REPAIR).await?,
-        (Step::Retire, Some(record)) => hold::cordon(context, record, keys::HOLD_RETIRING).await?,
-        (Step::Release, Some(record)) => hold::release(context, record).await?,
+        (step @ (Step::Hold | Step::Retire | Step::Release), Some(record)) => {
+            drop(context.write_holds(record, &marks::holds(record, &step)).await?)
+        }
         (Step::Open, Some(record)) if !steering::open(context, record).await? => return Ok(RETRY_SOON),
         (Step::Remove, Some(record)) => return remove(context, node, claim, record).await,
         (Step::Delete(why), _) => context.delete_claim(claim, &why).await?,

@@ -5,17 +5,18 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, as_owner, keys};
 use tenon_cluster::NodeChange;
-use tenon_model::NodeRecord;
+use tenon_model::{Hold, NodeRecord};
+use tenon_planner::readiness::holds;
+use tenon_planner::{Edit, NodeWrite};
 use tenon_provider::condition::Truth;
 use tenon_provider::{Effect, Taint, labels};
 
 use crate::shared::context::{Context, with_finalizer};
-use crate::shared::node_edits::Edit;
 
 pub async fn register(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
     let refusal = match node.labels.contains_key(labels::REGISTERED) {
         true => None,
-        false => context.noting(node, NodeChange::Cordon, adopt(context, claim, node).await)?,
+        false => adopt(context, claim, node).await?,
     };
     context.note_refusal(node, NodeChange::LabelsAndTaints, refusal.clone());
     context
@@ -48,20 +49,16 @@ async fn adopt(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Resul
     }
     edits.extend(outstanding(claim, node, true));
 
-    let mut annotations = claim.annotations().clone();
-    annotations.retain(|key, _| !key.starts_with("tenon.sh/") || key == keys::KEEP_CORDONED);
-    // A cordon that was there first is someone else's to lift.
-    if !node.cordoned {
-        annotations.insert(keys::HOLD.to_owned(), keys::HOLD_STARTUP.to_owned());
-    }
+    let mut write = NodeWrite { edits, ..holds::add(node, Hold::Startup) };
+    let copied =
+        claim.annotations().iter().filter(|(key, _)| !key.starts_with("tenon.sh/") || *key == keys::KEEP_CORDONED);
+    copied.for_each(|(key, value)| write.patch["metadata"]["annotations"][key] = json!(value));
     let others = node.owners.iter().filter(|owner| Some(&owner.uid) != claim.metadata.uid.as_ref());
     let owners: Vec<_> = others.cloned().chain(as_owner(claim)).collect();
     let finalizers = with_finalizer(&node.finalizers, keys::FINALIZER, true);
-    let patch = json!({
-        "metadata": {"annotations": annotations, "finalizers": finalizers, "ownerReferences": owners},
-        "spec": {"unschedulable": true},
-    });
-    context.edit_node(node, patch, &edits).await
+    write.patch["metadata"]["finalizers"] = json!(finalizers);
+    write.patch["metadata"]["ownerReferences"] = json!(owners);
+    context.write_holds(node, &write).await
 }
 
 /// What the Node still lacks of its claim. Only at first are labels that it has overwritten.
@@ -84,7 +81,7 @@ fn outstanding(claim: &NodeClaim, node: &NodeRecord, is_first: bool) -> Vec<Edit
 /// Tries again what the platform refused.
 pub async fn catch_up(context: &Context, claim: &NodeClaim, node: &NodeRecord) -> Result<()> {
     let edits = outstanding(claim, node, false);
-    let refusal = if edits.is_empty() { None } else { context.edit_node(node, json!({}), &edits).await? };
+    let refusal = context.edit_node(node, &NodeWrite::of_edits(edits)).await?;
     context.note_refusal(node, NodeChange::LabelsAndTaints, refusal.clone());
     if let Some(message) = refusal {
         bail!("writing Node {}: {message}", node.name);

@@ -4,18 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::{Value, json};
-use tenon_api::keys;
-use tenon_api::node_profile::OnReboot;
 use tenon_cluster::NodeChange;
-use tenon_model::{Boot, Node, NodeRecord, Phase, Snapshot};
-use tenon_planner::readiness::guard::{self, RebootGuard, Verdict, is_for_reboots};
+use tenon_model::{Hold, NodeRecord, Snapshot};
+use tenon_planner::NodeWrite;
+use tenon_planner::readiness::guard::{self, RebootGuard, Verdict};
+use tenon_planner::readiness::guard_writes;
 
-use super::{headroom, hold, probes};
+use super::{headroom, probes};
 use crate::clock::now;
 use crate::shared::context::Context;
 use crate::shared::drain;
-use crate::shared::node_edits::{Edit, with_edits};
 use crate::shared::tasks::{Next, Tasks};
 
 /// Every millisecond here is one in which a pod can land on a node that has restarted.
@@ -29,7 +27,7 @@ pub async fn run(context: Arc<Context>) {
         tasks.next_pass().await;
         let is_needed = context.cache.read(|cluster| {
             cluster.profiles.values().next().is_some()
-                || cluster.nodes.values().any(|node| node.boot.is_some() || node.hold().is_some_and(is_for_reboots))
+                || cluster.nodes.values().any(|node| node.boot.is_some() || node.is_held_for(&Hold::FOR_REBOOTS))
                 || cluster.pods.index().others().any(|pod| pod.role.is_some())
         });
         tasks.set_pause(if is_needed { PAUSE } else { PAUSE_WHILE_UNNEEDED });
@@ -51,21 +49,19 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tas
         let verdict = guard.judge(node);
         report(context, &record, &verdict);
         probes::spawn_steps(context, snapshot, node, &verdict.probes, tasks);
-        if let Some((patch, releases)) = change(context, node, &record, &verdict) {
+        let write = guard_writes::state(node, &record, &verdict, settings.brief_hold, now());
+        if !write.is_empty() {
             let context = context.clone();
-            tasks.spawn(&node.name, async move { write(&context, &record, patch, releases).await });
+            tasks.spawn(&node.name, async move { write_state(&context, &record, &write).await });
             continue;
         }
         headroom::spawn_step(context, guard.checker(), node, tasks);
-        match record
-            .boot
-            .clone()
-            .filter(|boot| boot.taints != verdict.taints || (!boot.tainted && !verdict.taints.is_empty()))
-        {
-            Some(boot) => {
-                let (context, wanted) = (context.clone(), verdict.taints.clone());
+        match guard_writes::taints(&record, &verdict) {
+            Some(write) => {
+                let context = context.clone();
                 tasks.spawn(&format!("taints of {}", node.name), async move {
-                    set_taints(&context, &record, boot, wanted).await
+                    let written = context.patch_node(&record, write.merged(&record)).await;
+                    context.noting(&record, NodeChange::StartupTaints, written).map(|()| Next::Now)
                 });
             }
             None if context.is_refused(&record, NodeChange::StartupTaints) && !node.is_rebooted() => {
@@ -101,57 +97,10 @@ fn report(context: &Context, record: &NodeRecord, verdict: &Verdict) {
     }
 }
 
-/// The patch that the Node needs, if any, and whether its hold ends with it.
-fn change(context: &Context, node: &Node, record: &NodeRecord, verdict: &Verdict) -> Option<(Value, bool)> {
-    let mut patch = json!({});
-    // A cordon that was there first is someone else's to lift.
-    let may_hold = !record.cordoned || record.hold().is_some();
-    if let Some((reason, _)) = verdict.hold.as_ref().filter(|_| may_hold) {
-        let is_new_boot = verdict.boot.as_ref().map(|boot| &boot.id) != record.boot.as_ref().map(|boot| &boot.id);
-        let is_doomed = verdict.boot.as_ref().is_some_and(|boot| boot.phase == Phase::Rebooted)
-            && node.profile.as_ref().is_some_and(|profile| profile.on_reboot == OnReboot::Replace);
-        let stored = record.annotations.get(keys::BRIEF_UNTIL).and_then(|text| text.parse().ok());
-        let kept = stored.filter(|_| !is_new_boot && record.hold().is_some_and(|old| guard::owns_hold(node, old)));
-        let until = kept.unwrap_or(if is_doomed { now() } else { now() + context.settings.decisions.brief_hold });
-        if !record.cordoned || record.hold() != Some(reason) || stored != Some(until) {
-            patch = hold::closing(reason, Some(until));
-        }
-    }
-    let mut annotate = |key: &str, value: Option<String>| patch["metadata"]["annotations"][key] = json!(value);
-    if verdict.boot != record.boot {
-        annotate(keys::BOOT, verdict.boot.as_ref().map(|boot| json!(boot).to_string()));
-    }
-    if verdict.is_guarded != record.is_annotated(keys::GUARDED) {
-        annotate(keys::GUARDED, verdict.is_guarded.then(|| "true".to_owned()));
-    }
-    if record.annotations.contains_key(keys::ENDED_BOOT) && !record.is_between_boots() {
-        annotate(keys::ENDED_BOOT, None);
-    }
-    let releases = verdict.hold.is_none() && record.hold().is_some_and(|reason| guard::owns_hold(node, reason));
-    (releases || patch != json!({})).then_some((patch, releases))
-}
-
-async fn write(context: &Context, record: &NodeRecord, patch: Value, releases: bool) -> Result<Next> {
-    if releases {
-        context.noting(record, NodeChange::Cordon, hold::release_with(context, record, patch).await)?;
+async fn write_state(context: &Context, record: &NodeRecord, write: &NodeWrite) -> Result<Next> {
+    context.write_holds(record, write).await?;
+    if record.hold().is_some() && context.latest(record)?.hold().is_none() {
         tracing::info!(node = record.name, "released");
-    } else {
-        context.noting(record, NodeChange::Cordon, context.patch_node(record, patch).await)?;
     }
     Ok(Next::Now)
-}
-
-/// The taints and the record of them go in one patch, so that none is put back twice or forgotten.
-async fn set_taints(
-    context: &Context,
-    record: &NodeRecord,
-    boot: Boot,
-    wanted: Vec<tenon_provider::Taint>,
-) -> Result<Next> {
-    let added = wanted.iter().filter(|_| !boot.tainted).cloned().map(Edit::AddTaint);
-    let removed = boot.taints.iter().filter(|taint| !wanted.contains(taint)).cloned().map(Edit::RemoveTaint);
-    let edits: Vec<Edit> = added.chain(removed).collect();
-    let boot = Boot { tainted: boot.tainted || !wanted.is_empty(), taints: wanted, ..boot };
-    let patch = with_edits(record, json!({"metadata": {"annotations": {keys::BOOT: json!(boot).to_string()}}}), &edits);
-    context.noting(record, NodeChange::StartupTaints, context.patch_node(record, patch).await).map(|()| Next::Now)
 }

@@ -1,7 +1,6 @@
 //! Holds nodes until they are ready, and opens them to their pods.
 pub mod guard;
 mod headroom;
-pub mod hold;
 pub mod leases;
 pub mod nominations;
 pub mod opening;

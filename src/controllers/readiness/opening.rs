@@ -7,9 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tenon_api::keys;
-use tenon_cluster::NodeChange;
-use tenon_model::{Node, NodeRecord, Snapshot, Stage};
+use tenon_model::{Hold, Node, NodeRecord, Snapshot, Stage};
 use tenon_planner::readiness::gate::{Gate, missing_device};
 use tenon_provider::labels;
 use tokio::sync::OwnedMutexGuard;
@@ -37,7 +35,7 @@ pub struct Opener {
 /// Whether all that a starting node lacks is an ordinary opening. Any other goes its own way, with its own backoff.
 pub fn is_ready(context: &Context, node: &Node, gate: &Gate) -> bool {
     let is_held = |record: &NodeRecord| {
-        record.hold() == Some(keys::HOLD_STARTUP)
+        record.shown_hold() == Some(Hold::Startup)
             && record.labels.contains_key(labels::INITIALIZED)
             && steering::applies_to(context, record)
     };
@@ -86,12 +84,7 @@ impl Opener {
 async fn open(context: &Context, turn: OwnedMutexGuard<()>, nodes: &[Arc<NodeRecord>]) -> Result<Next> {
     let nodes: Vec<&NodeRecord> = nodes.iter().map(|node| &**node).collect();
     let outcomes = steering::open_all(context, turn, &nodes).await?;
-    let errors: Vec<_> = nodes
-        .iter()
-        .zip(outcomes)
-        .filter_map(|(node, outcome)| context.noting(node, NodeChange::Cordon, outcome).err())
-        .collect();
-    if let Some(error) = errors.into_iter().find(|error| !is_stale(error)) {
+    if let Some(error) = outcomes.into_iter().filter_map(Result::err).find(|error| !is_stale(error)) {
         // Each group is a task of its own, so keeping the turn is what spaces the attempts.
         let _turn = context.opening.lock().await;
         tokio::time::sleep(AFTER_FAILURE).await;

@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::ResourceExt;
-use serde_json::json;
 use tenon_api::{NodeClaim, duration, keys};
 use tenon_cluster::NodeChange;
-use tenon_model::{Node, NodeRecord};
+use tenon_model::{Hold, Node, NodeRecord};
 use tenon_planner::readiness::gate::{Gate, missing_device};
+use tenon_planner::readiness::holds;
+use tenon_planner::{Edit, NodeWrite};
 use tenon_provider::condition::Truth;
 use tenon_provider::labels;
 
-use super::{hold, steering};
+use super::steering;
 use crate::clock::now;
 use crate::shared::context::Context;
-use crate::shared::node_edits::Edit;
 use crate::shared::settings::Steering;
 use crate::shared::tasks::Next;
 
@@ -47,8 +47,8 @@ pub async fn advance(
     };
     // Some daemons select this label, so it comes before the wait for them.
     if !record.labels.contains_key(labels::INITIALIZED) {
-        let label = [Edit::Label(labels::INITIALIZED.to_owned(), "true".to_owned())];
-        match context.edit_node(record, json!({}), &label).await? {
+        let label = NodeWrite::of_edits(vec![Edit::Label(labels::INITIALIZED.to_owned(), "true".to_owned())]);
+        match context.edit_node(record, &label).await? {
             None => return Ok(Next::Now),
             refusal => context.note_refusal(record, NodeChange::InitializedLabel, refusal),
         }
@@ -74,8 +74,8 @@ pub async fn advance(
     let is_held_replacement =
         node.replaces().next().is_some() && record.hold().is_some() && context.settings.steering != Steering::Off;
     if is_held_replacement {
-        hold::cordon(context, record, keys::HOLD_REPLACEMENT).await?;
-    } else if !context.noting(record, NodeChange::Cordon, steering::open(context, record).await)? {
+        context.write_holds(record, &holds::change(record, &[Hold::Startup], Some(Hold::Replacement), None)).await?;
+    } else if !steering::open(context, record).await? {
         return Ok(AWAIT_TURN);
     }
     let late = (!missing.is_empty())

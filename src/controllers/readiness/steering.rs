@@ -15,12 +15,11 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
-use tenon_api::keys;
 use tenon_model::{NodeRecord, Pod};
 use tenon_planner as planner;
+use tenon_planner::readiness::holds;
 use tokio::sync::OwnedMutexGuard;
 
-use super::hold;
 use super::nominations::nominate;
 use crate::requests::{CONCURRENT_WRITES, is_stale, timed};
 use crate::shared::context::Context;
@@ -40,13 +39,13 @@ struct PodToNominate {
 
 /// Whether the end of its hold lets pods onto a node that they should be steered to.
 pub fn applies_to(context: &Context, node: &NodeRecord) -> bool {
-    context.settings.steering != Steering::Off && node.hold().is_some() && !node.is_annotated(keys::KEEP_CORDONED)
+    context.settings.steering != Steering::Off && holds::would_open(node)
 }
 
 /// Ends one node's hold. Returns false if it is still held, because others are opening or it has changed.
 pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
     if !applies_to(context, node) {
-        return hold::release(context, node).await.map(|()| true);
+        return context.write_holds(node, &holds::open(node)).await.map(|_| true);
     }
     let Ok(turn) = context.opening.clone().try_lock_owned() else { return Ok(false) };
     open_all(context, turn, &[node]).await?.pop().unwrap_or(Ok(false))
@@ -90,10 +89,10 @@ pub async fn open_all(
 /// Nominating takes a while, in which the node may have restarted or been held for something else.
 async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
     let latest = context.latest(node)?;
-    if latest.hold() != node.hold() || latest.boot_id != node.boot_id || !latest.ready {
-        return Ok(latest.hold().is_none());
+    if latest.holds().ne(node.holds()) || latest.boot_id != node.boot_id || !latest.ready {
+        return Ok(holds::open(&latest).is_empty());
     }
-    hold::release(context, &latest).await.map(|()| true)
+    context.write_holds(&latest, &holds::open(&latest)).await.map(|_| true)
 }
 
 /// A binding's reply is not the pod, so the next nodes could pick these pods again until the watch

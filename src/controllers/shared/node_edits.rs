@@ -5,56 +5,39 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use serde_json::{Value, json};
 use tenon_cluster::NodeChange;
 use tenon_model::NodeRecord;
-use tenon_provider::Taint;
+use tenon_planner::NodeWrite;
 
 use super::context::Context;
 use crate::requests::refusal;
 
-pub enum Edit {
-    Label(String, String),
-    AddTaint(Taint),
-    RemoveTaint(Taint),
-}
-
-/// Adds the edits to a merge patch.
-pub fn with_edits(node: &NodeRecord, mut patch: Value, edits: &[Edit]) -> Value {
-    let mut taints = node.taints.clone();
-    for edit in edits {
-        match edit {
-            Edit::Label(key, value) => patch["metadata"]["labels"][key] = json!(value),
-            Edit::AddTaint(taint) if taints.iter().any(|present| present.same_slot(taint)) => {}
-            Edit::AddTaint(taint) => taints.push(taint.clone()),
-            Edit::RemoveTaint(taint) => taints.retain(|present| !present.same_slot(taint)),
-        }
-    }
-    if taints != node.taints {
-        patch["spec"]["taints"] = json!(taints);
-    }
-    patch
-}
-
 impl Context {
-    /// Sends everything in one patch, or failing that `essential` and then each edit alone. Returns
+    /// Sends everything in one patch, or failing that the essential part and then each edit alone. Returns
     /// why an edit was refused, if one was.
-    pub async fn edit_node(&self, node: &NodeRecord, essential: Value, edits: &[Edit]) -> Result<Option<String>> {
-        match self.patch_node(node, with_edits(node, essential.clone(), edits)).await {
-            Err(error) if refusal(&error).is_some() && !edits.is_empty() => {}
+    pub async fn edit_node(&self, node: &NodeRecord, write: &NodeWrite) -> Result<Option<String>> {
+        if write.is_empty() {
+            return Ok(None);
+        }
+        match self.patch_node(node, write.merged(node)).await {
+            Err(error) if refusal(&error).is_some() && !write.edits.is_empty() => {}
             other => return other.map(|()| None),
         }
-        self.patch_node(node, essential).await?;
+        self.patch_node(node, write.patch.clone()).await?;
         let mut refused = None;
-        for edit in edits {
+        for edit in &write.edits {
             let latest = self.latest(node)?;
-            if let Err(error) =
-                self.patch_node(&latest, with_edits(&latest, json!({}), std::slice::from_ref(edit))).await
+            if let Err(error) = self.patch_node(&latest, NodeWrite::of_edits(vec![edit.clone()]).merged(&latest)).await
             {
                 refused = Some(refusal(&error).ok_or(error)?);
             }
         }
         Ok(refused)
+    }
+
+    /// Every change to a node's holds is sent by this. Returns why an edit that came with it was refused.
+    pub async fn write_holds(&self, node: &NodeRecord, write: &NodeWrite) -> Result<Option<String>> {
+        self.noting(node, NodeChange::Cordon, self.edit_node(node, write).await)
     }
 
     pub fn latest(&self, node: &NodeRecord) -> Result<Arc<NodeRecord>> {

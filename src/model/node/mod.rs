@@ -4,6 +4,7 @@ pub mod attach_limits;
 pub mod boot;
 mod expected_size;
 pub mod health;
+pub mod hold;
 mod moves;
 pub mod record;
 pub mod room;
@@ -26,6 +27,7 @@ use crate::pool::profile::Profile;
 use boot::Phase;
 use expected_size::expected_size;
 use health::{LeaseState, Network};
+use hold::Hold;
 use record::NodeRecord;
 use room::DaemonRoom;
 
@@ -155,8 +157,7 @@ impl Node {
         taints.retain(|taint| {
             taint.key != Taint::CORDON && taint.key != Taint::DISRUPTED && !(is_brief && self.is_temporary(taint))
         });
-        let is_lasting =
-            |record: &NodeRecord| !(is_brief || (is_starting && record.hold() == Some(keys::HOLD_STARTUP)));
+        let is_lasting = |record: &NodeRecord| !(is_brief || (is_starting && record.is_held_for(&[Hold::Startup])));
         if self.is_making_room() || self.record.as_ref().is_some_and(|record| record.cordoned && is_lasting(record)) {
             taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));
         }

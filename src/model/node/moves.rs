@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_api::keys;
 use tenon_provider::condition::Truth;
 
+use super::hold::Hold;
 use super::{Node, Stage};
 use crate::pod::Pod;
 
@@ -39,7 +40,7 @@ impl Node {
     /// Whether it has passed its gates, and is kept closed until it is its pods' turn to move.
     pub fn is_held_replacement(&self) -> bool {
         self.stage == Stage::Serving
-            && self.record.as_ref().is_some_and(|record| record.ready && record.hold() == Some(keys::HOLD_REPLACEMENT))
+            && self.record.as_ref().is_some_and(|record| record.ready && record.shown_hold() == Some(Hold::Replacement))
     }
 
     /// The released name of [`Self::is_held_replacement`].

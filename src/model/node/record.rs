@@ -10,6 +10,7 @@ use tenon_api::keys;
 use tenon_provider::{Effect, Labels, Resources, Taint, sysctl};
 
 use super::boot::Boot;
+use super::hold::Hold;
 use crate::error::FieldError;
 use crate::pod::requests::parse_map;
 
@@ -91,12 +92,40 @@ impl NodeRecord {
         self.annotations.get(keys::HOLD).map(String::as_str)
     }
 
+    pub fn shown_hold(&self) -> Option<Hold> {
+        Hold::parse(self.hold()?)
+    }
+
+    /// Every reason that it is held for. Without one that is shown, the cordon is not Tenon's.
+    pub fn holds(&self) -> impl Iterator<Item = Hold> {
+        let lists = self
+            .hold()
+            .into_iter()
+            .flat_map(|shown| [Some(shown), self.annotations.get(keys::OTHER_HOLDS).map(String::as_str)]);
+        lists.flatten().flat_map(|list| list.split(',')).filter_map(Hold::parse)
+    }
+
+    pub fn is_held_for(&self, holds: &[Hold]) -> bool {
+        self.holds().any(|hold| holds.contains(&hold))
+    }
+
+    /// Whether its cordon is someone else's to lift.
+    pub fn has_foreign_cordon(&self) -> bool {
+        self.cordoned && self.hold().is_none()
+    }
+
+    /// Until when the hold that it shows is expected to last.
+    pub fn brief_until(&self) -> Option<Timestamp> {
+        self.annotations.get(keys::BRIEF_UNTIL)?.parse().ok()
+    }
+
     /// Whether Tenon holds it, and expects to release it soon.
     pub fn is_briefly_held(&self, now: Timestamp) -> bool {
-        let until = self.annotations.get(keys::BRIEF_UNTIL).and_then(|text| text.parse::<Timestamp>().ok());
         // The boot gate sets no time, and Tenon adds one at once.
-        let is_untimed = |reason: &str| reason == keys::HOLD_REBOOT || reason == keys::HOLD_REPLACEMENT;
-        self.hold().is_some_and(|reason| until.map_or(is_untimed(reason), |until| now < until))
+        let is_untimed = || matches!(self.shown_hold(), Some(Hold::Reboot | Hold::Replacement));
+        self.hold().is_some()
+            && self.brief_until().map_or_else(is_untimed, |until| now < until)
+            && !self.is_held_for(&Hold::FOR_DISRUPTION)
     }
 
     /// Whether its boot gate has run, and its kubelet has yet to report the new boot.

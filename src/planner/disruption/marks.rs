@@ -7,11 +7,13 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::DaemonRoom;
+use tenon_model::{DaemonRoom, Hold, NodeRecord};
 use tenon_provider::condition::{Conditions, Truth};
 
 use super::drift::Drift;
 use super::{Reason, Settings, Step};
+use crate::node_write::NodeWrite;
+use crate::readiness::holds;
 
 /// The reasons of the `DisruptionBlocked` condition: it should go and cannot, it is going and
 /// waits, and consolidation has no use for it.
@@ -86,4 +88,14 @@ fn annotate(claim: &mut NodeClaim, key: &str, value: Option<String>) {
 
 pub fn conditions(claim: &mut NodeClaim) -> &mut Conditions {
     &mut claim.status.get_or_insert_default().conditions
+}
+
+/// The change that a step makes to its Node's holds.
+pub fn holds(node: &NodeRecord, step: &Step) -> NodeWrite {
+    match step {
+        Step::Hold => holds::add(node, Hold::DaemonRepair),
+        Step::Retire => holds::add(node, Hold::Retiring),
+        Step::Release => holds::lift(node, &Hold::FOR_DISRUPTION),
+        _ => NodeWrite::default(),
+    }
 }

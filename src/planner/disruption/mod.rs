@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::keys;
-use tenon_model::{DaemonRoom, Node, Pod, Pool, Snapshot, Stage};
+use tenon_model::{DaemonRoom, Hold, Node, Pod, Pool, Snapshot, Stage};
 
 use crate::config::Config;
 use crate::node_options::daemons::Daemons;
@@ -173,15 +173,15 @@ impl<'a> Pass<'a> {
     /// Cordons a node with `step`, and keeps it so for as long as each pass asks.
     fn hold(&mut self, node: usize, step: Step) {
         self.held.insert(node);
-        if self.snapshot.nodes[node].record.as_ref().is_some_and(|record| !record.cordoned) {
+        if self.snapshot.nodes[node].record.as_ref().is_some_and(|record| !marks::holds(record, &step).is_empty()) {
             self.push(node, step);
         }
     }
 
     fn release_holds(&mut self) {
         for (index, node) in self.snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Serving) {
-            let reason = node.record.as_ref().and_then(|record| record.hold());
-            if matches!(reason, Some(keys::HOLD_DAEMON_REPAIR | keys::HOLD_RETIRING)) && !self.held.contains(&index) {
+            let is_held = node.record.as_ref().is_some_and(|record| record.is_held_for(&Hold::FOR_DISRUPTION));
+            if is_held && !self.held.contains(&index) {
                 self.push(index, Step::Release);
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::node_profile::OnReboot;
 use tenon_api::{duration, keys};
-use tenon_model::{Boot, LeaseState, Node, NodeRecord, Owner, Phase, Pod, Profile, Snapshot, Stage};
+use tenon_model::{Boot, Hold, LeaseState, Node, NodeRecord, Owner, Phase, Pod, Profile, Snapshot, Stage};
 use tenon_provider::Taint;
 
 use super::gate::{Gate, GateChecker, STATUS_LAG, gate_pod, is_of_gate};
@@ -46,23 +46,21 @@ pub struct RebootGuard<'a> {
     suspicions_left: usize,
 }
 
-pub fn is_for_reboots(hold: &str) -> bool {
-    [keys::HOLD_REBOOT, keys::HOLD_NOT_READY, keys::HOLD_STALE_LEASE].contains(&hold)
+/// The holds that this module lifts. A claim's first hold ends with its other start-up steps.
+pub(super) fn own_holds(node: &Node) -> Vec<Hold> {
+    let has_no_other_start = node.claim.is_none() && node.record.as_ref().is_some_and(|record| record.boot.is_some());
+    Hold::FOR_REBOOTS.into_iter().chain(has_no_other_start.then_some(Hold::Startup)).collect()
 }
 
-/// Whether a hold is one that this module lifts. A claim's first hold ends with its other start-up steps.
 pub fn owns_hold(node: &Node, reason: &str) -> bool {
-    is_for_reboots(reason)
-        || (reason == keys::HOLD_STARTUP
-            && node.claim.is_none()
-            && node.record.as_ref().is_some_and(|record| record.boot.is_some()))
+    Hold::parse(reason).is_some_and(|hold| own_holds(node).contains(&hold))
 }
 
 impl<'a> RebootGuard<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: Settings) -> Self {
         // When most leases go stale together, the fault is more likely on the way to the API server.
         let records = || snapshot.nodes.iter().filter_map(|node| node.record.as_ref());
-        let suspected = records().filter(|record| record.hold() == Some(keys::HOLD_STALE_LEASE)).count();
+        let suspected = records().filter(|record| record.is_held_for(&[Hold::StaleLease])).count();
         let suspicions_left = records().count().div_ceil(2).saturating_sub(suspected);
         Self { checker: GateChecker::new(snapshot, settings.brief_hold), settings, suspicions_left }
     }
@@ -87,7 +85,7 @@ impl<'a> RebootGuard<'a> {
         let mut boot = self.follow(node, record, profile, is_starting);
         let mut verdict = Verdict { is_guarded: profile.guards_reboots(), ..Verdict::default() };
         let is_recorded = record.boot.as_ref().is_some_and(|stored| stored.id == boot.id);
-        let reason = if boot.phase == Phase::First { keys::HOLD_STARTUP } else { keys::HOLD_REBOOT };
+        let reason = if boot.phase == Phase::First { Hold::Startup.as_str() } else { Hold::Reboot.as_str() };
         match boot.phase {
             Phase::Cleared => {}
             _ if !is_recorded => verdict.hold = Some((reason, "its gates have to pass on this boot".to_owned())),
@@ -235,12 +233,12 @@ impl<'a> RebootGuard<'a> {
 
     /// Holds a node that may be restarting.
     fn suspect(&mut self, node: &Node, record: &NodeRecord, verdict: &mut Verdict) {
-        let is_suspected = record.hold() == Some(keys::HOLD_STALE_LEASE);
-        let silent = (keys::HOLD_STALE_LEASE, "its kubelet has not been renewing its lease".to_owned());
+        let is_suspected = record.is_held_for(&[Hold::StaleLease]);
+        let silent = (Hold::StaleLease.as_str(), "its kubelet has not been renewing its lease".to_owned());
         if record.is_between_boots() {
-            verdict.hold = Some((keys::HOLD_REBOOT, "it has restarted, and its kubelet is not back".to_owned()));
+            verdict.hold = Some((Hold::Reboot.as_str(), "it has restarted, and its kubelet is not back".to_owned()));
         } else if !record.ready {
-            verdict.hold = Some((keys::HOLD_NOT_READY, "it is not Ready".to_owned()));
+            verdict.hold = Some((Hold::NotReady.as_str(), "it is not Ready".to_owned()));
         } else if is_suspected && node.contact != LeaseState::Steady {
             // A kubelet that comes back renews its lease before it reports its boot ID.
             verdict.hold = Some(silent);

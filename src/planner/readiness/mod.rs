@@ -1,6 +1,8 @@
 //! When a node is held, and when it opens.
 pub mod gate;
 pub mod guard;
+pub mod guard_writes;
 pub mod headroom;
+pub mod holds;
 mod placeholders;
 pub mod sysctls;

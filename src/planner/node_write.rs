@@ -1,0 +1,58 @@
+//! A change to a Node, as a JSON merge patch.
+
+use serde_json::{Value, json};
+use tenon_model::NodeRecord;
+use tenon_provider::Taint;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeWrite {
+    /// What must be stored whole or not at all.
+    pub patch: Value,
+    /// What a platform may refuse, as some do labels and taints. The patch must not fail with these.
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    Label(String, String),
+    AddTaint(Taint),
+    RemoveTaint(Taint),
+}
+
+impl Default for NodeWrite {
+    fn default() -> Self {
+        Self::of_edits(Vec::new())
+    }
+}
+
+impl NodeWrite {
+    pub fn of_edits(edits: Vec<Edit>) -> Self {
+        Self { patch: json!({}), edits }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// `None` removes the annotation.
+    pub(crate) fn annotate(&mut self, key: &str, value: Option<String>) {
+        self.patch["metadata"]["annotations"][key] = json!(value);
+    }
+
+    /// The patch with the edits in it. It holds only for this version of the Node, as taints are a list.
+    pub fn merged(&self, node: &NodeRecord) -> Value {
+        let (mut patch, mut taints) = (self.patch.clone(), node.taints.clone());
+        for edit in &self.edits {
+            match edit {
+                Edit::Label(key, value) => patch["metadata"]["labels"][key] = json!(value),
+                Edit::AddTaint(taint) if taints.iter().any(|present| present.same_slot(taint)) => {}
+                Edit::AddTaint(taint) => taints.push(taint.clone()),
+                Edit::RemoveTaint(taint) => taints.retain(|present| !present.same_slot(taint)),
+            }
+        }
+        if taints != node.taints {
+            patch["spec"]["taints"] = json!(taints);
+        }
+        patch
+    }
+}
