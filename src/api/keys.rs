@@ -65,6 +65,8 @@ pub const REPLACES: &str = "tenon.sh/replaces";
 pub const ROOM: &str = "tenon.sh/room";
 /// On a NodeClaim whose move was called off: until when no other is tried.
 pub const KEPT_UNTIL: &str = "tenon.sh/kept-until";
+/// On a NodeClaim: the kind of obstacle that its `DisruptionBlocked` condition describes.
+pub const BLOCKED_BY: &str = "tenon.sh/blocked-by";
 /// On a NodeClaim: the digests of its pool's template and of its class.
 pub const POOL_DIGEST: &str = "tenon.sh/nodepool-digest";
 pub const CLASS_DIGEST: &str = "tenon.sh/nodeclass-digest";

@@ -26,19 +26,35 @@ pub fn status_code(error: &anyhow::Error) -> Option<u16> {
     }
 }
 
-/// Whether a write failed only because the cache was behind.
-pub fn is_stale(error: &anyhow::Error) -> bool {
-    matches!(status_code(error), Some(404 | 409))
+/// Why a write failed.
+pub enum Failure {
+    /// The cache was behind.
+    Stale,
+    /// An admission check or RBAC turned it down, in these words.
+    Refused(String),
+    Unknown,
 }
 
-/// The API server's words, if an admission check or RBAC turned the write down.
-pub fn refusal(error: &anyhow::Error) -> Option<String> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status))
-            if [400, 403, 422].contains(&status.code) || status.message.contains("denied the request") =>
-        {
-            Some(status.message.clone())
+impl Failure {
+    pub fn of(error: &anyhow::Error) -> Self {
+        let Some(kube::Error::Api(status)) = error.downcast_ref() else { return Self::Unknown };
+        match status.code {
+            400 | 403 | 422 => Self::Refused(status.message.clone()),
+            // A webhook may deny with any code, and then only the API server's words tell.
+            _ if status.message.contains("denied the request") => Self::Refused(status.message.clone()),
+            404 | 409 => Self::Stale,
+            _ => Self::Unknown,
         }
-        _ => None,
+    }
+}
+
+pub fn is_stale(error: &anyhow::Error) -> bool {
+    matches!(Failure::of(error), Failure::Stale)
+}
+
+pub fn refusal(error: &anyhow::Error) -> Option<String> {
+    match Failure::of(error) {
+        Failure::Refused(message) => Some(message),
+        Failure::Stale | Failure::Unknown => None,
     }
 }

@@ -1,24 +1,32 @@
 //! Snapshot, time and seed in; a plan with its reasons out.
 
 pub use tenon_planner::lifecycle::claims;
-pub use tenon_planner::provision::{explain, review};
+pub use tenon_planner::provision::review;
 pub use tenon_planner::readiness::sysctls;
 pub use tenon_planner::{
-    Assignment as Seat, Assignments as Seating, Options, OversizedDaemon, Plan, PlannedNode, Unplaced, assign as seat,
-    checker, plan,
+    Assignment as Seat, Assignments as Seating, Config, Options, OversizedDaemon, Plan, PlannedNode, Unplaced,
+    assign as seat, checker, plan,
 };
 
 pub mod disruption {
     pub use tenon_planner::disruption::{
-        Blocker, Decisions, Drift, Policy, Reason, Settings, Step, Wave, blocker, consolidation, decide, decide_with,
-        disruptable,
+        Blocker, Decisions, Drift, Judgement, ObstacleKind, Policy, Reason, Settings, Step, Wave, blocker, decide,
+        decide_with, disruptable, judge,
     };
+
+    pub mod consolidation {
+        pub use tenon_planner::disruption::consolidation::{Move, Outcome, Search, applies_to, is_underway};
+    }
 
     pub mod marks {
         pub use tenon_planner::disruption::marks::{
             BLOCKED, KEPT, WAITING, apply, begin, conditions, move_id, set_drift,
         };
     }
+}
+
+pub mod explain {
+    pub use tenon_planner::provision::explain::{Obstacle, obstacles};
 }
 
 pub mod gate {

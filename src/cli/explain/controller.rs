@@ -12,6 +12,7 @@ use tenon_cluster::{ClassResolution, Cluster};
 use tenon_controllers::{Election, is_tenons};
 use tenon_provider::condition::Truth;
 
+use super::Answer;
 use super::words::age;
 
 /// The controller repeats a warning that still holds every ten minutes.
@@ -38,9 +39,9 @@ pub fn heed_class_status(cluster: &mut Cluster) {
 
 /// The newest recent warning about these objects, unless the answer has said as much. Events are
 /// extra, so one who may not read them gets the answer without.
-pub async fn latest_warning(client: &Client, uids: &[String], answer: &[String]) -> Option<String> {
+pub async fn latest_warning(client: &Client, answer: &Answer) -> Option<String> {
     let mut events = Vec::new();
-    for uid in uids {
+    for uid in &answer.uids {
         let about = ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning"));
         events.extend(Api::<Event>::all(client.clone()).list(&about).await.ok()?);
     }
@@ -56,11 +57,10 @@ pub async fn latest_warning(client: &Client, uids: &[String], answer: &[String])
     let now = Timestamp::now();
     events.retain(|event| !duration::has_passed(RECENT, time(event), now));
     // The scheduler's own only repeats that the pod is pending, unless the answer has left it to the scheduler.
-    let is_schedulers_turn = answer.iter().any(|line| line.contains("the scheduler"));
-    events.retain(|event| is_schedulers_turn || event.reason.as_deref() != Some("FailedScheduling"));
+    events.retain(|event| answer.is_schedulers_turn || event.reason.as_deref() != Some("FailedScheduling"));
     let latest = events.iter().max_by_key(|event| (source(event) == "tenon", time(event)))?;
     let message = latest.message.as_deref()?;
-    let is_said = message.split("; ").all(|part| answer.iter().any(|line| line.contains(part)));
+    let is_said = message.split("; ").all(|part| answer.lines.iter().any(|line| line.contains(part)));
     (!is_said).then(|| format!("Latest warning, from {} {} ago: {message}", source(latest), age(time(latest), now)))
 }
 

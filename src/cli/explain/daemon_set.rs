@@ -35,7 +35,11 @@ pub fn explain(question: &Question) -> Result<Answer> {
     }
     let rest: Vec<String> = lacking.iter().skip(EXAMPLES).map(|(_, node)| node.name.clone()).collect();
     lines.extend((!rest.is_empty()).then(|| format!("It also has no pod on {}.", some_of(&rest))));
-    Ok(Answer { lines, uids: Vec::from_iter(daemon.reference.uid.clone().filter(|_| !lacking.is_empty())) })
+    Ok(Answer {
+        lines,
+        uids: Vec::from_iter(daemon.reference.uid.clone().filter(|_| !lacking.is_empty())),
+        is_schedulers_turn: false,
+    })
 }
 
 fn new_nodes(snapshot: &Snapshot, index: usize) -> Vec<String> {

@@ -5,22 +5,28 @@ use std::time::Duration;
 use tenon_api::node_pool::ConsolidationPolicy;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, Snapshot, Stage};
-use tenon_planner::disruption::{self, Step, consolidation, marks};
+use tenon_planner::Config;
+use tenon_planner::disruption::{self, ObstacleKind, Step, consolidation, marks};
 use tenon_provider::condition::Truth;
 
 use super::Question;
 use super::words::age;
 use crate::cli::table::count;
 
-/// Words in the controller's reason for keeping a node, and what would let it go.
-const REMEDIES: [(&str, &str); 6] = [
-    (keys::DO_NOT_DISRUPT, "remove that annotation"),
-    ("allows no disruption", "loosen the PDB, or get more of its pods Ready"),
-    ("several PDBs", "let only one PDB select the pod"),
-    ("cannot keep off", "narrow those pods' tolerations"),
-    ("budgets of NodePool", "wait, or raise the pool's spec.disruption.budgets"),
-    ("--report-only", "take that reason out of --report-only"),
-];
+/// What is said of a node that stays, and the kind of obstacle behind it.
+type Verdict = (String, Option<ObstacleKind>);
+
+fn remedy(kind: ObstacleKind) -> Option<&'static str> {
+    Some(match kind {
+        ObstacleKind::DoNotDisrupt => "remove that annotation",
+        ObstacleKind::Pdb => "loosen the PDB, or get more of its pods Ready",
+        ObstacleKind::SeveralPdbs => "let only one PDB select the pod",
+        ObstacleKind::Toleration => "narrow those pods' tolerations",
+        ObstacleKind::Budget => "wait, or raise the pool's spec.disruption.budgets",
+        ObstacleKind::ReportOnly => "take that reason out of --report-only",
+        _ => return None,
+    })
+}
 
 pub fn lines(question: &Question, index: usize) -> Vec<String> {
     let (snapshot, node) = (question.snapshot, &question.snapshot.nodes[index]);
@@ -29,9 +35,8 @@ pub fn lines(question: &Question, index: usize) -> Vec<String> {
         Stage::Starting => Vec::new(),
         Stage::Leaving => departure(snapshot, node, claim),
         Stage::Serving => {
-            let verdict = verdict(question, index, claim);
-            let remedy = REMEDIES.iter().find(|(words, _)| verdict.contains(words));
-            let remedy = remedy.map(|(_, remedy)| format!("  To change it: {remedy}."));
+            let (verdict, kind) = verdict(question, index, claim);
+            let remedy = kind.and_then(remedy).map(|remedy| format!("  To change it: {remedy}."));
             outdated(snapshot, claim).into_iter().chain([verdict]).chain(remedy).collect()
         }
     }
@@ -47,29 +52,34 @@ fn outdated(snapshot: &Snapshot, claim: &NodeClaim) -> Vec<String> {
     drift.into_iter().chain(expiry).collect()
 }
 
-fn verdict(question: &Question, index: usize, claim: &NodeClaim) -> String {
+fn verdict(question: &Question, index: usize, claim: &NodeClaim) -> Verdict {
     let (snapshot, node) = (question.snapshot, &question.snapshot.nodes[index]);
     let recorded = claim.condition(keys::DISRUPTION_BLOCKED);
+    let kind = recorded.and(ObstacleKind::stored(claim));
     if let Some(room) = node.room.as_ref().filter(|_| node.is_making_room()) {
         let wait = recorded.map(|wait| format!(": {}", wait.message)).unwrap_or_default();
-        return format!("Tenon is moving {} off it, to make room for daemons{wait}.", count(room.pods.len(), "pod"));
+        return (
+            format!("Tenon is moving {} off it, to make room for daemons{wait}.", count(room.pods.len(), "pod")),
+            kind,
+        );
     }
     match recorded {
-        Some(blocked) if blocked.reason != marks::KEPT => format!("{}.", blocked.message),
+        Some(blocked) if blocked.reason != marks::KEPT => (format!("{}.", blocked.message), kind),
         kept => foreseen(question, index)
-            .or_else(|| kept.map(|kept| format!("It is not consolidated: {}.", kept.message)))
-            .unwrap_or_else(|| by_policy(snapshot, node, claim)),
+            .or_else(|| kept.map(|kept| (format!("It is not consolidated: {}.", kept.message), kind)))
+            .unwrap_or_else(|| (by_policy(snapshot, node, claim), None)),
     }
 }
 
 /// What the controller will find once the settle time has passed.
-fn foreseen(question: &Question, index: usize) -> Option<String> {
-    let settings = disruption::Settings { settle_time: Duration::ZERO, planner: question.options };
-    let steps = disruption::decide(question.snapshot, settings).steps;
-    steps.into_iter().filter(|(node, _)| *node == index).find_map(|(_, step)| match step {
-        Step::Report(message) => Some(format!("{message}.")),
-        Step::Begin(_, why) => Some(format!("It is due to go: {why}.")),
-        Step::MakeRoom(room, _) => Some(format!("Moving {} will make room.", count(room.pods.len(), "pod"))),
+fn foreseen(question: &Question, index: usize) -> Option<Verdict> {
+    let mut config = Config::new(question.options);
+    config.settle_time = Duration::ZERO;
+    let judgement = disruption::judge(question.snapshot, &config);
+    judgement.decisions.steps.iter().filter(|(node, _)| *node == index).find_map(|(_, step)| match step {
+        Step::Report(message) => Some((format!("{message}."), judgement.obstacle(index))),
+        Step::Begin(_, why) => Some((format!("It is due to go: {why}."), None)),
+        Step::MakeRoom(room, _) => Some((format!("Moving {} will make room.", count(room.pods.len(), "pod")), None)),
         _ => None,
     })
 }

@@ -46,6 +46,8 @@ struct Answer {
     lines: Vec<String>,
     /// The objects whose events bear on it.
     uids: Vec<String>,
+    /// Whether nothing of Tenon's is in the way, so that the scheduler's own events may hold the cause.
+    is_schedulers_turn: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -71,8 +73,9 @@ pub async fn run(args: Args) -> Result<()> {
         namespace: args.namespace.as_deref().unwrap_or(client.default_namespace()),
         name,
     };
-    let Answer { mut lines, uids } = explain(&question)?;
-    let warning = controller::latest_warning(&client, &uids, &lines).await;
+    let answer = explain(&question)?;
+    let warning = controller::latest_warning(&client, &answer).await;
+    let mut lines = answer.lines;
     lines.extend(warning);
     lines.extend(controller::absence(&client).await);
     print(&(lines.join("\n") + "\n"))

@@ -29,7 +29,7 @@ pub fn explain(question: &Question) -> Result<Answer> {
     let node = &nodes[index];
     let uids =
         node.record.iter().map(|record| record.uid.clone()).chain(node.claim.iter().flat_map(|claim| claim.uid()));
-    Ok(Answer { lines: lines(question, index), uids: uids.collect() })
+    Ok(Answer { lines: lines(question, index), uids: uids.collect(), is_schedulers_turn: false })
 }
 
 pub fn lines(question: &Question, index: usize) -> Vec<String> {

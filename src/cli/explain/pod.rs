@@ -16,7 +16,7 @@ pub fn explain(question: &Question) -> Result<Answer> {
     let home = pod.node.as_ref().or(pod.daemon_node.as_ref());
     let home = snapshot.nodes.iter().position(|node| Some(&node.name) == home);
     let (id, node_name) = (pod.id(), pod.node.as_deref().unwrap_or_default());
-    let mut lines = Vec::new();
+    let (mut lines, mut is_schedulers_turn) = (Vec::new(), false);
     if let Some(rejection) = &pod.rejection {
         lines.push(format!("Pod {id} was rejected by {node_name} with {}: {}", rejection.reason, rejection.message));
         lines.extend(rejection.forbidden_sysctl().map(|name| {
@@ -33,15 +33,23 @@ pub fn explain(question: &Question) -> Result<Answer> {
     } else {
         let (waited, requests) = (age(pod.created, snapshot.now), requests(&pod.shape.requests));
         lines.push(format!("Pod {id} has had no node for {waited}. It requests {requests}."));
-        lines.extend(match home {
-            Some(home) => daemon_set::waiting_on(question, pod, home),
+        let cause;
+        (cause, is_schedulers_turn) = match home {
+            Some(home) => (daemon_set::waiting_on(question, pod, home), has_room_on(snapshot, pod, home)),
             None => pending(question, pod),
-        });
+        };
+        lines.extend(cause);
     }
-    Ok(Answer { lines, uids: Vec::from_iter((!pod.ready).then(|| pod.uid.clone())) })
+    Ok(Answer { lines, uids: Vec::from_iter((!pod.ready).then(|| pod.uid.clone())), is_schedulers_turn })
 }
 
-fn pending(question: &Question, pod: &Pod) -> Vec<String> {
+fn has_room_on(snapshot: &Snapshot, pod: &Pod, home: usize) -> bool {
+    let node = &snapshot.nodes[home];
+    node.stage == Stage::Serving && pod.shape.requests.fits_in(&node.room_for_daemons())
+}
+
+/// Also returns whether it is the scheduler's turn.
+fn pending(question: &Question, pod: &Pod) -> (Vec<String>, bool) {
     let snapshot = question.snapshot;
     let Some(workload) = snapshot.pending.iter().position(|pods| pods.pods.iter().any(|one| one.uid == pod.uid)) else {
         let cause = match &pod.shape.blocker {
@@ -51,7 +59,8 @@ fn pending(question: &Question, pod: &Pod) -> Vec<String> {
             None if pod.uses_default_scheduler => "the scheduler has not marked it Unschedulable",
             None => "it names a scheduler of its own, which has not marked it Unschedulable",
         };
-        return vec![format!("Nothing is launched for it: {cause}.")];
+        let is_untried = pod.shape.blocker.is_none() && pod.deleted_at.is_none() && !pod.is_node_bound();
+        return (vec![format!("Nothing is launched for it: {cause}.")], is_untried);
     };
     let plan = planner::plan(snapshot, question.options);
     let unplaced = plan.unplaced.iter().find(|unplaced| unplaced.workload == workload);
@@ -61,16 +70,17 @@ fn pending(question: &Question, pod: &Pod) -> Vec<String> {
         lines.push(format!("It is one of {alike} pods alike, and {left_out} of them can have no place."));
     }
     lines.extend(unplaced.into_iter().flat_map(|unplaced| no_place(question, unplaced)));
-    lines.extend(seats(snapshot, &plan, workload));
+    let (room, is_schedulers_turn) = free_room(snapshot, &plan, workload);
+    lines.extend(room);
     lines.extend(launches(snapshot, &plan, workload));
-    lines
+    (lines, is_schedulers_turn)
 }
 
 fn no_place(question: &Question, unplaced: &Unplaced) -> Vec<String> {
     let snapshot = question.snapshot;
     let obstacles = explain::obstacles(snapshot, &snapshot.pending[unplaced.workload].shape, question.options);
     // The reason may be one that holds in every pool, such as a rule about other pods.
-    if !obstacles.iter().any(|obstacle| unplaced.reason.contains(&obstacle.cause)) {
+    if unplaced.reason != explain::of_pools(snapshot, &obstacles) {
         return vec![format!("No node can be launched for it: {}.", unplaced.reason)];
     }
     let each = snapshot.pools.iter().zip(obstacles).flat_map(|(pool, obstacle)| {
@@ -79,10 +89,11 @@ fn no_place(question: &Question, unplaced: &Unplaced) -> Vec<String> {
     ["No node has room for it, and no NodePool can launch one:".to_owned()].into_iter().chain(indented(each)).collect()
 }
 
-fn seats(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Vec<String> {
-    let seats = plan.seats.iter().filter(|assignment| assignment.workload == workload);
-    let nodes: Vec<&Node> = seats.map(|assignment| &snapshot.nodes[assignment.node]).collect();
-    let Some(first) = nodes.first() else { return Vec::new() };
+fn free_room(snapshot: &Snapshot, plan: &Plan, workload: usize) -> (Vec<String>, bool) {
+    let assignments = plan.seats.iter().filter(|assignment| assignment.workload == workload);
+    let nodes: Vec<&Node> = assignments.map(|assignment| &snapshot.nodes[assignment.node]).collect();
+    let Some(first) = nodes.first() else { return (Vec::new(), false) };
+    let mut is_schedulers_turn = false;
     let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
     let mut lines = vec![format!("There is room for it on {}, so no further node is launched.", some_of(&names))];
     lines.extend(node::closure(snapshot, first));
@@ -97,10 +108,13 @@ fn seats(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Vec<String> {
                 format!("{} has the taint {taint}. If that is to stay, list it in the pool's taints.", first.name)
             }
             None if !unset.is_empty() => format!("Nothing has set {} on {} yet.", some_of(&unset), first.name),
-            None => "It is the scheduler's turn.".to_owned(),
+            None => {
+                is_schedulers_turn = true;
+                "It is the scheduler's turn.".to_owned()
+            }
         });
     }
-    lines
+    (lines, is_schedulers_turn)
 }
 
 fn launches(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Option<String> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tenon_api::duration;
 use tenon_model::{Node, Snapshot, Stage};
-use tenon_planner::disruption::consolidation::{self, Move, Outcome, Search};
-use tenon_planner::disruption::{Reason, marks};
+use tenon_planner::disruption::consolidation::{self, Findings, Move, Search};
+use tenon_planner::disruption::{Obstacle, Reason, marks};
 use tenon_planner::lifecycle::claims;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -30,9 +30,9 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct Consolidator {
     /// Why nodes stay, by name, until that is written on their claims.
-    pub kept: HashMap<String, String>,
+    pub kept: HashMap<String, Obstacle>,
     search: Search,
-    running: Option<JoinHandle<(Search, Outcome, Duration)>>,
+    running: Option<JoinHandle<(Search, Findings, Duration)>>,
     found: Option<Move>,
     rests_until: Option<Instant>,
     calm_rests_until: Option<Instant>,
@@ -50,19 +50,19 @@ impl Consolidator {
     /// Never waits for the search or for the provisioner. Returns whether it may have written anything.
     pub async fn advance(&mut self, context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tasks) -> bool {
         if let Some(running) = self.running.take_if(|running| running.is_finished()) {
-            let (search, outcome, took) = running.await.unwrap_or_else(|error| {
+            let (search, findings, took) = running.await.unwrap_or_else(|error| {
                 tracing::error!("the search for cheaper nodes failed, which is a bug: {error}");
                 Default::default()
             });
-            if outcome.is_exhausted && !self.is_settled {
+            if findings.is_exhausted && !self.is_settled {
                 tracing::debug!("no node can be consolidated for now");
             }
             let rest = (took * REST_PER_SEARCH).clamp(SHORTEST_REST, patience(context));
-            self.rests_until = outcome.found.is_none().then(|| Instant::now() + rest);
+            self.rests_until = findings.found.is_none().then(|| Instant::now() + rest);
             let most = CALM_REST_PER_NODE.saturating_mul(u32::try_from(snapshot.nodes.len()).unwrap_or(u32::MAX));
             self.calm_rests_until = self.rests_until.map(|_| Instant::now() + most.min(took * CALM_REST_PER_SEARCH));
-            (self.search, self.found, self.is_settled) = (search, outcome.found, outcome.is_exhausted);
-            self.kept.extend(outcome.kept);
+            (self.search, self.found, self.is_settled) = (search, findings.found, findings.is_exhausted);
+            self.kept.extend(findings.kept);
         }
         if self.found.is_some() {
             let Ok(_launching) = context.launching.try_lock() else { return false };
@@ -76,11 +76,11 @@ impl Consolidator {
         }
         if self.running.is_none() && self.is_due(context, snapshot) {
             let (mut search, snapshot) = (std::mem::take(&mut self.search), snapshot.clone());
-            let (settings, policy) = (settings(context), context.settings.decisions.policy.clone());
+            let config = context.settings.decisions.clone();
             self.running = Some(tokio::task::spawn_blocking(move || {
                 let started = Instant::now();
-                let outcome = search.next(&snapshot, settings, &policy);
-                (search, outcome, started.elapsed())
+                let findings = search.resume(&snapshot, &config);
+                (search, findings, started.elapsed())
             }));
         }
         if self.running.is_some() && !self.is_settled {

@@ -4,16 +4,16 @@
 
 mod consolidation;
 mod pod_changes;
-mod verdicts;
 mod waves;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, NodeRecord, Snapshot, Stage};
-use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks};
+use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks, verdicts};
 use tenon_provider::Taint;
 
 use crate::clock::now;
@@ -55,14 +55,15 @@ pub async fn run(context: Arc<Context>) {
             snapshot = context.cache.snapshot();
         }
         let (input, config) = (snapshot.clone(), context.settings.decisions.clone());
-        let mut decisions = match tokio::task::spawn_blocking(move || disruption::judge(&input, &config)).await {
-            Ok(decisions) => decisions,
+        let judgement = match tokio::task::spawn_blocking(move || disruption::judge(&input, &config)).await {
+            Ok(judgement) => judgement,
             Err(error) => return tracing::error!("deciding on disruptions failed: {error}"),
         };
+        let decisions = &judgement.decisions;
         let is_busy = decisions.steps.iter().any(|(_, step)| !matches!(step, Step::Report(_)))
             || snapshot.nodes.iter().any(|node| node.move_id().is_some());
         tasks.set_pause(if is_busy { PAUSE } else { PAUSE_WITH_NO_MOVE });
-        report(&context, &snapshot, &decisions);
+        report(&context, &snapshot, decisions);
         sync_taints(&context, &snapshot, &mut tasks);
         let mut draining = Vec::new();
         for (index, step) in decisions.steps.clone() {
@@ -82,8 +83,13 @@ pub async fn run(context: Arc<Context>) {
                 }
             }
         }
-        verdicts::spawn_writes(&context, &snapshot, &decisions, &mut consolidator.kept, &mut tasks);
-        let wave = std::mem::take(&mut decisions.wave);
+        for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut consolidator.kept) {
+            let context = context.clone();
+            tasks.spawn(&format!("verdicts of {}", claim.name_any()), async move {
+                context.save_claim(&claim, &edited).await.map(|_| Next::Now)
+            });
+        }
+        let wave = judgement.decisions.wave;
         if !wave.pods.is_empty() || !wave.opens.is_empty() {
             tasks.spawn(WAVE, waves::run(context.clone(), snapshot.clone(), draining, wave));
         }

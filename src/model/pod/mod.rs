@@ -2,6 +2,7 @@
 
 pub mod daemon;
 pub mod placement;
+pub mod refusal;
 pub mod rejection;
 pub mod requests;
 pub mod selector;

@@ -10,6 +10,13 @@ pub struct Rejection {
     pub owner: Option<OwnerReference>,
 }
 
+/// A kubelet names the sysctl only in its words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RejectionCause {
+    ForbiddenSysctl(String),
+    Unknown,
+}
+
 impl Rejection {
     /// A pod that ran and then failed has the statuses of its containers.
     pub(crate) fn of(pod: &core::Pod) -> Option<Self> {
@@ -20,8 +27,17 @@ impl Rejection {
         (never_ran || message.starts_with("Pod was rejected")).then(|| Self { reason, message, owner: owner.cloned() })
     }
 
+    pub fn cause(&self) -> RejectionCause {
+        match (self.reason.as_str(), self.message.split('"').nth(1)) {
+            ("SysctlForbidden", Some(name)) => RejectionCause::ForbiddenSysctl(tenon_provider::sysctl::normalise(name)),
+            _ => RejectionCause::Unknown,
+        }
+    }
+
     pub fn forbidden_sysctl(&self) -> Option<String> {
-        let name = self.message.split('"').nth(1).filter(|_| self.reason == "SysctlForbidden");
-        name.map(tenon_provider::sysctl::normalise)
+        match self.cause() {
+            RejectionCause::ForbiddenSysctl(name) => Some(name),
+            RejectionCause::Unknown => None,
+        }
     }
 }

@@ -7,7 +7,6 @@ use tenon_model::{Node, Owner, Pod, Snapshot};
 use tenon_provider::{Effect, Taint};
 
 use super::Reason;
-use super::expiry::is_overdue;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
@@ -127,4 +126,8 @@ pub(super) fn pdb_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
     };
     blocks
         .then(|| Blocker::Pdb(pod.id(), covering.iter().map(|pdb| format!("{}/{}", pdb.namespace, pdb.name)).collect()))
+}
+
+pub(super) fn is_overdue(snapshot: &Snapshot, node: &Node) -> bool {
+    node.claim.as_ref().and_then(|claim| claim.expires()).is_some_and(|expires| expires <= snapshot.now)
 }

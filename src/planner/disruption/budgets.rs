@@ -7,6 +7,7 @@ use tenon_api::keys;
 use tenon_model::{Pool, Snapshot, Stage};
 
 use super::Reason;
+use super::obstacle::Obstacle;
 
 pub struct Budgets<'a> {
     snapshot: &'a Snapshot,
@@ -58,13 +59,11 @@ impl<'a> Budgets<'a> {
     }
 
     /// `Err` says why no further node may be disrupted.
-    pub fn check(&self, pool: &Pool, reason: Reason) -> Result<(), String> {
+    pub fn check(&self, pool: &Pool, reason: Reason) -> Result<(), Obstacle> {
         match self.allowance(pool, reason) {
-            Some(allowed) if self.tally(pool).disrupted >= allowed => Err(format!(
-                "the budgets of NodePool {} allow {allowed} at a time for the reason {:?}",
-                pool.name,
-                reason.budget()
-            )),
+            Some(allowed) if self.tally(pool).disrupted >= allowed => {
+                Err(Obstacle::Budget { pool: pool.name.clone(), allowed, reason })
+            }
             _ => Ok(()),
         }
     }

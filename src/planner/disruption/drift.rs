@@ -20,8 +20,38 @@ pub struct Drift {
     pub message: String,
 }
 
-fn drift(reason: &'static str, message: impl Into<String>) -> Option<Drift> {
-    Some(Drift { reason, message: message.into() })
+#[derive(Clone, Copy)]
+pub(super) enum DriftCause {
+    Pool,
+    Requirements,
+    InstanceType,
+    Class,
+    Image,
+    SecurityGroups,
+    Subnet,
+    Profile,
+}
+
+impl DriftCause {
+    /// Those that only a user's edit brings about.
+    pub const EDITS: [Self; 3] = [Self::Pool, Self::Class, Self::Profile];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pool => "NodePoolDrifted",
+            Self::Requirements => "RequirementsDrifted",
+            Self::InstanceType => "InstanceTypeNotFound",
+            Self::Class => "NodeClassDrift",
+            Self::Image => "AMIDrift",
+            Self::SecurityGroups => "SecurityGroupDrift",
+            Self::Subnet => "SubnetDrift",
+            Self::Profile => "NodeProfileDrifted",
+        }
+    }
+}
+
+fn drift(cause: DriftCause, message: impl Into<String>) -> Option<Drift> {
+    Some(Drift { reason: cause.as_str(), message: message.into() })
 }
 
 /// Nothing is judged against a pool that is invalid, or a class that is not ready.
@@ -43,13 +73,13 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
                 || claim.spec.node.node_class_ref.name != class.name
                 || digests::karpenters_differ(claim, &*pool.source, digests::KARPENTERS_OF_POOL)
             {
-                drift("NodePoolDrifted", format!("the template of NodePool {} has changed", pool.name))
+                drift(DriftCause::Pool, format!("the template of NodePool {} has changed", pool.name))
             } else if let Some(drift) = of_requirements(claim, pool).or_else(|| of_type(snapshot, claim, pool)) {
                 Some(drift)
             } else if differs(keys::CLASS_DIGEST, &class.digest)
                 || digests::hashes_differ(claim, &class.karpenter_hashes, digests::KARPENTERS_OF_CLASS)
             {
-                drift("NodeClassDrift", format!("EC2NodeClass {} has changed", class.name))
+                drift(DriftCause::Class, format!("EC2NodeClass {} has changed", class.name))
             } else {
                 of_selections(node, claim, class).or_else(|| of_profile(claim, pool))
             };
@@ -65,7 +95,7 @@ fn of_requirements(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
         key => claim.labels().get(key).map(String::as_str).or_else(|| pool.expected_label(key)),
     };
     let unmet = pool.requirements.iter().find(|requirement| !requirement.allows(label(&requirement.key)))?;
-    drift("RequirementsDrifted", format!("NodePool {} requires {unmet}", pool.name))
+    drift(DriftCause::Requirements, format!("NodePool {} requires {unmet}", pool.name))
 }
 
 /// A spot offering comes and goes with its price, so any offering in the zone will do.
@@ -79,7 +109,7 @@ fn of_type(snapshot: &Snapshot, claim: &NodeClaim, pool: &Pool) -> Option<Drift>
     if !is_old || is_offered() {
         return None;
     }
-    drift("InstanceTypeNotFound", format!("its class no longer offers {} in {}", id.instance_type, id.zone))
+    drift(DriftCause::InstanceType, format!("its class no longer offers {} in {}", id.instance_type, id.zone))
 }
 
 /// Compares the instance with what the class's selectors find now.
@@ -87,15 +117,15 @@ fn of_selections(node: &Node, claim: &NodeClaim, class: &ClassFacts) -> Option<D
     let is_dropped = |id: &String, selected: &BTreeSet<String>| !selected.is_empty() && !selected.contains(id);
     let image = claim.status.as_ref().and_then(|status| status.image_id.as_ref()).filter(|id| !id.is_empty());
     if let Some(image) = image.filter(|id| is_dropped(id, &class.images)) {
-        return drift("AMIDrift", format!("its class no longer selects the image {image}"));
+        return drift(DriftCause::Image, format!("its class no longer selects the image {image}"));
     }
     let network = node.network.as_ref()?;
     let attached: BTreeSet<String> = network.security_groups.iter().cloned().collect();
     if !class.security_groups.is_empty() && !attached.is_empty() && attached != class.security_groups {
-        return drift("SecurityGroupDrift", "its class selects other security groups");
+        return drift(DriftCause::SecurityGroups, "its class selects other security groups");
     }
     let subnet = network.subnet.as_ref().filter(|id| is_dropped(id, &class.subnets))?;
-    drift("SubnetDrift", format!("its class no longer selects the subnet {subnet}"))
+    drift(DriftCause::Subnet, format!("its class no longer selects the subnet {subnet}"))
 }
 
 /// Attaching a first profile or removing the last drifts nothing, and neither does one with a mistake.
@@ -114,5 +144,5 @@ fn of_profile(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
     if has_same_runtimes && has_same_sysctls {
         return None;
     }
-    drift("NodeProfileDrifted", "the runtimes or sysctls of its NodeProfile have changed")
+    drift(DriftCause::Profile, "the runtimes or sysctls of its NodeProfile have changed")
 }

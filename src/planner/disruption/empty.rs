@@ -8,7 +8,8 @@ use tenon_model::{Node, Stage};
 use tenon_provider::Taint;
 
 use super::blockers::blocker;
-use super::{Pass, Reason, Step, report_only};
+use super::obstacle::Obstacle;
+use super::{Pass, Reason, Step};
 
 /// Long enough for a binding that the scheduler began before the taint to have landed.
 const BINDING_TIME: Duration = Duration::from_secs(2);
@@ -44,15 +45,16 @@ impl Pass<'_> {
                 continue;
             }
             let obstacle = blocker(snapshot, node)
-                .map(|blocker| blocker.to_string())
-                .or_else(|| self.policy.report_only.contains(&Reason::Empty).then(|| report_only(Reason::Empty)))
+                .map(Obstacle::Blocked)
+                .or_else(|| {
+                    self.policy.report_only.contains(&Reason::Empty).then_some(Obstacle::ReportOnly(Reason::Empty))
+                })
                 .or_else(|| self.budgets.check(pool, Reason::Empty).err());
             match obstacle {
                 // It may yet go for another reason, whose budget allows that.
-                Some(obstacle) => self
-                    .decisions
-                    .steps
-                    .push((index, Step::Report(format!("The node is empty, and stays for now: {obstacle}")))),
+                Some(obstacle) => {
+                    self.report(index, (format!("The node is empty, and stays for now: {obstacle}"), obstacle.kind()))
+                }
                 None => {
                     self.budgets.spend(pool);
                     let why = if node.is_held_replacement() { UNNEEDED } else { "it runs nothing but daemons" };
@@ -70,7 +72,7 @@ impl Pass<'_> {
             return Some(Step::Abandon(blocker.to_string()));
         }
         if self.policy.report_only.contains(&Reason::Empty) {
-            return Some(Step::Abandon(report_only(Reason::Empty)));
+            return Some(Step::Abandon(Obstacle::ReportOnly(Reason::Empty).to_string()));
         }
         self.remove_when_quiet(node)
     }

@@ -13,10 +13,6 @@ const TURN: Duration = Duration::from_secs(10 * 60);
 /// A node loses no more than one part in this many of its lifetime.
 const LEAD_SHARE: u32 = 5;
 
-pub(super) fn is_overdue(snapshot: &Snapshot, node: &Node) -> bool {
-    node.claim.as_ref().and_then(|claim| claim.expires()).is_some_and(|expires| expires <= snapshot.now)
-}
-
 /// Those of a pool's nodes whose turn has come, each with its expiry, the most urgent first.
 ///
 /// Turns are handed out backwards from the last expiry, as many at a time as the budgets allow, and

@@ -54,6 +54,7 @@ pub fn move_id(claim: &NodeClaim, now: Timestamp) -> String {
 pub fn begin(claim: &mut NodeClaim, id: &str, reason: Reason, why: &str, now: Timestamp) {
     annotate(claim, keys::MOVE, Some(id.to_owned()));
     conditions(claim).set(keys::DISRUPTION_REASON, Truth::True, reason.as_str(), why, now);
+    annotate(claim, keys::BLOCKED_BY, None);
     conditions(claim).remove(keys::DISRUPTION_BLOCKED);
 }
 
@@ -79,7 +80,7 @@ pub fn set_drift(claim: &mut NodeClaim, drift: Option<&Drift>, now: Timestamp) {
     }
 }
 
-fn annotate(claim: &mut NodeClaim, key: &str, value: Option<String>) {
+pub(super) fn annotate(claim: &mut NodeClaim, key: &str, value: Option<String>) {
     match value {
         Some(value) => claim.annotations_mut().insert(key.to_owned(), value),
         None => claim.annotations_mut().remove(key),

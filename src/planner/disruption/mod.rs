@@ -14,14 +14,16 @@ mod drift;
 mod empty;
 mod expiry;
 pub mod marks;
+mod obstacle;
 mod progress;
 mod repair;
 mod replace;
 mod room;
 mod unhealthy;
+pub mod verdicts;
 mod waves;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +38,7 @@ use crate::provision::assign::{self, Assignments};
 pub use blockers::{Blocker, blocker};
 use budgets::Budgets;
 pub use drift::Drift;
+pub use obstacle::{Obstacle, ObstacleKind};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -115,6 +118,21 @@ pub struct Decisions {
     pub wave: Wave,
 }
 
+/// The decisions, with what their released form has no field for.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Judgement {
+    pub decisions: Decisions,
+    obstacles: HashMap<usize, Option<ObstacleKind>>,
+}
+
+impl Judgement {
+    /// The kind of what a node is reported as staying for, or its move as waiting for.
+    pub fn obstacle(&self, node: usize) -> Option<ObstacleKind> {
+        self.obstacles.get(&node).copied().flatten()
+    }
+}
+
 struct Pass<'a> {
     snapshot: &'a Snapshot,
     settings: Settings,
@@ -123,6 +141,7 @@ struct Pass<'a> {
     assignments: Assignments,
     budgets: Budgets<'a>,
     decisions: Decisions,
+    obstacles: HashMap<usize, Option<ObstacleKind>>,
     simulated: replace::SimulatedMarks,
     /// The nodes that have been given a step or a reason to stay.
     judged: HashSet<usize>,
@@ -135,10 +154,10 @@ pub fn decide(snapshot: &Snapshot, settings: Settings) -> Decisions {
 }
 
 pub fn decide_with(snapshot: &Snapshot, settings: Settings, policy: &Policy) -> Decisions {
-    judge(snapshot, &settings.with(policy))
+    judge(snapshot, &settings.with(policy)).decisions
 }
 
-pub fn judge(snapshot: &Snapshot, config: &Config) -> Decisions {
+pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
     let (settings, policy) = (Settings::of(config), &config.policy);
     let daemons = Daemons::new(snapshot);
     let mut pass = Pass {
@@ -150,6 +169,7 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Decisions {
         budgets: Budgets::new(snapshot),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
         simulated: replace::SimulatedMarks::default(),
+        obstacles: HashMap::new(),
         judged: HashSet::new(),
         held: HashSet::new(),
     };
@@ -161,13 +181,19 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Decisions {
     pass.begin_repairs();
     pass.release_holds();
     pass.plan_wave(&moving);
-    pass.decisions
+    Judgement { decisions: pass.decisions, obstacles: pass.obstacles }
 }
 
 impl<'a> Pass<'a> {
     fn push(&mut self, node: usize, step: Step) {
         self.judged.insert(node);
         self.decisions.steps.push((node, step));
+    }
+
+    /// Says why a node stays. Of several reports on one node, the first is the one that its claim shows.
+    fn report(&mut self, node: usize, (message, kind): (String, Option<ObstacleKind>)) {
+        self.obstacles.entry(node).or_insert(kind);
+        self.decisions.steps.push((node, Step::Report(message)));
     }
 
     /// Cordons a node with `step`, and keeps it so for as long as each pass asks.
@@ -211,11 +237,7 @@ fn is_supported(node: &Node, pool: &Pool) -> bool {
         && pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone)
 }
 
-fn retry_delay(snapshot: &Snapshot, node: &Node) -> Option<String> {
+fn retry_delay(snapshot: &Snapshot, node: &Node) -> Option<Obstacle> {
     let until = node.claim.as_ref()?.time(keys::KEPT_UNTIL).filter(|until| snapshot.now < *until)?;
-    Some(format!("its last move was called off, and none is tried before {until}"))
-}
-
-fn report_only(reason: Reason) -> String {
-    format!("--report-only is set for the reason {}", reason.as_str())
+    Some(Obstacle::RetryDelay(until))
 }

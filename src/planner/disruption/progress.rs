@@ -7,10 +7,10 @@ use tenon_api::{duration, keys};
 use tenon_model::{Node, Pod, Pool};
 use tenon_provider::{Price, Resources};
 
-use super::blockers::{Blocker, BlockerPolicy, is_unfinished, pdb_blocker, tolerates_disruption};
-use super::expiry::is_overdue;
+use super::blockers::{Blocker, BlockerPolicy, is_overdue, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::obstacle::Obstacle;
 use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
-use super::{Pass, Reason, Step, is_supported, report_only};
+use super::{Pass, Reason, Step, is_supported};
 use crate::plan::Plan;
 use crate::provision;
 
@@ -116,7 +116,10 @@ impl<'a> Pass<'a> {
                 self.decisions.waiting.push((index, "its pods' new nodes have yet to pass their gates".to_owned()));
             } else if !node.is_making_room() || self.lacks_room(node) {
                 let blocked = self.evictees(node).find_map(|pod| pdb_blocker(snapshot, pod));
-                self.decisions.waiting.extend(blocked.map(|blocker| (index, blocker.to_string())));
+                if let Some(obstacle) = blocked.map(Obstacle::Blocked) {
+                    self.obstacles.insert(index, obstacle.kind());
+                    self.decisions.waiting.push((index, obstacle.to_string()));
+                }
                 cleared.push(index);
             }
         }
@@ -130,7 +133,7 @@ impl<'a> Pass<'a> {
             return Some("Tenon cannot launch for its pool".to_owned());
         };
         if self.policy.report_only.contains(&reason) {
-            return Some(report_only(reason));
+            return Some(Obstacle::ReportOnly(reason).to_string());
         }
         if reason == Reason::DaemonRepair && !pool.repairs_daemons() {
             return Some("daemon repair is off for its pool".to_owned());
@@ -154,7 +157,7 @@ impl<'a> Pass<'a> {
         }
         // Evictions make room for a daemon, so a drain that has begun is not judged by its cause again.
         let cured = (!has_begun).then(|| self.cure_found(index, pool, reason)).flatten();
-        cured.map(str::to_owned).or_else(|| unplaced_pod(snapshot, plan?, node))
+        cured.map(str::to_owned).or_else(|| Some(unplaced_pod(snapshot, plan?, node)?.to_string()))
     }
 
     fn new_blocker(&self, node: &Node, reason: Reason) -> Option<Blocker> {

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_api::{duration, keys};
-use tenon_model::{DaemonRoom, Node, Pod, Pool};
+use tenon_model::{DaemonRoom, Node, Pod, Pool, SchedulerRefusal};
 use tenon_provider::Resources;
 
 use super::blockers::{BlockerPolicy, some_of};
-use super::replace::{Obstacle, last_report};
+use super::obstacle::Obstacle;
+use super::replace::{Delay, last_report};
 use super::{Pass, Reason, Step, retry_delay, room};
 use crate::node_options::daemons::Fit;
 
@@ -39,7 +40,7 @@ impl<'a> Pass<'a> {
             }
             let names: Vec<String> = stuck.iter().map(|daemon| snapshot.daemons[*daemon].id()).collect();
             let problem = format!("no room for DaemonSet {}", some_of(&names));
-            let report = |why: String| format!("The node has {problem}, and stays for now: {why}");
+            let report = |why: Obstacle| (format!("The node has {problem}, and stays for now: {why}"), why.kind());
             let message = match self.cure(index, pool, &stuck, format!("it has {problem}")) {
                 Ok(step) => {
                     self.budgets.spend(pool);
@@ -48,21 +49,21 @@ impl<'a> Pass<'a> {
                     self.push(index, step);
                     continue;
                 }
-                Err(Obstacle::Unfinished(why)) => {
+                Err(Delay::Finishing(why)) => {
                     self.hold(index, Step::Hold);
                     Some(report(why))
                 }
-                Err(Obstacle::Other(why)) => Some(report(why)),
-                Err(Obstacle::Later) => last_report(node).map(str::to_owned),
+                Err(Delay::Stuck(why)) => Some(report(why)),
+                Err(Delay::Later) => last_report(node),
             };
-            self.decisions.steps.extend(message.map(|message| (index, Step::Report(message))));
+            message.into_iter().for_each(|report| self.report(index, report));
         }
     }
 
-    fn cure(&mut self, index: usize, pool: &Pool, stuck: &[usize], why: String) -> Result<Step, Obstacle> {
+    fn cure(&mut self, index: usize, pool: &Pool, stuck: &[usize], why: String) -> Result<Step, Delay> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
         if !pool.repairs_daemons() {
-            return Err(Obstacle::Other("its NodeProfile has daemonRepair: Disabled".to_owned()));
+            return Err(Delay::Stuck(Obstacle::other("its NodeProfile has daemonRepair: Disabled")));
         }
         let sizes: BTreeMap<String, String> = stuck
             .iter()
@@ -74,7 +75,7 @@ impl<'a> Pass<'a> {
         let planned_for =
             node.claim.as_ref().and_then(|claim| serde_json::from_str(claim.annotation(keys::REPAIRED_FOR)?).ok());
         if planned_for.is_some_and(|known| is_covered_by(&known)) {
-            return Err(Obstacle::Other(self.why_nothing_lasts(node, stuck)));
+            return Err(Delay::Stuck(Obstacle::Other(self.why_nothing_lasts(node, stuck))));
         }
         let mut earlier = node.room.as_ref().map(|room| room.daemons.clone()).unwrap_or_default();
         let may_start = !self.policy.report_only.contains(&Reason::DaemonRepair)
@@ -83,7 +84,7 @@ impl<'a> Pass<'a> {
             && retry_delay(snapshot, node).is_none();
         if let Some(pods) = may_start.then(|| room::pods_to_move(snapshot, node, self.shortfall(node, pool))).flatten()
         {
-            self.budgets.check(pool, Reason::DaemonRepair).map_err(Obstacle::Other)?;
+            self.budgets.check(pool, Reason::DaemonRepair).map_err(Delay::Stuck)?;
             earlier.extend(sizes);
             let room = DaemonRoom {
                 since: snapshot.now,
@@ -93,7 +94,7 @@ impl<'a> Pass<'a> {
             let names: Vec<String> = pods.iter().map(|pod| pod.id()).collect();
             match self.simulate(index, Some(&room)) {
                 None => return Ok(Step::MakeRoom(room, format!("Moving {}, as {why}", some_of(&names)))),
-                Some(Obstacle::Later) => return Err(Obstacle::Later),
+                Some(Delay::Later) => return Err(Delay::Later),
                 Some(_) => {}
             }
         }
@@ -174,15 +175,12 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The scheduler reports the first filter that a node fails, and checks taints and ports before
-    /// room. The taint that it saw may have been Tenon's own, so only those that will last count.
+    /// The taint that the scheduler saw may have been Tenon's own, so only those that will last count.
     fn is_about_room(&self, node: &Node, daemon: usize, pod: &Pod) -> bool {
-        let filters = pod.refusal.as_deref().and_then(|refusal| refusal.split("preemption:").next());
-        let is_tolerated = || self.snapshot.daemons[daemon].shape.repelled_by(&node.taints).is_none();
-        filters.is_none_or(|words| {
-            words.contains("Insufficient ")
-                || words.contains("Too many pods")
-                || (words.contains("taint") && is_tolerated())
-        })
+        match pod.refusal.as_deref().map(SchedulerRefusal::parse) {
+            None | Some(SchedulerRefusal::NoRoom) => true,
+            Some(SchedulerRefusal::Taint) => self.snapshot.daemons[daemon].shape.repelled_by(&node.taints).is_none(),
+            Some(SchedulerRefusal::Unknown) => false,
+        }
     }
 }

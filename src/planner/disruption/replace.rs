@@ -1,21 +1,21 @@
 //! Starts the replacement of nodes that have restarted, expired or drifted, once nothing is in the way.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use tenon_api::node_profile::OnReboot;
 use tenon_api::{duration, keys};
 use tenon_model::{DaemonRoom, Node, Pool, Snapshot};
 
-use super::blockers::{Blocker, BlockerPolicy};
-use super::expiry::{self, is_overdue};
-use super::{Pass, Reason, Step, report_only, retry_delay};
-use crate::plan::{Plan, Unplaced};
+use super::blockers::{Blocker, BlockerPolicy, is_overdue};
+use super::drift::DriftCause;
+use super::obstacle::{Obstacle, ObstacleKind};
+use super::{Pass, Reason, Step, expiry, retry_delay};
+use crate::plan::Plan;
 use crate::provision;
 
 /// Each takes a plan. The nodes that are left wait for the next pass.
 const MOST_SIMULATIONS: usize = 16;
-const NOWHERE: &str = "would have nowhere to go";
 
 /// The cluster as it will be once this pass's marks are made.
 #[derive(Default)]
@@ -24,10 +24,11 @@ pub(super) struct SimulatedMarks {
     count: usize,
 }
 
-pub(super) enum Obstacle {
-    /// Pods that will finish by themselves.
-    Unfinished(String),
-    Other(String),
+/// Why a disruption does not start in this pass.
+pub(super) enum Delay {
+    /// For pods that will finish by themselves.
+    Finishing(Obstacle),
+    Stuck(Obstacle),
     /// This pass has no time for it.
     Later,
 }
@@ -58,7 +59,7 @@ impl<'a> Pass<'a> {
         self.put_undrainable_last(&mut wanted, |(index, ..)| *index);
 
         let mut retiring: HashMap<&str, usize> = HashMap::new();
-        let mut reports: HashMap<usize, String> = HashMap::new();
+        let mut reports: BTreeMap<usize, (String, Option<ObstacleKind>)> = BTreeMap::new();
         let mut begun = Vec::new();
         for (index, reason, why) in wanted {
             let node = &snapshot.nodes[index];
@@ -72,13 +73,13 @@ impl<'a> Pass<'a> {
                     begun.push(index);
                     continue;
                 }
-                Some(Obstacle::Later) => {
+                Some(Delay::Later) => {
                     self.judged.insert(index);
-                    reports.extend(last_report(node).map(|message| (index, message.to_owned())));
+                    reports.extend(last_report(node).map(|report| (index, report)));
                     continue;
                 }
                 // Closing more nodes than may go would only launch others for the pods that they turn away.
-                Some(Obstacle::Unfinished(obstacle)) => {
+                Some(Delay::Finishing(obstacle)) => {
                     let count = retiring.entry(&pool.name).or_default();
                     if self.budgets.allowance(pool, reason).is_none_or(|allowed| *count < allowed) {
                         *count += 1;
@@ -86,21 +87,21 @@ impl<'a> Pass<'a> {
                     }
                     obstacle
                 }
-                Some(Obstacle::Other(obstacle)) => {
+                Some(Delay::Stuck(obstacle)) => {
                     if is_forced && !self.policy.report_only.contains(&reason) {
                         self.hold(index, Step::Retire);
                     }
                     obstacle
                 }
             };
-            reports
-                .entry(index)
-                .or_insert_with(|| format!("The node should be replaced, as {why}. It stays for now: {obstacle}"));
+            reports.entry(index).or_insert_with(|| {
+                (format!("The node should be replaced, as {why}. It stays for now: {obstacle}"), obstacle.kind())
+            });
         }
-        let mut reports: Vec<(usize, String)> =
-            reports.into_iter().filter(|(index, _)| !begun.contains(index)).collect();
-        reports.sort();
-        self.decisions.steps.extend(reports.into_iter().map(|(index, message)| (index, Step::Report(message))));
+        reports
+            .into_iter()
+            .filter(|(index, _)| !begun.contains(index))
+            .for_each(|(index, report)| self.report(index, report));
     }
 
     /// Those that are closed already go first, then empty ones, and then the longest drifted. Edits
@@ -127,8 +128,9 @@ impl<'a> Pass<'a> {
 
     /// Nodes whose pods had nowhere to go take turns, after the others.
     pub(super) fn put_undrainable_last<T>(&self, items: &mut [T], node: impl Fn(&T) -> usize) {
-        let was_undrainable =
-            |item: &T| last_report(&self.snapshot.nodes[node(item)]).is_some_and(|message| message.contains(NOWHERE));
+        let was_undrainable = |item: &T| {
+            last_report(&self.snapshot.nodes[node(item)]).is_some_and(|(_, kind)| kind == Some(ObstacleKind::Unplaced))
+        };
         items.sort_by_cached_key(was_undrainable);
         let first = items.partition_point(|item| !was_undrainable(item));
         let undrainable = &mut items[first..];
@@ -136,28 +138,28 @@ impl<'a> Pass<'a> {
     }
 
     /// Why the node cannot be marked as leaving now. If it can, later answers count on its being so.
-    pub(super) fn obstacle(&mut self, index: usize, pool: &Pool, reason: Reason) -> Option<Obstacle> {
+    pub(super) fn obstacle(&mut self, index: usize, pool: &Pool, reason: Reason) -> Option<Delay> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
         if self.policy.report_only.contains(&reason) {
-            return Some(Obstacle::Other(report_only(reason)));
+            return Some(Delay::Stuck(Obstacle::ReportOnly(reason)));
         }
         match BlockerPolicy::of(snapshot, node, reason).blocker(snapshot, node) {
             Some(blocker @ Blocker::Unfinished(_)) if self.budgets.allowance(pool, reason) != Some(0) => {
-                Some(Obstacle::Unfinished(blocker.to_string()))
+                Some(Delay::Finishing(Obstacle::Blocked(blocker)))
             }
-            Some(blocker) => Some(Obstacle::Other(blocker.to_string())),
+            Some(blocker) => Some(Delay::Stuck(Obstacle::Blocked(blocker))),
             None if reason == Reason::Expired && is_overdue(snapshot, node) => None,
             None => {
                 let wait = retry_delay(snapshot, node)
                     .or_else(|| born_drifted(snapshot, node).filter(|_| reason == Reason::Drifted))
                     .or_else(|| self.budgets.check(pool, reason).err());
-                wait.map(Obstacle::Other).or_else(|| self.simulate(index, None))
+                wait.map(Delay::Stuck).or_else(|| self.simulate(index, None))
             }
         }
     }
 
     /// Plans as if the node were leaving, or making this room.
-    pub(super) fn simulate(&mut self, index: usize, room: Option<&DaemonRoom>) -> Option<Obstacle> {
+    pub(super) fn simulate(&mut self, index: usize, room: Option<&DaemonRoom>) -> Option<Delay> {
         let snapshot = self.snapshot;
         let is_awaited = self
             .assignments
@@ -165,7 +167,7 @@ impl<'a> Pass<'a> {
             .iter()
             .any(|assignment| assignment.node == index && snapshot.pending[assignment.workload].leaving.is_some());
         if is_awaited || self.simulated.count == MOST_SIMULATIONS {
-            return Some(Obstacle::Later);
+            return Some(Delay::Later);
         }
         self.simulated.count += 1;
         let after = self.simulated.cluster.get_or_insert_with(|| snapshot.clone());
@@ -181,36 +183,33 @@ impl<'a> Pass<'a> {
         let why = voluntary.find_map(|node| unplaced_pod(after, &plan, node))?;
         after.pending.truncate(pending);
         after.nodes[index] = before;
-        Some(Obstacle::Other(why))
+        Some(Delay::Stuck(why))
     }
 }
 
 /// If the cloud keeps launching something else than a class selects, this keeps the loop slow.
-fn born_drifted(snapshot: &Snapshot, node: &Node) -> Option<String> {
+fn born_drifted(snapshot: &Snapshot, node: &Node) -> Option<Obstacle> {
     node.replaces().next()?;
     let claim = node.claim.as_ref()?;
     let (drift, opened) = (claim.condition(keys::DRIFTED)?, claim.true_since(keys::INITIALIZED)?);
-    let is_of_an_edit = ["NodePoolDrifted", "NodeClassDrift", "NodeProfileDrifted"].contains(&drift.reason.as_str());
+    let is_of_an_edit = DriftCause::EDITS.iter().any(|cause| cause.as_str() == drift.reason);
     let was_at_once = !duration::has_passed(Duration::from_secs(60), opened, drift.last_transition_time.0);
     let is_young = !duration::has_passed(Duration::from_secs(3600), opened, snapshot.now);
     (was_at_once && is_young && !is_of_an_edit)
-        .then(|| "it is a replacement that had drifted from the start, so it is kept for an hour".to_owned())
+        .then(|| Obstacle::other("it is a replacement that had drifted from the start, so it is kept for an hour"))
 }
 
-pub(super) fn last_report(node: &Node) -> Option<&str> {
-    let condition = node.claim.as_ref()?.condition(keys::DISRUPTION_BLOCKED)?;
-    (condition.reason == super::marks::BLOCKED).then_some(&condition.message)
+pub(super) fn last_report(node: &Node) -> Option<(String, Option<ObstacleKind>)> {
+    let claim = node.claim.as_ref()?;
+    let condition = claim.condition(keys::DISRUPTION_BLOCKED).filter(|shown| shown.reason == super::marks::BLOCKED)?;
+    Some((condition.message.clone(), ObstacleKind::stored(claim)))
 }
 
 /// Why one of the pods that leave a node would have nowhere to go.
-pub(super) fn unplaced_pod(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<String> {
+pub(super) fn unplaced_pod(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<Obstacle> {
     let unplaced = plan
         .unplaced
         .iter()
         .find(|unplaced| snapshot.pending[unplaced.workload].leaving.as_ref() == Some(&node.name))?;
-    Some(nowhere_to_go(snapshot, unplaced))
-}
-
-pub(super) fn nowhere_to_go(snapshot: &Snapshot, unplaced: &Unplaced) -> String {
-    format!("{} {NOWHERE}: {}", snapshot.pending[unplaced.workload].id(), unplaced.reason)
+    Some(Obstacle::unplaced(snapshot, unplaced))
 }

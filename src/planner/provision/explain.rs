@@ -39,9 +39,17 @@ pub(crate) fn unplaced(
     if snapshot.pools.is_empty() {
         return "there is no NodePool".to_owned();
     }
-    let reasons = snapshot.pools.iter().map(|pool| {
-        format!("NodePool {}: {}", pool.name, first_obstacle(snapshot, daemons, pool, shape, options).cause)
-    });
+    let obstacle = |pool: &Pool| first_obstacle(snapshot, daemons, pool, shape, options);
+    of_pools(snapshot, &snapshot.pools.iter().map(obstacle).collect::<Vec<_>>())
+}
+
+/// The reason of a pod that only these obstacles, one in each pool, leave without a place.
+pub fn of_pools(snapshot: &Snapshot, obstacles: &[Obstacle]) -> String {
+    let reasons = snapshot
+        .pools
+        .iter()
+        .zip(obstacles)
+        .map(|(pool, obstacle)| format!("NodePool {}: {}", pool.name, obstacle.cause));
     reasons.collect::<Vec<_>>().join("; ")
 }
 

@@ -10,6 +10,7 @@ use tenon_provider::{CapacityType, InstanceType, Resources};
 use super::digest;
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
+use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Reason, Settings, disruptable, retry_delay};
 use crate::node_options;
 use crate::provision::assign;
@@ -42,20 +43,20 @@ pub fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
 }
 
 /// What keeps a node out of the search, budgets aside.
-pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Settings) -> Option<String> {
+pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Settings) -> Option<Obstacle> {
     let wait = pool.empty_after.unwrap_or_default().max(settings.settle_time);
     if let Some(blocker) = blocker(snapshot, node) {
-        Some(blocker.to_string())
+        Some(Obstacle::Blocked(blocker))
     } else if node.record.as_ref().is_some_and(|record| !record.ready || record.hold().is_some()) {
-        Some("it is held or not Ready".to_owned())
+        Some(Obstacle::other("it is held or not Ready"))
     } else if let Some(why) = retry_delay(snapshot, node) {
         Some(why)
     } else if !duration::has_passed(wait, node.quiet_since(), snapshot.now)
         || node.workload_pods().any(|pod| pod.deleted_at.is_some())
     {
-        Some(format!("its pods have changed in the last {}s", wait.as_secs()))
+        Some(Obstacle::Other(format!("its pods have changed in the last {}s", wait.as_secs())))
     } else if snapshot.price_of(node).is_none() {
-        Some("its price is not known".to_owned())
+        Some(Obstacle::other("its price is not known"))
     } else {
         None
     }
@@ -67,7 +68,7 @@ pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
 }
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
-pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, String)>) {
+pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, Obstacle)>) {
     let (mut candidates, mut kept) = (Vec::new(), Vec::new());
     let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
@@ -77,7 +78,7 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Ve
         let is_closed = budgets.allowance(pool, Reason::Underutilized) == Some(0);
         let closure = || budgets.check(pool, Reason::Underutilized).err().filter(|_| is_closed);
         let expectation =
-            || awaited.contains(node.name.as_str()).then(|| "pending pods are counting on its room".to_owned());
+            || awaited.contains(node.name.as_str()).then(|| Obstacle::other("pending pods are counting on its room"));
         if let Some(why) = closure().or_else(|| obstacle(snapshot, node, pool, settings)).or_else(expectation) {
             kept.push((node.name.clone(), why));
             continue;

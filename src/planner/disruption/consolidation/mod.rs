@@ -18,7 +18,9 @@ use tenon_model::{Node, Snapshot};
 use tenon_provider::Price;
 
 use super::budgets::Budgets;
-use super::{Policy, Reason, Settings, report_only};
+use super::{Policy, Reason, Settings};
+use crate::config::Config;
+use crate::disruption::obstacle::Obstacle;
 use crate::node_options::limits;
 use crate::options::Options;
 use crate::plan::Plan;
@@ -49,6 +51,14 @@ pub struct Outcome {
     pub is_exhausted: bool,
 }
 
+/// An [`Outcome`] whose reasons are types.
+#[derive(Default)]
+pub struct Findings {
+    pub found: Option<Move>,
+    pub kept: Vec<(String, Obstacle)>,
+    pub is_exhausted: bool,
+}
+
 /// What earlier searches ruled out. Losing it costs only time.
 #[derive(Default)]
 pub struct Search {
@@ -58,7 +68,7 @@ pub struct Search {
     /// Sets, each with the epoch in which it last came to nothing.
     failed: HashMap<u64, u64>,
     /// Nodes, each with why taking it out alone came to nothing.
-    verdicts: HashMap<u64, String>,
+    verdicts: HashMap<u64, Obstacle>,
     /// The epoch in which a move was only reported. The next would depend on it, so the search ends there.
     reported: Option<u64>,
 }
@@ -86,22 +96,28 @@ pub fn is_underway(snapshot: &Snapshot) -> bool {
 }
 
 impl Search {
-    /// Takes up to about twice the planner's time limit.
     pub fn next(&mut self, snapshot: &Snapshot, settings: Settings, policy: &Policy) -> Outcome {
+        let Findings { found, kept, is_exhausted } = self.resume(snapshot, &settings.with(policy));
+        Outcome { found, kept: kept.into_iter().map(|(node, why)| (node, why.to_string())).collect(), is_exhausted }
+    }
+
+    /// Takes up to about twice the planner's time limit.
+    pub fn resume(&mut self, snapshot: &Snapshot, config: &Config) -> Findings {
+        let (settings, policy) = (Settings::of(config), &config.policy);
         if is_underway(snapshot) || snapshot.scheduler_lags {
-            return Outcome::default();
+            return Findings::default();
         }
         let (started, limit) = (Instant::now(), settings.planner.time_limit);
         let budgets = Budgets::new(snapshot);
         let (candidates, kept) = candidates::survey(snapshot, settings, &budgets);
-        let mut outcome = Outcome { kept, ..Outcome::default() };
+        let mut findings = Findings { kept, ..Findings::default() };
         if candidates.is_empty() {
-            return Outcome { is_exhausted: true, ..outcome };
+            return Findings { is_exhausted: true, ..findings };
         }
         let left: Vec<usize> = snapshot.pools.iter().map(|pool| budgets.left(pool, Reason::Underutilized)).collect();
         let sets = self.untried(snapshot, sets::all(&candidates, &left, settings.planner.seed));
         if self.reported == Some(self.epoch) {
-            return Outcome { is_exhausted: true, ..outcome };
+            return Findings { is_exhausted: true, ..findings };
         }
         let mut rounds = sets.chunks(ROUND).peekable();
         let mut simulation = None;
@@ -111,25 +127,25 @@ impl Search {
                 let polished = (set.members.len() > 1 || trial.plan.timed_out)
                     .then(|| simulation.try_out(set, Options { time_limit: limit / 3, ..settings.planner }));
                 let best = polished.and_then(Result::ok).filter(|polished| polished.gain > trial.gain).unwrap_or(trial);
-                outcome.found = Some(simulation.adopt(set, best));
+                findings.found = Some(simulation.adopt(set, best));
                 break;
             }
             if rounds.peek().is_some() && started.elapsed() >= limit / 2 {
-                return outcome;
+                return findings;
             }
         }
-        if let Some(found) = outcome.found.take_if(|_| policy.report_only.contains(&Reason::Underutilized)) {
+        if let Some(found) = findings.found.take_if(|_| policy.report_only.contains(&Reason::Underutilized)) {
             self.reported = Some(self.epoch);
-            let why = format!("{}, but {}", found.describe(), report_only(Reason::Underutilized));
-            outcome.kept.extend(found.nodes.iter().map(|index| (snapshot.nodes[*index].name.clone(), why.clone())));
-        } else if outcome.found.is_none() {
+            let why = Obstacle::ReportedMove(found.describe());
+            findings.kept.extend(found.nodes.iter().map(|index| (snapshot.nodes[*index].name.clone(), why.clone())));
+        } else if findings.found.is_none() {
             self.verdicts.retain(|node, _| candidates.iter().any(|candidate| candidate.digest == *node));
             let verdict = |candidate: &Candidate| {
                 Some((snapshot.nodes[candidate.node].name.clone(), self.verdicts.get(&candidate.digest)?.clone()))
             };
-            outcome.kept.extend(candidates.iter().filter_map(verdict));
+            findings.kept.extend(candidates.iter().filter_map(verdict));
         }
-        Outcome { is_exhausted: outcome.found.is_none(), ..outcome }
+        Findings { is_exhausted: findings.found.is_none(), ..findings }
     }
 
     /// The most promising sets stay in front. Of the rest, those that have waited longest come first,
@@ -153,8 +169,8 @@ impl Search {
         options: Options,
     ) -> Option<(&'s Set<'c>, Trial)> {
         let mut trials: Vec<_> = sets.iter().map(|set| (set, simulation.try_out(set, options.greedy()))).collect();
-        let gain = |trial: &Result<Trial, String>| trial.as_ref().map_or(0, |trial| trial.gain);
-        let best_case = |trial: &Result<Trial, String>| trial.as_ref().map_or(0, |trial| trial.best_case);
+        let gain = |trial: &Result<Trial, Obstacle>| trial.as_ref().map_or(0, |trial| trial.gain);
+        let best_case = |trial: &Result<Trial, Obstacle>| trial.as_ref().map_or(0, |trial| trial.best_case);
         trials.sort_by_key(|(_, trial)| std::cmp::Reverse(best_case(trial)));
         let mut best = trials.iter().map(|(_, trial)| gain(trial)).fold(0, i64::max);
         let thorough = Options { time_limit: options.time_limit / (ROUND as u32 + 2), ..options };
@@ -170,11 +186,10 @@ impl Search {
         for (set, trial) in trials.iter().filter(|(_, trial)| gain(trial) <= 0) {
             self.failed.insert(set.digest, self.epoch);
             if let [only] = set.members.as_slice() {
-                let why = trial
-                    .as_ref()
-                    .err()
-                    .map_or("no move that was tried saves enough to be worth its evictions", String::as_str);
-                self.verdicts.insert(only.digest, why.to_owned());
+                let why = trial.as_ref().err().cloned().unwrap_or_else(|| {
+                    Obstacle::other("no move that was tried saves enough to be worth its evictions")
+                });
+                self.verdicts.insert(only.digest, why);
             }
         }
         trials

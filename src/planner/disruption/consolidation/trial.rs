@@ -7,7 +7,7 @@ use tenon_provider::{CapacityType, InstanceType, Price, labels};
 use super::sets::Set;
 use super::{Move, digest};
 use crate::disruption::Policy;
-use crate::disruption::replace::nowhere_to_go;
+use crate::disruption::obstacle::Obstacle;
 use crate::options::Options;
 use crate::plan::{Plan, PlannedNode};
 use crate::provision::pack::variety::Shortfall;
@@ -88,7 +88,7 @@ impl Simulation {
     }
 
     /// `Err` says why the set cannot go at any price.
-    pub fn try_out(&mut self, set: &Set, options: Options) -> Result<Trial, String> {
+    pub fn try_out(&mut self, set: &Set, options: Options) -> Result<Trial, Obstacle> {
         let trial = self.plan_for(set, options)?;
         let is_narrow =
             |node: &PlannedNode| is_spot_to_spot(set, node) && node.instance_types.len() < SPOT_TO_SPOT_TYPES.into();
@@ -102,23 +102,25 @@ impl Simulation {
         self.snapshot.pools.iter_mut().for_each(|pool| pool.requirements.push(variety.clone()));
         let varied = self.plan_for(set, Options { strict_min_values: true, ..options });
         self.snapshot.pools.iter_mut().for_each(|pool| drop(pool.requirements.pop()));
-        varied.map_err(|_| format!("fewer than {SPOT_TO_SPOT_TYPES} cheaper spot types could hold its pods"))
+        varied.map_err(|_| {
+            Obstacle::Other(format!("fewer than {SPOT_TO_SPOT_TYPES} cheaper spot types could hold its pods"))
+        })
     }
 
-    fn plan_for(&mut self, set: &Set, options: Options) -> Result<Trial, String> {
+    fn plan_for(&mut self, set: &Set, options: Options) -> Result<Trial, Obstacle> {
         let spot_to_spot = self.spot_to_spot;
         self.without(set, |snapshot| {
             let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
             let mut plan = plan_below(snapshot, options, Price(allowance));
             if let Some(unplaced) = plan.unplaced.first() {
-                return Err(nowhere_to_go(snapshot, unplaced));
+                return Err(Obstacle::unplaced(snapshot, unplaced));
             }
             let gain = allowance - plan.price().0 - options.node_cost.0 * plan.nodes.len() as i64;
             let best_case = allowance - plan.lower_bound.0;
             if best_case > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
-                return Err(
-                    "replacing it with other spot nodes needs the feature gate SpotToSpotConsolidation".to_owned()
-                );
+                return Err(Obstacle::other(
+                    "replacing it with other spot nodes needs the feature gate SpotToSpotConsolidation",
+                ));
             }
             // The saving must hold whichever alternative types are launched, so they share out the gain.
             let stretch = 1.0 + gain as f64 / plan.price().0.max(1) as f64;
@@ -149,7 +151,7 @@ fn is_spot_to_spot(set: &Set, node: &PlannedNode) -> bool {
 }
 
 /// Drops the zones and alternative types in which the node would cost more than `most`.
-fn keep_cheaper(node: &mut PlannedNode, pool: &Pool, most: Price) -> Result<(), String> {
+fn keep_cheaper(node: &mut PlannedNode, pool: &Pool, most: Price) -> Result<(), Obstacle> {
     let capacity_type = node.offering.capacity_type;
     let is_cheap = |known: &InstanceType, zone: &String| {
         known
@@ -166,9 +168,9 @@ fn keep_cheaper(node: &mut PlannedNode, pool: &Pool, most: Price) -> Result<(), 
     types.iter().for_each(|known| _ = shortfall.add(known));
     node.instance_types = types.iter().map(|known| known.name.clone()).collect();
     match shortfall.unmet() {
-        Some((key, least)) => {
-            Err(format!("the cheaper types fall short of the {least} values of {key} that minValues asks for"))
-        }
+        Some((key, least)) => Err(Obstacle::Other(format!(
+            "the cheaper types fall short of the {least} values of {key} that minValues asks for"
+        ))),
         None => Ok(()),
     }
 }
