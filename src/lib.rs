@@ -7,5 +7,4 @@ pub mod cli;
 mod hand_back;
 mod released;
 
-pub use released::{cluster, planner};
-pub use tenon_api as api;
+pub use released::{api, cluster, planner};

@@ -86,6 +86,8 @@ pub const LAUNCHED: &str = "Launched";
 pub const REGISTERED: &str = "Registered";
 pub const DAEMONS_BOUND: &str = "DaemonsBound";
 pub const INITIALIZED: &str = "Initialized";
+/// The reason of `Initialized` on a node that did not open in time, and is kept all the same.
+pub const STARTUP_STALLED: &str = "StartupStalled";
 pub const DISRUPTION_REASON: &str = "DisruptionReason";
 pub const DISRUPTION_BLOCKED: &str = "DisruptionBlocked";
 pub const DRIFTED: &str = "Drifted";

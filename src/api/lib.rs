@@ -28,3 +28,14 @@ pub fn crds() -> [CustomResourceDefinition; 4] {
 pub fn as_owner(owner: &impl kube::Resource<DynamicType = ()>) -> Option<OwnerReference> {
     Some(OwnerReference { block_owner_deletion: Some(true), ..owner.owner_ref(&())? })
 }
+
+/// The list with or without one finalizer.
+pub fn with_finalizer(finalizers: &[String], finalizer: &str, present: bool) -> Vec<String> {
+    let mut finalizers = finalizers.to_vec();
+    if !present {
+        finalizers.retain(|known| known != finalizer);
+    } else if !finalizers.iter().any(|known| known == finalizer) {
+        finalizers.push(finalizer.to_owned());
+    }
+    finalizers
+}

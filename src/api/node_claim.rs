@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tenon_provider::condition::{Condition, Conditions, Truth};
 use tenon_provider::quantity::{self, QuantityMap};
 use tenon_provider::setup::{NodeSetup, RuntimeSetup};
-use tenon_provider::{CapacityType, OfferingId, Taint, labels};
+use tenon_provider::{CapacityType, Labels, OfferingId, Taint, labels};
 
 use crate::requirement::Requirement;
 use crate::{duration, keys};
@@ -154,6 +154,22 @@ impl NodeClaim {
 
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether its node never became `Initialized`, and is taken as it is.
+    pub fn is_stalled(&self) -> bool {
+        self.condition(keys::INITIALIZED)
+            .is_some_and(|shown| shown.status != Truth::True && shown.reason == keys::STARTUP_STALLED)
+    }
+
+    /// Whether its node is no longer capacity in flight.
+    pub fn has_started(&self) -> bool {
+        self.is(keys::INITIALIZED) || self.is_stalled()
+    }
+
+    /// The labels that something else will give its Node.
+    pub fn expected_labels(&self) -> Labels {
+        self.annotation(keys::EXPECTED_LABELS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

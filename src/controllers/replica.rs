@@ -119,6 +119,7 @@ impl Replica {
             evicting: Default::default(),
             opening: Default::default(),
             launching: Default::default(),
+            node_names: Default::default(),
         });
         let mut supervisor = Supervisor::new(term.clone(), shared.metrics.clone());
         let work = async {

@@ -1,8 +1,10 @@
 //! A change to a Node, as a JSON merge patch.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_model::NodeRecord;
-use tenon_provider::Taint;
+use tenon_provider::{Effect, Taint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeWrite {
@@ -28,6 +30,19 @@ impl Default for NodeWrite {
 impl NodeWrite {
     pub fn of_edits(edits: Vec<Edit>) -> Self {
         Self { patch: json!({}), edits }
+    }
+
+    /// Adds or removes the taint of a node that is leaving.
+    pub(crate) fn of_disruption(node: &NodeRecord, is_leaving: bool, now: Timestamp) -> Self {
+        let present: Vec<&Taint> = node.taints.iter().filter(|taint| taint.key == Taint::DISRUPTED).collect();
+        Self::of_edits(match is_leaving {
+            true if present.is_empty() => vec![Edit::AddTaint(Taint {
+                time_added: Some(Time(now)),
+                ..Taint::new(Taint::DISRUPTED, Effect::NoSchedule)
+            })],
+            true => Vec::new(),
+            false => present.into_iter().cloned().map(Edit::RemoveTaint).collect(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,14 +12,13 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{Node, NodeRecord, Snapshot, Stage};
+use tenon_model::{Node, Snapshot};
 use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks, verdicts};
-use tenon_provider::Taint;
+use tenon_planner::lifecycle::Cause;
 
 use crate::clock::now;
 use crate::readiness::steering;
 use crate::shared::context::Context;
-use crate::shared::drain;
 use crate::shared::tasks::{Next, Tasks};
 use consolidation::Consolidator;
 use pod_changes::PodChanges;
@@ -111,18 +110,15 @@ fn report(context: &Context, snapshot: &Snapshot, decisions: &Decisions) {
     }
 }
 
-/// The claim's mark is the record, and the Node's taint follows it. This runs before any other
-/// step for the node, so nothing is removed that is not tainted.
+/// This runs before any other step for the node, so nothing is removed that is not tainted.
 fn sync_taints(context: &Arc<Context>, snapshot: &Snapshot, tasks: &mut Tasks) {
     for node in &snapshot.nodes {
-        let (Some(claim), Some(record)) = (&node.claim, node.record.clone()) else { continue };
-        let is_leaving = node.stage == Stage::Leaving;
-        if !claim.is_deleting() && !record.deleting && record.has_taint(Taint::DISRUPTED) != is_leaving {
-            let context = context.clone();
-            tasks.spawn(&node.name, async move {
-                drain::set_tainted(&context, &record, is_leaving).await.map(|()| Next::Now)
-            });
-        }
+        let Some((write, record)) = marks::taint(node, now()).zip(node.record.clone()) else { continue };
+        let context = context.clone();
+        tasks.spawn(
+            &node.name,
+            async move { context.patch_node(&record, write.merged(&record)).await.map(|()| Next::Now) },
+        );
     }
 }
 
@@ -154,6 +150,9 @@ async fn take(context: &Context, node: &Node, step: Step) -> Result<Next> {
     if let Step::Abandon(why) = step {
         return abandon(context, node, claim, why).await.map(|()| Next::Now);
     }
+    if let Some(cause) = Cause::of_step(node, &step) {
+        return delete(context, node, claim, &step, cause).await;
+    }
     mark(context, claim, &step).await?;
     match (step, &node.record) {
         (Step::Begin(reason, why), _) => announce(context, node, reason, &why),
@@ -162,30 +161,24 @@ async fn take(context: &Context, node: &Node, step: Step) -> Result<Next> {
             drop(context.write_holds(record, &marks::holds(record, &step)).await?)
         }
         (Step::Open, Some(record)) if !steering::open(context, record).await? => return Ok(RETRY_SOON),
-        (Step::Remove, Some(record)) => return remove(context, node, claim, record).await,
-        (Step::Delete(why), _) => context.delete_claim(claim, &why).await?,
-        (Step::Force(why), _) => {
-            context.events.warning(node.reference(), "Unhealthy", &format!("Deleting the node: {why}"));
-            context.delete_claim(claim, &why).await?;
-            context.metrics.count_forced(claim, "Unhealthy");
-        }
         _ => {}
     }
     Ok(Next::Now)
 }
 
-/// The watch may lag, so the API server has the last word on whether the node is empty.
-async fn remove(context: &Context, node: &Node, claim: &NodeClaim, record: &NodeRecord) -> Result<Next> {
-    let fresh = context.pods_on(&record.name).await?;
-    match fresh.iter().find(|pod| !pod.is_node_bound()) {
-        None => {
-            let reason = claim.condition(keys::DISRUPTION_REASON).map(|condition| condition.message.as_str());
-            context.delete_claim(claim, reason.unwrap_or_default()).await?;
+async fn delete(context: &Context, node: &Node, claim: &NodeClaim, step: &Step, cause: Cause) -> Result<Next> {
+    match context.confirm(node, claim, cause).await? {
+        Ok(deletion) => {
+            mark(context, claim, step).await?;
+            if let Step::Force(why) = step {
+                context.events.warning(node.reference(), "Unhealthy", &format!("Deleting the node: {why}"));
+            }
+            context.delete_claim(claim, deletion).await?;
         }
-        Some(pod) if node.disruption_reason() == Some(Reason::Empty.as_str()) => {
-            abandon(context, node, claim, format!("{} has landed on it", pod.id())).await?;
-        }
-        Some(_) => return Ok(Next::After(Duration::from_secs(1))),
+        Err(doubt) => match doubt.next_step(node) {
+            Some(Step::Abandon(why)) => abandon(context, node, claim, why).await?,
+            _ => return Ok(Next::After(Duration::from_secs(1))),
+        },
     }
     Ok(Next::Now)
 }

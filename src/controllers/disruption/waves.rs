@@ -8,8 +8,8 @@ use anyhow::Result;
 use futures::StreamExt;
 use tenon_cluster::Cluster;
 use tenon_model::{Node, Owner, Pod, Snapshot};
+use tenon_planner::disruption::waves::{is_as_seen, is_closed};
 use tenon_planner::disruption::{Step, Wave};
-use tenon_provider::Taint;
 
 use super::{RETRY_SOON, mark};
 use crate::readiness::steering;
@@ -41,7 +41,7 @@ pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<u
     let draining: Vec<&Node> = draining.into_iter().map(|index| &snapshot.nodes[index]).collect();
     for node in &draining {
         let has_turn = wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
-        if !is_closed(node) || (has_turn && !is_as_seen(&context, node).await?) {
+        if !is_closed(node) || (has_turn && !is_as_seen(node, &context.pods_on(&node.name).await?)) {
             return Ok(Next::After(Duration::from_millis(250)));
         }
     }
@@ -67,19 +67,6 @@ pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<u
     await_successors(&context, &evicted, &before).await;
     outcomes.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(if evicted.is_empty() { AFTER_REFUSAL } else { Next::Now })
-}
-
-fn is_closed(node: &Node) -> bool {
-    node.record
-        .as_ref()
-        .is_some_and(|record| if node.is_making_room() { record.cordoned } else { record.has_taint(Taint::DISRUPTED) })
-}
-
-/// Whether a fresh list of the node's pods has nothing that the decision did not see.
-async fn is_as_seen(context: &Context, node: &Node) -> Result<bool> {
-    let was_seen =
-        |pod: &Pod| node.pods.iter().any(|seen| seen.uid == pod.uid && seen.protected_until >= pod.protected_until);
-    Ok(context.pods_on(&node.name).await?.iter().all(|pod| pod.is_node_bound() || was_seen(pod)))
 }
 
 /// For the controller of each of these pods, how many of its pods the planner can see, bound or pending.

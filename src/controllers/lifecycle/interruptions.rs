@@ -1,5 +1,4 @@
-//! Acts on what the cloud says about instances. Deleting a claim makes its pods pending, so their
-//! replacement is launched at the notice, beside the drain. No budget applies.
+//! Acts on what the cloud says about instances.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::Resource;
 use tenon_api::keys;
+use tenon_planner::lifecycle::interruption;
 use tenon_provider::{Message, Notice, NoticeKind};
 
 use crate::clock::now;
@@ -49,27 +49,19 @@ async fn act_on(context: &Context, notice: &Notice) -> Result<()> {
         .cache
         .read(|cluster| cluster.claims.values().find(|claim| claim.provider_id().is_some_and(is_its)).cloned());
     let Some(claim) = claim else { return Ok(()) };
-    let (reason, why) = match notice.kind {
-        NoticeKind::SpotInterruption => ("SpotInterrupted", "the cloud is about to take its spot instance back"),
-        NoticeKind::ScheduledChange => ("InstanceUnhealthy", "the cloud has scheduled maintenance for its instance"),
-        NoticeKind::Stopping => ("InstanceStopping", "its instance is stopping or terminating"),
-        NoticeKind::Impaired => ("InstanceUnhealthy", "its instance keeps failing its status checks"),
-        NoticeKind::RebalanceRecommendation => {
-            let message = "Its spot instance is more likely than usual to be interrupted";
-            context.events.normal(claim.object_ref(&()), "SpotRebalanceRecommendation", message);
-            return Ok(());
-        }
-    };
-    if let Some(offering) = claim.offering().filter(|_| notice.kind == NoticeKind::SpotInterruption) {
+    if notice.kind == NoticeKind::RebalanceRecommendation {
+        let message = "Its spot instance is more likely than usual to be interrupted";
+        context.events.normal(claim.object_ref(&()), "SpotRebalanceRecommendation", message);
+    }
+    let reaction = interruption::react(&claim, notice.kind, now());
+    if let Some(offering) = reaction.avoid {
         context.avoid(&[offering]);
     }
-    if notice.kind == NoticeKind::Impaired && claim.deadline().is_none_or(|deadline| now() < deadline) {
+    if reaction.ends_drain {
         context.annotate_claim(&claim, keys::DEADLINE, Some(now().to_string())).await?;
     }
-    if !claim.is_deleting() {
-        context.delete_claim(&claim, why).await?;
-        context.metrics.count_forced(&claim, reason);
-        context.events.warning(claim.object_ref(&()), reason, &format!("Deleting the claim: {why}"));
+    match reaction.deletion {
+        Some(deletion) => context.delete_claim(&claim, deletion).await,
+        None => Ok(()),
     }
-    Ok(())
 }

@@ -9,35 +9,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::{Resource, ResourceExt};
-use tenon_api::{NodeClaim, duration, keys};
+use kube::ResourceExt;
+use tenon_api::{NodeClaim, keys};
 use tenon_cluster::NodeChange;
 use tenon_model::{Node, Snapshot};
-use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
+use tenon_planner::lifecycle::{Step, next_step};
+use tenon_planner::readiness::gate::GateChecker;
 use tenon_provider::labels;
 
-use crate::pools::backoff;
 use crate::readiness::opening::{self, Opener};
 use crate::readiness::startup;
 use crate::shared::context::Context;
 use crate::shared::tasks::{Next, Tasks};
 
-const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-
 const PAUSE: Duration = Duration::from_millis(150);
 /// After a pass in which no claim needed anything.
 const PAUSE_AT_REST: Duration = Duration::from_millis(400);
-
-enum Step {
-    AddFinalizer,
-    Register,
-    /// With the pod for whose sake the node opens early.
-    Hold(Gate, Option<String>),
-    /// It failed to start, which counts against its pool.
-    GiveUp(String),
-    Delete(String),
-    Terminate,
-}
+const AFTER_DOUBT: Next = Next::After(Duration::from_secs(2));
 
 pub async fn run(context: Arc<Context>) {
     let (mut tasks, mut opener) = (Tasks::new(&context, PAUSE), Opener::default());
@@ -54,16 +42,16 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener,
     for node in &snapshot.nodes {
         let Some(claim) = node.claim.clone() else { continue };
         spawn_refusal_steps(context, node, &claim, tasks);
-        let Some(step) = next_step(context, snapshot, &checker, node, &claim) else { continue };
+        let Some(step) = next_step(&checker, node, &context.settings.decisions) else { continue };
         tasks.set_pause(PAUSE);
-        if matches!(&step, Step::Hold(gate, _) if opening::is_ready(context, node, gate)) {
+        if matches!(&step, Step::Start(start) if opening::is_ready(context, node, start)) {
             ready.extend(node.record.clone());
             continue;
         }
         // Steps can queue for seconds, so they must not each keep a whole snapshot alive.
-        let daemon_timeout = snapshot.daemon_timeout(node, context.settings.decisions.daemon_timeout);
+        let released_for = checker.early_release(node).map(str::to_owned);
         let (context, node) = (context.clone(), node.clone());
-        tasks.spawn(&claim.name_any(), async move { take(step, &context, &node, &claim, daemon_timeout).await });
+        tasks.spawn(&claim.name_any(), async move { take(step, &context, &node, &claim, released_for).await });
     }
     opener.advance(context, snapshot, ready, tasks);
 }
@@ -100,66 +88,22 @@ fn spawn_refusal_steps(context: &Arc<Context>, node: &Node, claim: &Arc<NodeClai
     }
 }
 
-fn next_step<'a>(
+async fn take(
+    step: Step,
     context: &Context,
-    snapshot: &Snapshot,
-    checker: &GateChecker<'a>,
-    node: &'a Node,
+    node: &Node,
     claim: &NodeClaim,
-) -> Option<Step> {
-    let created = claim.creation_timestamp().map_or(snapshot.now, |time| time.0);
-    let has_finalizer = claim.finalizers().iter().any(|finalizer| finalizer == keys::FINALIZER);
-    if claim.is_deleting() {
-        return has_finalizer.then_some(Step::Terminate);
-    }
-    if !has_finalizer {
-        return Some(Step::AddFinalizer);
-    }
-    if claim.provider_id().is_none() {
-        let is_late = duration::has_passed(LAUNCH_TIMEOUT, created, snapshot.now);
-        return is_late.then(|| Step::Delete(format!("it was not launched in {LAUNCH_TIMEOUT:?}")));
-    }
-    let timeout = context.settings.decisions.registration_timeout;
-    match &node.record {
-        None if claim.is(keys::REGISTERED) => Some(Step::Delete("its Node is gone".to_owned())),
-        None => duration::has_passed(timeout, claim.true_since(keys::LAUNCHED).unwrap_or(created), snapshot.now)
-            .then(|| Step::GiveUp(format!("its node did not join the cluster in {timeout:?}"))),
-        Some(record) if record.deleting => Some(Step::Delete("its Node is being deleted".to_owned())),
-        Some(_) if !claim.is(keys::REGISTERED) => Some(Step::Register),
-        Some(_) if !claim.is(keys::INITIALIZED) => {
-            let (gate, timeout) = (checker.gate(node), context.settings.decisions.initialization_timeout);
-            let joined = claim.true_since(keys::REGISTERED).unwrap_or(created);
-            let cause = match &gate {
-                Gate::Booting(cause) | Gate::Probing(_, cause) => Some(cause.clone()),
-                _ => missing_device(node).map(|device| format!("it does not advertise {device}")),
-            };
-            // A replacement would meet the same refusal.
-            let is_late = duration::has_passed(timeout, joined, snapshot.now) && node.refusal.is_none();
-            Some(match cause.filter(|_| is_late) {
-                Some(cause) => Step::GiveUp(format!("its node did not open in {timeout:?}: {cause}")),
-                None => Step::Hold(gate, checker.early_release(node).map(str::to_owned)),
-            })
-        }
-        Some(_) => None,
-    }
-}
-
-async fn take(step: Step, context: &Context, node: &Node, claim: &NodeClaim, daemon_timeout: Duration) -> Result<Next> {
+    released_for: Option<String>,
+) -> Result<Next> {
     match (step, &node.record) {
         (Step::AddFinalizer, _) => drop(context.set_finalizer(claim, keys::FINALIZER, true).await?),
         (Step::Register, Some(record)) => registration::register(context, claim, record).await?,
-        (Step::Hold(gate, released_for), Some(record)) => {
-            return startup::advance(context, node, claim, record, gate, released_for, daemon_timeout).await;
+        (Step::Start(start), Some(record)) => {
+            return startup::advance(context, node, claim, record, start, released_for).await;
         }
-        (Step::Register | Step::Hold(..), None) => {}
-        (Step::GiveUp(why), _) => {
-            backoff::record_failure(context, claim, &why);
-            context.events.warning(claim.object_ref(&()), "Deleting", &format!("Deleting the claim: {why}"));
-            context.delete_claim(claim, &why).await?;
-        }
-        (Step::Delete(why), _) => {
-            context.events.warning(claim.object_ref(&()), "Deleting", &format!("Deleting the claim: {why}"));
-            context.delete_claim(claim, &why).await?;
+        (Step::Register | Step::Start(_), None) => {}
+        (Step::Delete(cause), _) => {
+            return Ok(context.delete_if_confirmed(node, claim, cause).await?.map_or(Next::Now, |_| AFTER_DOUBT));
         }
         (Step::Terminate, _) => return termination::advance(context, node, claim).await,
     }

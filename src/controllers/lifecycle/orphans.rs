@@ -7,13 +7,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::{Api, ResourceExt};
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{Network, Node, Snapshot};
-use tenon_provider::{Instance, InstanceState, Taint, labels};
+use tenon_model::{Network, Node};
+use tenon_planner::lifecycle::orphans::{self, Collection, Loss};
+use tenon_provider::Instance;
 
-use super::termination;
 use crate::clock::now;
 use crate::requests::{all, timed};
 use crate::shared::context::Context;
+use crate::shared::drain;
 
 /// Naming is paced by the cloud, and must not keep the next sweep waiting.
 const MOST_NAMED_AT_ONCE: usize = 80;
@@ -36,9 +37,10 @@ async fn sweep(context: &Context) -> Result<()> {
     let snapshot = context.cache.snapshot();
     let claims: Vec<Arc<NodeClaim>> = snapshot.nodes.iter().filter_map(|node| node.claim.clone()).collect();
     let mut results = Vec::new();
-    let (unowned, others): (Vec<&Instance>, Vec<&Instance>) = orphans(&instances, claims.iter().map(|claim| &**claim))
-        .into_iter()
-        .partition(|instance| instance.is_tenons() || has_joined_unregistered(&snapshot, instance));
+    let (unowned, others): (Vec<&Instance>, Vec<&Instance>) =
+        orphans::unowned(&instances, claims.iter().map(|claim| &**claim))
+            .into_iter()
+            .partition(|instance| orphans::is_collectable(instance, orphans::node_of(&snapshot, instance)));
     for instance in others {
         tracing::debug!(provider_id = instance.provider_id, "leaving an instance of Karpenter's that no claim owns");
     }
@@ -46,7 +48,7 @@ async fn sweep(context: &Context) -> Result<()> {
         // A claim is stored before its launch, so a list taken after the instances' has every
         // claim that could own one. The cache is not trusted with this.
         let stored = timed(Api::<NodeClaim>::all(context.client.clone()).list(&Default::default())).await?;
-        let confirmed = orphans(unowned, stored.iter());
+        let confirmed = orphans::unowned(unowned, stored.iter());
         results.push(all(confirmed.into_iter().map(|orphan| collect(context, orphan)).collect()).await);
     }
     let listed: HashSet<&str> = instances.iter().map(|instance| instance.provider_id.as_str()).collect();
@@ -68,40 +70,26 @@ fn note_networks(context: &Context, instances: &[Instance]) {
     context.cache.update(|cluster| cluster.observations.set_networks(networks));
 }
 
-/// Live instances whose claim is gone, or has recorded a different instance.
-fn orphans<'a, 'b>(
-    instances: impl IntoIterator<Item = &'a Instance>,
-    claims: impl Iterator<Item = &'b NodeClaim>,
-) -> Vec<&'a Instance> {
-    // A claim restored from a backup has a new UID, and still owns the instance that it names.
-    let mut owners: HashSet<&str> = HashSet::new();
-    for claim in claims {
-        match claim.provider_id() {
-            Some(id) => owners.extend([id]),
-            None => {
-                owners.extend(claim.metadata.uid.as_deref().into_iter().chain(claim.annotation(keys::LAUNCH_BATCH)))
-            }
+/// Takes one step towards the end of an instance that no claim owns.
+pub(super) async fn collect(context: &Context, orphan: &Instance) -> Result<()> {
+    let name = orphans::node_of(&context.cache.snapshot(), orphan).map(|node| node.name.clone());
+    let fresh = context.read_afresh(&orphan.provider_id, name.as_deref()).await?;
+    match (orphans::collect(orphan, &fresh, now()), &fresh.node) {
+        (Collection::Drain(step), Some(node)) => {
+            let obstacle = drain::take(context, node, step).await?.map(|obstacle| format!(": {obstacle}"));
+            let message = format!(
+                "No claim owns its instance, so it is drained and then terminated{}",
+                obstacle.unwrap_or_default()
+            );
+            context.events.warning(node.reference(), "Orphaned", &message);
         }
+        (Collection::Terminate, _) => {
+            tracing::warn!(provider_id = orphan.provider_id, "terminating an instance that no claim owns");
+            context.provider.terminate(&orphan.provider_id).await?;
+        }
+        (Collection::Leave | Collection::Drain(_), _) => {}
     }
-    let is_owned = |instance: &Instance| {
-        [&instance.provider_id, &instance.claim_uid]
-            .into_iter()
-            .chain(&instance.batch)
-            .any(|id| owners.contains(id.as_str()))
-    };
-    instances.into_iter().filter(|instance| instance.state.is_live() && !is_owned(instance)).collect()
-}
-
-/// Karpenter's tags name a cluster, but two may share a name. Such a Node proves that the
-/// instance is this one's, and that it runs no workload.
-fn has_joined_unregistered(snapshot: &Snapshot, instance: &Instance) -> bool {
-    let mut records = snapshot.nodes.iter().filter_map(|node| node.record.as_ref());
-    records.any(|node| node.provider_id.as_ref() == Some(&instance.provider_id) && node.has_taint(Taint::UNREGISTERED))
-}
-
-async fn collect(context: &Context, orphan: &Instance) -> Result<()> {
-    tracing::warn!(provider_id = orphan.provider_id, "terminating an instance that no claim owns");
-    Ok(context.provider.terminate(&orphan.provider_id).await?)
+    Ok(())
 }
 
 async fn name_instances(context: &Context, instances: &[Instance], claims: &[Arc<NodeClaim>]) -> Result<()> {
@@ -114,38 +102,15 @@ async fn name_instances(context: &Context, instances: &[Instance], claims: &[Arc
 }
 
 async fn remove_if_vanished(context: &Context, node: &Node, listed: &HashSet<&str>) -> Result<()> {
-    match (&node.claim, &node.record) {
-        (Some(claim), record) if !claim.is_deleting() => {
-            let Some(id) = claim.provider_id().filter(|id| !listed.contains(id)) else { return Ok(()) };
-            // A kubelet that still reports is better evidence than a cloud that cannot find its machine.
-            let is_ready = record.as_ref().is_some_and(|record| record.ready);
-            let has_ended = match context.provider.get(id).await? {
-                Some(instance) => instance.state == InstanceState::Terminated,
-                None => !is_ready && termination::is_gone(context, claim, id).await?,
-            };
-            if has_ended { context.delete_claim(claim, "its instance is gone").await } else { Ok(()) }
+    let Some(id) = orphans::unlisted(node, listed, now()) else { return Ok(()) };
+    match (orphans::loss(node, context.instance_state(id).await?, now()), &node.claim, &node.record) {
+        (Some(Loss::DeleteClaim(cause)), Some(claim), _) => {
+            context.delete_if_confirmed(node, claim, cause).await.map(drop)
         }
-        // Its pods are dead, so the drain need not wait until the Node is found to be silent.
-        (Some(claim), Some(_)) if !claim.is(keys::DRAINED) && claim.deadline().is_none_or(|end| now() < end) => {
-            let Some(id) = claim.provider_id().filter(|id| !listed.contains(id)) else { return Ok(()) };
-            if context.provider.get(id).await?.is_some_and(|instance| instance.state == InstanceState::Terminated) {
-                context.annotate_claim(claim, keys::DEADLINE, Some(now().to_string())).await?;
-            }
-            Ok(())
+        (Some(Loss::EndDrain), Some(claim), _) => {
+            context.annotate_claim(claim, keys::DEADLINE, Some(now().to_string())).await.map(drop)
         }
-        (None, Some(record)) if record.labels.contains_key(labels::NODE_CLASS) => {
-            let needs_us = record.has_taint(Taint::UNREGISTERED)
-                || record.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER);
-            let Some(id) = record.provider_id.as_deref().filter(|id| needs_us && !listed.contains(id)) else {
-                return Ok(());
-            };
-            let has_ended = context
-                .provider
-                .get(id)
-                .await?
-                .map_or(!record.ready && record.deleting, |instance| instance.state == InstanceState::Terminated);
-            if has_ended { termination::remove_node(context, record).await } else { Ok(()) }
-        }
+        (Some(Loss::RemoveNode), _, Some(record)) => context.remove_node(record).await,
         _ => Ok(()),
     }
 }

@@ -1,5 +1,4 @@
 //! The status of pools, classes and profiles.
-pub mod backoff;
 pub mod classes;
 pub mod status;
 pub mod unsupported;

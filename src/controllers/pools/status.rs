@@ -10,10 +10,10 @@ use tenon_api::node_pool::NodePoolStatus;
 use tenon_api::node_profile::NodeProfileStatus;
 use tenon_api::{NodeProfile, keys};
 use tenon_model::{NODES, Pool, Snapshot, Stage};
+use tenon_planner::lifecycle::backoff;
 use tenon_provider::Resources;
 use tenon_provider::condition::{Conditions, Truth};
 
-use super::backoff;
 use crate::clock::now;
 use crate::shared::context::Context;
 use crate::shared::tasks::{Next, Tasks};
@@ -72,7 +72,7 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
     );
     conditions.set_unless(keys::NODE_CLASS_READY, "NodeClassNotReady", pool.class_problem.as_deref(), now);
     conditions.derive_ready(&[keys::VALIDATION_SUCCEEDED, keys::NODE_CLASS_READY], now);
-    let failure = backoff::review(context, snapshot, pool);
+    let failure = review_backoff(context, snapshot, pool);
     if failure.is_some() || snapshot.nodes_of(pool).any(|node| node.stage == Stage::Serving) {
         conditions.set_unless(keys::REGISTRATION_HEALTHY, "NodesFailing", failure.as_deref(), now);
     }
@@ -86,6 +86,17 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
     set_fields_honoured(conditions, &pool.source.spec.ignored_fields(), now);
     conditions.observe(pool.source.metadata.generation);
     status
+}
+
+/// Returns why the pool's launches are still backed off, if they are.
+fn review_backoff(context: &Context, snapshot: &Snapshot, pool: &Pool) -> Option<String> {
+    let mut cause = None;
+    context.cache.update(|cluster| {
+        let backoff = backoff::review(cluster.observations.backoff(&pool.name), snapshot, pool);
+        cause = backoff.as_ref().map(|backoff| backoff.cause.clone());
+        cluster.observations.set_backoff(&pool.name, backoff)
+    });
+    cause
 }
 
 fn profile_status(context: &Context, snapshot: &Snapshot, profile: &NodeProfile) -> NodeProfileStatus {

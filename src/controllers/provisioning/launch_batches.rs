@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::ClassProblem;
+use tenon_planner::lifecycle::launch::{Supply, attempt, is_due};
 use tenon_provider::{Batch, LaunchRequest};
 
 use super::launch::{self, Launcher};
@@ -56,13 +57,7 @@ async fn gather(context: &Context) -> Claims {
 }
 
 fn unlaunched(context: &Context) -> Claims {
-    let is_due = |claim: &&Arc<NodeClaim>| {
-        claim.provider_id().is_none()
-            && !claim.is_deleting()
-            && claim.spec.node.node_class_ref.is_ec2()
-            && claim.finalizers().iter().any(|finalizer| finalizer == keys::FINALIZER)
-    };
-    context.cache.read(|cluster| cluster.claims.values().filter(is_due).cloned().collect())
+    context.cache.read(|cluster| cluster.claims.values().filter(|claim| is_due(claim)).cloned().collect())
 }
 
 /// A group has one task at a time. It follows from what cannot change, so no claim is ever in two.
@@ -84,7 +79,7 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         let instance_types = cluster.instance_types(&class_name)?;
         let stored = cluster.classes.named(&class_name).zip(cluster.classes.index().of(&class_name));
         let (class, facts) = stored.ok_or(ClassProblem::Missing)?;
-        Ok(Launcher { context, class: class.clone(), facts: facts.clone(), instance_types })
+        Ok(Launcher { context, class: class.clone(), supply: Supply { class: facts.clone(), instance_types } })
     });
     let launches: Vec<_> = match &launcher {
         Ok(launcher) => {
@@ -124,7 +119,7 @@ fn batches(launcher: &Launcher, claims: Claims) -> Vec<(Batch, Claims)> {
     });
     let fresh = alike.values().flat_map(|claims| claims.chunks(LARGEST_BATCH)).map(|claims| {
         let first = &claims[0];
-        (Batch::new(&first.uid().unwrap_or_default(), launch::attempt(first), claims.len()), claims.to_vec())
+        (Batch::new(&first.uid().unwrap_or_default(), attempt(first), claims.len()), claims.to_vec())
     });
     repeats.chain(fresh).collect()
 }

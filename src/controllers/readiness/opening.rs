@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tenon_model::{Hold, Node, NodeRecord, Snapshot, Stage};
-use tenon_planner::readiness::gate::{Gate, missing_device};
+use tenon_planner::lifecycle::startup::Start;
 use tenon_provider::labels;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
@@ -32,18 +32,11 @@ pub struct Opener {
     groups: u64,
 }
 
-/// Whether all that a starting node lacks is an ordinary opening. Any other goes its own way, with its own backoff.
-pub fn is_ready(context: &Context, node: &Node, gate: &Gate) -> bool {
-    let is_held = |record: &NodeRecord| {
-        record.shown_hold() == Some(Hold::Startup)
-            && record.labels.contains_key(labels::INITIALIZED)
-            && steering::applies_to(context, record)
-    };
-    *gate == Gate::Open
-        && node.record.as_deref().is_some_and(is_held)
-        && node.refusal.is_none()
-        && node.replaces().next().is_none()
-        && missing_device(node).is_none()
+/// Whether a starting node can open with others. Any that cannot goes its own way, with its own backoff.
+pub fn is_ready(context: &Context, node: &Node, start: &Start) -> bool {
+    let is_held =
+        |record: &NodeRecord| record.shown_hold() == Some(Hold::Startup) && steering::applies_to(context, record);
+    start.is_ready() && node.record.as_deref().is_some_and(is_held) && node.refusal.is_none()
 }
 
 impl Opener {

@@ -1,20 +1,22 @@
 //! What the loops share, and their writes to the API server. Every reply goes into the cache.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_api::node_claim::NodeClaimStatus;
-use tenon_api::{Cloud, NodeClaim, keys};
+use tenon_api::{Cloud, NodeClaim, keys, with_finalizer};
 use tenon_cluster::{Cache, Stored};
-use tenon_model::{NodeRecord, Pod};
+use tenon_model::NodeRecord;
 use tenon_provider::OfferingId;
+use tokio::time::Instant;
 
 use super::events::Events;
 use super::settings::Settings;
@@ -42,6 +44,8 @@ pub struct Context {
     pub launching: tokio::sync::Mutex<()>,
     /// Locked while nodes are being opened to their pods.
     pub opening: Arc<tokio::sync::Mutex<()>>,
+    /// The last listing of the Nodes: when it began, and each name by provider ID.
+    pub node_names: tokio::sync::Mutex<Option<(Instant, HashMap<String, String>)>>,
 }
 
 /// These are for cluster-scoped kinds.
@@ -74,7 +78,7 @@ impl Context {
     }
 
     /// Deletes this very object. It is no error if it has gone already.
-    pub async fn delete<K: Stored>(&self, name: &str, uid: Option<String>) -> Result<()> {
+    pub(super) async fn delete<K: Stored>(&self, name: &str, uid: Option<String>) -> Result<()> {
         let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
         let reply = timed(Api::<K>::all(self.client.clone()).delete_opt(name, &options)).await?;
         self.cache.update(|cluster| match reply.and_then(|reply| reply.left()) {
@@ -112,6 +116,14 @@ impl Context {
         self.patch::<core::Node>(&node.name, patch).await.map(drop)
     }
 
+    pub async fn remove_node(&self, node: &NodeRecord) -> Result<()> {
+        let finalizers = with_finalizer(&node.finalizers, keys::FINALIZER, false);
+        if finalizers != node.finalizers {
+            self.patch_node(node, json!({"metadata": {"finalizers": finalizers}})).await?;
+        }
+        self.delete::<core::Node>(&node.name, Some(node.uid.clone())).await
+    }
+
     pub async fn update_claim(
         &self,
         claim: &NodeClaim,
@@ -147,12 +159,6 @@ impl Context {
         }
     }
 
-    pub async fn delete_claim(&self, claim: &NodeClaim, why: &str) -> Result<()> {
-        self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
-        tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {why}");
-        Ok(())
-    }
-
     pub fn avoid(&self, offerings: &[OfferingId]) {
         let now = Timestamp::now();
         self.cache.update(|cluster| {
@@ -160,24 +166,6 @@ impl Context {
             true
         });
     }
-
-    /// The unfinished pods on a node, from the API server rather than the cache.
-    pub async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        let listed = timed(Api::<core::Pod>::all(self.client.clone()).list(&on_node)).await?;
-        let pods: Vec<Pod> = listed.iter().map(Pod::read).collect::<Result<_, _>>()?;
-        Ok(pods.into_iter().filter(|pod| !pod.finished).collect())
-    }
-}
-
-pub fn with_finalizer(finalizers: &[String], finalizer: &str, present: bool) -> Vec<String> {
-    let mut finalizers = finalizers.to_vec();
-    if !present {
-        finalizers.retain(|known| known != finalizer);
-    } else if !finalizers.iter().any(|known| known == finalizer) {
-        finalizers.push(finalizer.to_owned());
-    }
-    finalizers
 }
 
 /// A merge patch removes a key only when told to, with a null.

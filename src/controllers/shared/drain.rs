@@ -2,77 +2,47 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
-use serde_json::json;
-use tenon_api::{NodeClaim, keys};
+use tenon_api::keys;
+use tenon_cluster::NodeChange;
 use tenon_model::{NodeRecord, Pod};
-use tenon_provider::condition::Truth;
-use tenon_provider::{Effect, Taint};
+use tenon_planner::lifecycle::drain::{Removals, Step};
 
 use super::context::Context;
-use crate::clock::now;
-use crate::requests::{status_code, timed};
+use crate::requests::{is_stale, status_code, timed};
 
-pub fn disrupted_taint() -> Taint {
-    Taint::new(Taint::DISRUPTED, Effect::NoSchedule)
-}
-
-/// Adds or removes the disrupted taint, unless the node already has it that way.
-pub async fn set_tainted(context: &Context, node: &NodeRecord, tainted: bool) -> Result<()> {
-    if node.has_taint(Taint::DISRUPTED) == tainted {
-        return Ok(());
-    }
-    let others = node.taints.iter().filter(|taint| taint.key != Taint::DISRUPTED).cloned();
-    let taints: Vec<Taint> =
-        others.chain(tainted.then(|| Taint { time_added: Some(Time(now())), ..disrupted_taint() })).collect();
-    context.patch_node(node, json!({"spec": {"taints": taints}})).await
-}
-
-/// Evicts the most expendable of `pods`. Each wave must be gone before the next starts: ordinary
-/// pods, ordinary daemons, critical pods, critical daemons. The claim's `Drained` condition says
-/// what is holding things up.
-pub async fn evict_next_wave(context: &Context, claim: &NodeClaim, pods: &[&Pod]) -> Result<()> {
-    let draining = |message: String| {
-        move |status: &mut tenon_api::node_claim::NodeClaimStatus, now| {
-            status.conditions.set(keys::DRAINED, Truth::Unknown, "Draining", &message, now)
+/// Returns what keeps a pod from being evicted, if anything does.
+pub async fn take(context: &Context, node: &NodeRecord, step: Step) -> Result<Option<String>> {
+    match step {
+        Step::Taint(write) => {
+            let outcome = context.patch_node(node, write.merged(node)).await;
+            // Past its deadline, a node goes without a taint that cannot be written, whatever the reason.
+            let failure = outcome.as_ref().err().filter(|error| !is_stale(error));
+            context.note_refusal(node, NodeChange::DisruptedTaint, failure.map(|error| format!("{error:#}")));
+            outcome.map(|()| None)
         }
-    };
-    let claim = match claim.condition(keys::DRAINED) {
-        Some(_) => claim.clone(),
-        None => context.update_claim(claim, draining(String::new())).await?,
-    };
-    let wave = |pod: &Pod| (pod.critical, pod.is_node_bound());
-    let first = pods.iter().map(|pod| wave(pod)).min();
-    let mut obstacle = None;
-    for pod in pods.iter().filter(|pod| Some(wave(pod)) == first && pod.deleted_at.is_none()) {
-        let refusal = match pod.is_protected(now()) {
-            true => Some(format!("it has {}", keys::DO_NOT_DISRUPT)),
-            false => evict(context, pod).await?,
-        };
-        obstacle = obstacle.or(refusal.map(|refusal| format!("{} cannot be evicted yet: {refusal}", pod.id())));
+        Step::LeaveLoadBalancers(write) => context.patch_node(node, write.merged(node)).await.map(|()| None),
+        Step::Remove(removals) => remove(context, removals).await,
     }
-    context.update_claim(&claim, draining(obstacle.unwrap_or_default())).await.map(drop)
 }
 
-/// Deletes the pods that must stop now to have their grace period before `deadline`, whatever protects them.
-pub async fn enforce_deadline(context: &Context, pods: &[&Pod], deadline: Timestamp) -> Result<()> {
-    let left = u32::try_from(deadline.duration_since(now()).as_secs().max(1)).unwrap_or(u32::MAX);
-    // One that is terminating already is cut short only if it would outlast the deadline by more than rounding.
-    let would_be_late = |end: Timestamp| end.duration_since(now()).as_secs() > i64::from(left) + 1;
-    for pod in pods.iter().filter(|pod| pod.grace_seconds.max(1) >= left && pod.deleted_at.is_none_or(would_be_late)) {
-        let options = this_pod(pod).grace_period(left);
+async fn remove(context: &Context, removals: Removals) -> Result<Option<String>> {
+    for pod in &removals.overdue {
         let api = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
-        timed(api.delete_opt(&pod.name, &options)).await?;
+        timed(api.delete_opt(&pod.name, &this_pod(pod).grace_period(removals.grace_seconds))).await?;
         context.events.warning(
             pod.reference(),
             "Deleted",
-            &format!("Deleted, as its node will be terminated at {deadline}"),
+            &format!("Deleted, as its node will be terminated at {}", removals.deadline),
         );
     }
-    Ok(())
+    let mut obstacle = removals.protected.first().map(|pod| (pod, format!("it has {}", keys::DO_NOT_DISRUPT)));
+    for pod in &removals.evictions {
+        let refusal = evict(context, pod).await?;
+        obstacle = obstacle.or(refusal.map(|refusal| (pod, refusal)));
+    }
+    Ok(obstacle.map(|(pod, refusal)| format!("{} cannot be evicted yet: {refusal}", pod.id())))
 }
 
 pub fn this_pod(pod: &Pod) -> DeleteParams {

@@ -1,7 +1,9 @@
 //! What every loop uses.
 pub mod context;
+mod deletion;
 pub mod drain;
 pub mod events;
+mod fresh;
 pub mod no_cloud;
 pub mod node_edits;
 pub mod own_pods;

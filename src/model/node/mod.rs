@@ -83,7 +83,7 @@ impl Node {
     pub fn new(record: Option<Arc<NodeRecord>>, claim: Option<Arc<NodeClaim>>, pool: Option<&Pool>) -> Self {
         let leaving = record.as_ref().is_some_and(|record| record.deleting)
             || claim.as_ref().is_some_and(|claim| claim.is_deleting() || claim.is(keys::DISRUPTION_REASON));
-        let starting = claim.as_ref().is_some_and(|claim| !claim.is(keys::INITIALIZED));
+        let starting = claim.as_ref().is_some_and(|claim| !claim.has_started());
         let (capacity, allocatable) = match &record {
             Some(record) if !starting => (record.capacity.clone(), record.allocatable.clone()),
             _ => expected_size(record.as_deref(), claim.as_deref(), pool),
@@ -143,7 +143,8 @@ impl Node {
     /// Works out `taints` and `expected_labels`, once the node has its pods.
     pub fn settle(&mut self, now: Timestamp) {
         let is_idle = self.workload_pods().next().is_none();
-        let opened = self.claim.as_ref().map(|claim| claim.true_since(keys::INITIALIZED));
+        let unstalled = self.claim.as_ref().filter(|claim| !claim.is_stalled());
+        let opened = unstalled.map(|claim| claim.true_since(keys::INITIALIZED));
         let is_new = opened.is_some_and(|since| since.is_none_or(|since| !duration::has_passed(SETTLING, since, now)));
         let is_brief = self.record.as_ref().is_some_and(|record| record.is_briefly_held(now));
         let is_starting = matches!(opened, Some(None));
@@ -165,10 +166,7 @@ impl Node {
 
         // An idle node goes on expecting them, so that an agent that never sets one cannot cause launch after launch.
         self.expected_labels = match (&self.claim, &self.profile) {
-            (Some(claim), _) if is_new || is_idle || is_brief => claim
-                .annotation(keys::EXPECTED_LABELS)
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or_default(),
+            (Some(claim), _) if is_new || is_idle || is_brief => claim.expected_labels(),
             (None, Some(profile)) if is_brief => profile.expected_labels.clone(),
             _ => Labels::new(),
         };
@@ -282,7 +280,7 @@ impl NodeLabels for Node {
         let key_now = labels::normalise(key);
         let expected = || match key {
             // A label that the platform refuses would be refused on the next node too.
-            _ if claim.is(keys::INITIALIZED) && self.refusal.is_none() => None,
+            _ if claim.has_started() && self.refusal.is_none() => None,
             labels::REGISTERED | labels::INITIALIZED => Some("true"),
             labels::HOSTNAME => Some(self.name.as_str()),
             _ => claim.labels().get(key_now).map(String::as_str),

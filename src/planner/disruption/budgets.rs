@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
-use tenon_api::keys;
+use tenon_api::{NodeClaim, keys};
 use tenon_model::{Pool, Snapshot, Stage};
 
 use super::Reason;
@@ -26,18 +26,17 @@ impl<'a> Budgets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut pools: HashMap<&str, Tally> = HashMap::new();
         for node in &snapshot.nodes {
-            let counts = node
-                .claim
-                .as_ref()
-                .is_some_and(|claim| claim.is(keys::INITIALIZED) && !claim.is(keys::INSTANCE_TERMINATING));
+            let is_ready = node.record.as_ref().is_some_and(|record| record.ready);
+            // A stalled node that is down may never have been up, and must not use the budget that would remove it.
+            let is_in_use = |claim: &NodeClaim| {
+                claim.is(keys::INITIALIZED) || (claim.is_stalled() && (is_ready || node.stage == Stage::Leaving))
+            };
+            let counts =
+                node.claim.as_deref().is_some_and(|claim| is_in_use(claim) && !claim.is(keys::INSTANCE_TERMINATING));
             if let Some(pool) = node.pool_name().filter(|_| counts) {
                 let tally = pools.entry(pool).or_default();
                 tally.nodes += 1;
-                tally.disrupted += usize::from(
-                    node.stage == Stage::Leaving
-                        || node.is_making_room()
-                        || node.record.as_ref().is_none_or(|record| !record.ready),
-                );
+                tally.disrupted += usize::from(node.stage == Stage::Leaving || node.is_making_room() || !is_ready);
             }
         }
         Self { snapshot, pools }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{ClassFacts, Node, Pool, Snapshot, digests};
-use tenon_provider::labels;
 
 use super::is_supported;
+use crate::node_options::eventual_label;
 
 /// A catalog may lag behind what EC2 has only just begun to sell.
 const CATALOG_LAG: Duration = Duration::from_secs(3600);
@@ -30,6 +30,7 @@ pub(super) enum DriftCause {
     SecurityGroups,
     Subnet,
     Profile,
+    Stalled,
 }
 
 impl DriftCause {
@@ -46,6 +47,7 @@ impl DriftCause {
             Self::SecurityGroups => "SecurityGroupDrift",
             Self::Subnet => "SubnetDrift",
             Self::Profile => "NodeProfileDrifted",
+            Self::Stalled => keys::STARTUP_STALLED,
         }
     }
 }
@@ -81,7 +83,7 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
             {
                 drift(DriftCause::Class, format!("EC2NodeClass {} has changed", class.name))
             } else {
-                of_selections(node, claim, class).or_else(|| of_profile(claim, pool))
+                of_selections(node, claim, class).or_else(|| of_profile(claim, pool)).or_else(|| of_start(node, claim))
             };
             verdicts.push((index, verdict));
         }
@@ -90,10 +92,8 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
 }
 
 fn of_requirements(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
-    let label = |key: &str| match labels::normalise(key) {
-        labels::REGISTERED | labels::INITIALIZED => Some("true"),
-        key => claim.labels().get(key).map(String::as_str).or_else(|| pool.expected_label(key)),
-    };
+    let expected = pool.profile.as_ref().map(|profile| &profile.expected_labels);
+    let label = |key: &str| eventual_label(key, expected, |key| claim.labels().get(key).map(String::as_str));
     let unmet = pool.requirements.iter().find(|requirement| !requirement.allows(label(&requirement.key)))?;
     drift(DriftCause::Requirements, format!("NodePool {} requires {unmet}", pool.name))
 }
@@ -145,4 +145,12 @@ fn of_profile(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
         return None;
     }
     drift(DriftCause::Profile, "the runtimes or sysctls of its NodeProfile have changed")
+}
+
+/// A node that serves pods is left to do so, whatever its start lacked.
+fn of_start(node: &Node, claim: &NodeClaim) -> Option<Drift> {
+    if !claim.is_stalled() || node.workload_pods().next().is_some() {
+        return None;
+    }
+    drift(DriftCause::Stalled, "it never became Initialized, and has no workload")
 }

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{DaemonRoom, Hold, NodeRecord};
+use tenon_model::{DaemonRoom, Hold, Node, NodeRecord, Stage};
 use tenon_provider::condition::{Conditions, Truth};
 
 use super::drift::Drift;
@@ -99,4 +99,11 @@ pub fn holds(node: &NodeRecord, step: &Step) -> NodeWrite {
         Step::Release => holds::lift(node, &Hold::FOR_DISRUPTION),
         _ => NodeWrite::default(),
     }
+}
+
+/// The claim's mark is the record, and the Node's taint follows it. Termination sees to a claim that is deleted.
+pub fn taint(node: &Node, now: Timestamp) -> Option<NodeWrite> {
+    let (claim, record) = (node.claim.as_ref()?, node.record.as_ref()?);
+    let write = NodeWrite::of_disruption(record, node.stage == Stage::Leaving, now);
+    (!claim.is_deleting() && !record.deleting && !write.is_empty()).then_some(write)
 }

@@ -19,9 +19,9 @@ mod progress;
 mod repair;
 mod replace;
 mod room;
-mod unhealthy;
+pub(crate) mod unhealthy;
 pub mod verdicts;
-mod waves;
+pub mod waves;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

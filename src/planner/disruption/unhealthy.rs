@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use tenon_api::duration;
-use tenon_model::{Node, Stage};
+use tenon_model::{Node, NodeRecord, Stage};
 
 use super::{Pass, Step};
 
@@ -27,7 +28,9 @@ impl Pass<'_> {
         }
         let snapshot = self.snapshot;
         for (index, node, pool) in self.undecided() {
-            let Some(symptom) = self.symptom(node, true) else { continue };
+            let Some(symptom) = node.record.as_ref().and_then(|record| lasting_symptom(record, snapshot.now)) else {
+                continue;
+            };
             let stop = self
                 .epidemic(snapshot.nodes_of(pool))
                 .map(|share| format!("{share} of NodePool {} are unhealthy", pool.name))
@@ -44,18 +47,25 @@ impl Pass<'_> {
         }
     }
 
-    fn symptom(&self, node: &Node, must_have_lasted: bool) -> Option<String> {
-        SYMPTOMS.iter().find_map(|(kind, bad, minutes)| {
-            let (status, since) = node.record.as_ref()?.conditions.get(*kind)?;
-            let has_lasted = duration::has_passed(Duration::from_secs(minutes * 60), *since, self.snapshot.now);
-            (status == bad && (has_lasted || !must_have_lasted))
-                .then(|| format!("{kind} has been {bad} for {minutes} minutes"))
-        })
-    }
-
     fn epidemic<'a>(&self, nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
         let joined: Vec<&Node> = nodes.filter(|node| node.record.is_some() && node.stage != Stage::Starting).collect();
-        let unhealthy = joined.iter().filter(|node| self.symptom(node, false).is_some()).count();
+        let unhealthy = joined
+            .iter()
+            .filter_map(|node| node.record.as_ref())
+            .filter(|record| symptoms(record).next().is_some())
+            .count();
         (unhealthy > joined.len().div_ceil(STOP_SHARE)).then(|| format!("{unhealthy} of the {} nodes", joined.len()))
     }
+}
+
+fn symptoms(node: &NodeRecord) -> impl Iterator<Item = (&'static str, &'static str, u64, Timestamp)> {
+    SYMPTOMS.into_iter().filter_map(|(kind, bad, minutes)| {
+        node.conditions.get(kind).filter(|(status, _)| status == bad).map(|(_, since)| (kind, bad, minutes, *since))
+    })
+}
+
+pub(crate) fn lasting_symptom(node: &NodeRecord, now: Timestamp) -> Option<String> {
+    let (kind, bad, minutes, _) = symptoms(node)
+        .find(|(.., minutes, since)| duration::has_passed(Duration::from_secs(minutes * 60), *since, now))?;
+    Some(format!("{kind} has been {bad} for {minutes} minutes"))
 }

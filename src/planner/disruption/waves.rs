@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::{duration, keys};
-use tenon_model::Pod;
+use tenon_model::{Node, Pod};
+use tenon_provider::Taint;
 
 use super::blockers::{BlockerPolicy, is_unfinished, pdb_blocker, tolerates_disruption};
 use super::progress::Move;
@@ -153,4 +154,18 @@ impl<'a> Pass<'a> {
         });
         chosen
     }
+}
+
+/// No pod is evicted from a node that its successor could land on.
+pub fn is_closed(node: &Node) -> bool {
+    node.record
+        .as_ref()
+        .is_some_and(|record| if node.is_making_room() { record.cordoned } else { record.has_taint(Taint::DISRUPTED) })
+}
+
+/// Whether a fresh list of the node's pods has nothing that the decision did not see.
+pub fn is_as_seen(node: &Node, fresh: &[Arc<Pod>]) -> bool {
+    let was_seen =
+        |pod: &Pod| node.pods.iter().any(|seen| seen.uid == pod.uid && seen.protected_until >= pod.protected_until);
+    fresh.iter().all(|pod| pod.is_node_bound() || was_seen(pod))
 }

@@ -1,2 +1,20 @@
 //! A claim's contents, and its next step.
+//!
+//! Tables lag, so what they suggest only becomes a deletion or a termination with a [`FreshRead`].
+
+pub mod backoff;
 pub mod claims;
+mod deletion;
+pub mod drain;
+mod fresh;
+pub mod interruption;
+pub mod launch;
+pub mod orphans;
+pub mod registration;
+pub mod startup;
+mod steps;
+pub mod termination;
+
+pub use deletion::{Cause, Deletion, Doubt};
+pub use fresh::FreshRead;
+pub use steps::{Step, next_step};

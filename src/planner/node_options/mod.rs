@@ -22,19 +22,28 @@ pub struct NodeOption<'a> {
 
 impl NodeLabels for NodeOption<'_> {
     fn label(&self, key: &str) -> Option<&str> {
-        match labels::normalise(key) {
-            labels::REGISTERED | labels::INITIALIZED => Some("true"),
-            // A new node has a name, but not one that anything could have asked for.
-            labels::HOSTNAME | NodeSelector::NODE_NAME => Some("a new node"),
-            key => match key.strip_prefix(sysctls::KEY_PREFIX) {
-                Some(name) => self.pool.sysctls.allows(name).then_some(sysctls::ALLOWED),
-                None => self
-                    .instance_type
-                    .label(self.offering, key)
-                    .or_else(|| self.pool.expected_label(key))
-                    .or_else(|| self.labels.get(key).map(String::as_str)),
-            },
+        if let Some(name) = key.strip_prefix(sysctls::KEY_PREFIX) {
+            return self.pool.sysctls.allows(name).then_some(sysctls::ALLOWED);
         }
+        let expected = self.pool.profile.as_ref().map(|profile| &profile.expected_labels);
+        eventual_label(key, expected, |key| {
+            self.instance_type.label(self.offering, key).or_else(|| self.labels.get(key).map(String::as_str))
+        })
+    }
+}
+
+/// The value that a label will have once a new node is in service, given those that it is launched with.
+/// Planning, launching and drift all judge requirements by this, or one would undo what another did.
+pub fn eventual_label<'a>(
+    key: &str,
+    expected: Option<&'a Labels>,
+    at_launch: impl FnOnce(&str) -> Option<&'a str>,
+) -> Option<&'a str> {
+    match labels::normalise(key) {
+        labels::REGISTERED | labels::INITIALIZED => Some("true"),
+        // A new node has a name, but not one that anything could have asked for.
+        labels::HOSTNAME | NodeSelector::NODE_NAME => Some("a new node"),
+        key => expected.and_then(|expected| expected.get(key)).map(String::as_str).or_else(|| at_launch(key)),
     }
 }
 

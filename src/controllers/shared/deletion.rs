@@ -1,0 +1,63 @@
+//! The one way in which a claim is deleted.
+
+use anyhow::Result;
+use kube::{Resource, ResourceExt};
+use tenon_api::NodeClaim;
+use tenon_model::Node;
+use tenon_planner::lifecycle::{Cause, Deletion, Doubt, backoff};
+use tenon_provider::NoticeKind;
+
+use super::context::Context;
+use crate::clock::now;
+
+impl Context {
+    /// Returns the doubt, if a fresh read raised one and the claim stays.
+    pub async fn delete_if_confirmed(&self, node: &Node, claim: &NodeClaim, cause: Cause) -> Result<Option<Doubt>> {
+        match self.confirm(node, claim, cause).await? {
+            Ok(deletion) => self.delete_claim(claim, deletion).await.map(|()| None),
+            Err(doubt) => Ok(Some(doubt)),
+        }
+    }
+
+    pub async fn confirm(&self, node: &Node, claim: &NodeClaim, cause: Cause) -> Result<Result<Deletion, Doubt>> {
+        let (why, fresh) = (cause.to_string(), self.read_machine(node, claim).await?);
+        Ok(cause.confirm(claim, &fresh, now()).inspect_err(|doubt| {
+            tracing::debug!(
+                nodeclaim = claim.name_any(),
+                ?doubt,
+                "keeping the claim, as a fresh read does not show that {why}"
+            );
+        }))
+    }
+
+    pub async fn delete_claim(&self, claim: &NodeClaim, deletion: Deletion) -> Result<()> {
+        // First, or the pods that the deletion frees could be planned for in the same pool.
+        if let Some(pool) = claim.pool_name() {
+            self.cache.update(|cluster| {
+                let last = cluster.observations.backoff(pool);
+                let backoff = backoff::after_deletion(last, claim, &deletion, &self.settings.decisions, now());
+                cluster.observations.set_backoff(pool, backoff)
+            });
+        }
+        self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
+        let cause = deletion.cause();
+        tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {cause}");
+        let reason = match cause {
+            Cause::Notice(NoticeKind::SpotInterruption) => "SpotInterrupted",
+            Cause::Notice(NoticeKind::Stopping) => "InstanceStopping",
+            Cause::Notice(_) => "InstanceUnhealthy",
+            Cause::Unhealthy(_) => {
+                self.metrics.count_forced(claim, "Unhealthy");
+                return Ok(());
+            }
+            // These have had an event of their own.
+            Cause::NoCapacity(_) | Cause::Emptied(_) | Cause::Disrupted(_) | Cause::Unneeded(_) => return Ok(()),
+            _ => "Deleting",
+        };
+        if matches!(cause, Cause::Notice(_)) {
+            self.metrics.count_forced(claim, reason);
+        }
+        self.events.warning(claim.object_ref(&()), reason, &format!("Deleting the claim: {cause}"));
+        Ok(())
+    }
+}
