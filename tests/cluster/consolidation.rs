@@ -32,7 +32,7 @@ impl Sandbox {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p22_a_scale_up_causes_no_churn_and_a_scale_down_splits_the_node() {
+async fn a_scale_up_causes_no_churn_and_a_scale_down_splits_the_node() {
     let mut sandbox = Sandbox::start().await;
     let history = History::record(&sandbox).await;
     let zonal = |zone: &str| consolidating(pool(zone)).requiring(ZONE, "In", &[&format!("us-east-1{zone}")]);
@@ -82,28 +82,7 @@ async fn p22_a_scale_up_causes_no_churn_and_a_scale_down_splits_the_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_consolidation_is_reported_first_and_survives_a_kill() {
-    let mut sandbox =
-        Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&["--report-only=all"]);
-    sandbox.apply(&[class(), consolidating(pool_of(&[XL])), deployment("web", 3, "1"), pdb("web", 1)]);
-    sandbox.running("web", 3).await;
-    sandbox.apply(&[consolidating(pool("default"))]);
-    sandbox.claim_saying("DisruptionBlocked", "can move to 1 new node at $2.0000, but --report-only").await;
-    assert_eq!(sandbox.launched_types(), [XL]);
-    for stage in ["Underutilized", "Evicted"] {
-        sandbox.controller = None;
-        sandbox.start_controller(&[]);
-        sandbox.event(stage, "").await;
-    }
-    sandbox.controller.take().unwrap().signal("TERM");
-    sandbox.start_controller(&[]);
-    sandbox.wait("the old node has gone", async || sandbox.price() == 2.0).await;
-    sandbox.running("web", 3).await;
-    assert_eq!(sandbox.launched_types(), [XL, M]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn p23_a_node_survives_protected_pods_that_a_lagging_watch_hides() {
+async fn a_node_survives_protected_pods_that_a_lagging_watch_hides() {
     let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
     let lag = Lag::start(&sandbox).await;
     sandbox.start_controller(&["--settle-time=1s"]);
@@ -153,7 +132,7 @@ async fn p23_a_node_survives_protected_pods_that_a_lagging_watch_hides() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p25_a_zero_budget_for_one_reason_blocks_no_other() {
+async fn a_zero_budget_for_one_reason_blocks_no_other() {
     let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&["--settle-time=2s"]);
     let history = History::record(&sandbox).await;
     let budgets = json!([{"nodes": "2"}, {"nodes": "1", "reasons": ["Empty", "Drifted"]}, {"nodes": "0", "reasons": ["Underutilized"]}]);
@@ -186,4 +165,29 @@ async fn p25_a_zero_budget_for_one_reason_blocks_no_other() {
         (light, 8, 0)
     );
     history.replay(&sandbox, |state, _| assert!(disrupted(state) <= 1)).await;
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_consolidation_is_reported_first_and_survives_a_kill() {
+        let mut sandbox =
+            Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&["--report-only=all"]);
+        sandbox.apply(&[class(), consolidating(pool_of(&[XL])), deployment("web", 3, "1"), pdb("web", 1)]);
+        sandbox.running("web", 3).await;
+        sandbox.apply(&[consolidating(pool("default"))]);
+        sandbox.claim_saying("DisruptionBlocked", "can move to 1 new node at $2.0000, but --report-only").await;
+        assert_eq!(sandbox.launched_types(), [XL]);
+        for stage in ["Underutilized", "Evicted"] {
+            sandbox.controller = None;
+            sandbox.start_controller(&[]);
+            sandbox.event(stage, "").await;
+        }
+        sandbox.controller.take().unwrap().signal("TERM");
+        sandbox.start_controller(&[]);
+        sandbox.wait("the old node has gone", async || sandbox.price() == 2.0).await;
+        sandbox.running("web", 3).await;
+        assert_eq!(sandbox.launched_types(), [XL, M]);
+    }
 }

@@ -9,41 +9,6 @@ use crate::harness::Sandbox;
 use crate::history::History;
 use crate::objects::Object;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn f1_small_pods_never_crowd_out_heavy_daemons() {
-    let sandbox = Sandbox::without_controller(&[]).await.with_controller(&[]);
-    let history = History::record(&sandbox).await;
-    let pool = pool("default").requiring("karpenter.k8s.aws/instance-family", "In", &["t3a", "m5", "c5"]);
-    let mut daemons = heavy_daemons();
-    daemons[0] = daemons[0]
-        .clone()
-        .pod("tolerations", json!([{"operator": "Exists"}]))
-        .pod("priorityClassName", "system-node-critical");
-    sandbox.apply(&[daemons, vec![plain_class(), pool]].concat());
-    for replicas in [1, 3, 25] {
-        sandbox.apply(&[with_memory(deployment("web", replicas, "50m"), "50Mi")]);
-        sandbox.running("web", replicas as usize).await;
-        sandbox.settled(7).await;
-    }
-    assert_eq!(sandbox.launched_types()[0], "t3a.small");
-
-    let mut bound = 0;
-    history
-        .replay(&sandbox, |state, pod| {
-            let complaint = pod.condition("PodScheduled").map_or("", |condition| condition.text("/message"));
-            assert!(
-                !pod.is_daemon() || !(complaint.contains("Insufficient") || complaint.contains("Too many pods")),
-                "{pod}"
-            );
-            if pod.label("app") == "web" && state.binds(pod) {
-                assert_eq!(state.pods_on(pod.node()).filter(|other| other.is_daemon()).count(), 7);
-                bound += 1;
-            }
-        })
-        .await;
-    assert_eq!(bound, 25);
-}
-
 /// Makes the API server refuse daemon pods, and returns once it does.
 async fn refuse_daemon_pods(sandbox: &Sandbox) {
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
@@ -67,7 +32,7 @@ async fn refuse_daemon_pods(sandbox: &Sandbox) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p8_workloads_do_not_take_the_room_of_a_late_daemon_pod() {
+async fn workloads_do_not_take_the_room_of_a_late_daemon_pod() {
     let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
     let history = History::record(&sandbox).await;
     refuse_daemon_pods(&sandbox).await;
@@ -157,7 +122,7 @@ async fn the_hold_outlasts_startup_taints_and_keeps_a_cordon_that_was_asked_for(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p6_a_daemon_that_selects_the_registered_label_is_planned_for() {
+async fn a_daemon_that_selects_the_registered_label_is_planned_for() {
     let sandbox = Sandbox::start().await;
     sandbox.apply(&[
         class(),
@@ -168,4 +133,43 @@ async fn p6_a_daemon_that_selects_the_registered_label_is_planned_for() {
     sandbox.running("web", 1).await;
     sandbox.running("agent", 1).await;
     assert_eq!(sandbox.launched_types(), [M]);
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn small_pods_never_crowd_out_heavy_daemons() {
+        let sandbox = Sandbox::without_controller(&[]).await.with_controller(&[]);
+        let history = History::record(&sandbox).await;
+        let pool = pool("default").requiring("karpenter.k8s.aws/instance-family", "In", &["t3a", "m5", "c5"]);
+        let mut daemons = heavy_daemons();
+        daemons[0] = daemons[0]
+            .clone()
+            .pod("tolerations", json!([{"operator": "Exists"}]))
+            .pod("priorityClassName", "system-node-critical");
+        sandbox.apply(&[daemons, vec![plain_class(), pool]].concat());
+        for replicas in [1, 3, 25] {
+            sandbox.apply(&[with_memory(deployment("web", replicas, "50m"), "50Mi")]);
+            sandbox.running("web", replicas as usize).await;
+            sandbox.settled(7).await;
+        }
+        assert_eq!(sandbox.launched_types()[0], "t3a.small");
+
+        let mut bound = 0;
+        history
+            .replay(&sandbox, |state, pod| {
+                let complaint = pod.condition("PodScheduled").map_or("", |condition| condition.text("/message"));
+                assert!(
+                    !pod.is_daemon() || !(complaint.contains("Insufficient") || complaint.contains("Too many pods")),
+                    "{pod}"
+                );
+                if pod.label("app") == "web" && state.binds(pod) {
+                    assert_eq!(state.pods_on(pod.node()).filter(|other| other.is_daemon()).count(), 7);
+                    bound += 1;
+                }
+            })
+            .await;
+        assert_eq!(bound, 25);
+    }
 }

@@ -30,6 +30,8 @@ pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let dirs = std::env::var_os("TENON_BIN_DIR").map(PathBuf::from).into_iter().chain([tools().join("bin")]);
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::join_paths(dirs.chain(std::env::split_paths(&inherited))).unwrap());
+    // Several control planes share the cores, and would spend a third of their time on spinning and collecting.
+    command.envs([("GOMAXPROCS", "1"), ("GOGC", "400")]);
     command
 }
 
@@ -164,7 +166,9 @@ impl Sandbox {
     }
 
     pub fn apply(&self, objects: &[Value]) {
-        succeeded(self.try_kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &list(objects)));
+        // The server refuses an unknown field by itself, and kubectl's own check has it build its OpenAPI documents.
+        let arguments = ["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"];
+        succeeded(self.try_kubectl(&arguments, &list(objects)));
     }
 
     /// Gives the controller one of the optional permissions.

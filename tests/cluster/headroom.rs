@@ -9,7 +9,7 @@ use crate::machines::Nodes;
 use crate::objects::Object;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f2_a_stranger_binds_after_the_daemons_and_causes_no_loop() {
+async fn a_stranger_binds_after_the_daemons_and_causes_no_loop() {
     let mut sandbox = Sandbox::without_controller(&[]).await;
     let history = History::record(&sandbox).await;
     let pool = pool("default").requiring("karpenter.k8s.aws/instance-family", "In", &["t3a", "m5", "c5"]);
@@ -38,7 +38,7 @@ async fn f2_a_stranger_binds_after_the_daemons_and_causes_no_loop() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f4_a_late_daemon_set_moves_into_the_headroom() {
+async fn a_late_daemon_set_moves_into_the_headroom() {
     let sandbox = Nodes::Launched.sandbox(&[]).await;
     let history = History::record(&sandbox).await;
     let profile = Nodes::Launched.profile(json!({"daemonHeadroom": {"cpu": "500m", "memory": "512Mi", "pods": 2}}));

@@ -16,6 +16,8 @@ use crate::harness::{Running, Sandbox, command};
 pub struct Lag {
     /// Stops the pod watch, until it is cleared.
     pub holds_pods: Arc<AtomicBool>,
+    /// The same for the Node watch.
+    pub holds_nodes: Arc<AtomicBool>,
     /// Keeps requests for one node's pods from reaching the API server, until it is cleared.
     pub holds_pod_lists: Arc<AtomicBool>,
     expiry: Arc<Expiry>,
@@ -64,12 +66,17 @@ impl Lag {
             "contexts": [{"name": "lag", "context": {"cluster": "lag", "namespace": namespace}}],
         });
         std::fs::write(path, config.to_string()).unwrap();
-        let lag =
-            Self { holds_pods: Arc::default(), holds_pod_lists: Arc::default(), expiry: Arc::default(), _proxy: proxy };
-        let gates = (lag.holds_pods.clone(), lag.holds_pod_lists.clone(), lag.expiry.clone());
+        let lag = Self {
+            holds_pods: Arc::default(),
+            holds_nodes: Arc::default(),
+            holds_pod_lists: Arc::default(),
+            expiry: Arc::default(),
+            _proxy: proxy,
+        };
+        let gates = (lag.holds_pods.clone(), lag.holds_nodes.clone(), lag.holds_pod_lists.clone(), lag.expiry.clone());
         tokio::spawn(async move {
             while let (Ok((client, _)), Ok(server)) = (listener.accept().await, TcpStream::connect(upstream).await) {
-                let (watches, lists, expiry) = gates.clone();
+                let (pods, nodes, lists, expiry) = gates.clone();
                 tokio::spawn(async move {
                     let watched = Mutex::new(None);
                     let expired = async {
@@ -81,7 +88,7 @@ impl Lag {
                         }
                     };
                     tokio::select! {
-                        _ = relay(client, server, [&watches, &lists], &expiry, &watched) => {}
+                        _ = relay(client, server, [&pods, &nodes, &lists], &expiry, &watched) => {}
                         _ = expired => {}
                     }
                 });
@@ -100,18 +107,22 @@ impl Lag {
 async fn relay(
     mut client: TcpStream,
     mut server: TcpStream,
-    [watches, lists]: [&AtomicBool; 2],
+    [pods, nodes, lists]: [&AtomicBool; 3],
     expiry: &Expiry,
     watched: &Mutex<Option<String>>,
 ) -> std::io::Result<()> {
-    let (mut request, mut reply, mut is_pod_watch) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
+    let (mut request, mut reply, mut gate) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
     loop {
         tokio::select! {
             read = client.read(&mut request) => {
                 let Some(bytes) = Some(&request[..read?]).filter(|bytes| !bytes.is_empty()) else { return Ok(()) };
                 let text = String::from_utf8_lossy(bytes);
                 let path = text.split('?').next().filter(|_| text.starts_with("GET ") && text.contains("watch=true"));
-                is_pod_watch = path == Some("GET /api/v1/pods");
+                gate = match path {
+                    Some("GET /api/v1/pods") => Some(pods),
+                    Some("GET /api/v1/nodes") => Some(nodes),
+                    _ => None,
+                };
                 *watched.lock().unwrap() = path.map(str::to_owned);
                 if text.contains("fieldSelector=spec.nodeName") {
                     pass(lists).await;
@@ -121,8 +132,8 @@ async fn relay(
             }
             read = server.read(&mut reply) => {
                 let Some(bytes) = Some(&reply[..read?]).filter(|bytes| !bytes.is_empty()) else { return Ok(()) };
-                if is_pod_watch {
-                    pass(watches).await;
+                if let Some(gate) = gate {
+                    pass(gate).await;
                 }
                 client.write_all(bytes).await?;
             }

@@ -33,17 +33,8 @@ async fn crash_during_launch() -> Sandbox {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p27_a_crash_during_launch_leaks_nothing() {
+async fn a_crash_during_launch_leaks_nothing() {
     one_of_each_and_then_none(&crash_during_launch().await.with_controller(&[])).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn p27_a_lost_reply_leaks_nothing() {
-    let sandbox = Sandbox::start().await;
-    sandbox.cloud(&["lose-reply"]);
-    sandbox.apply(&[class(), pool("default"), deployment("web", 1, "1")]);
-    sandbox.event("LaunchUnconfirmed", "without a reply").await;
-    one_of_each_and_then_none(&sandbox).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -103,4 +94,17 @@ async fn a_machine_that_never_joins_is_terminated() {
     sandbox.apply(&[broken, pool("default"), pod("web", "1")]);
     sandbox.event("Deleting", "did not join the cluster").await;
     sandbox.wait("its instance is terminated", async || sandbox.instances()[0]["state"] == "terminated").await;
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_lost_reply_leaks_nothing() {
+        let sandbox = Sandbox::start().await;
+        sandbox.cloud(&["lose-reply"]);
+        sandbox.apply(&[class(), pool("default"), deployment("web", 1, "1")]);
+        sandbox.event("LaunchUnconfirmed", "without a reply").await;
+        one_of_each_and_then_none(&sandbox).await;
+    }
 }

@@ -37,7 +37,7 @@ async fn scale_to_zero(sandbox: &Sandbox) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p5_a_dry_run_sizes_a_daemon_that_admission_changes() {
+async fn a_dry_run_sizes_a_daemon_that_admission_changes() {
     let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
     sandbox.grant("dry-run");
     let sandbox = sandbox.with_controller(&["--dry-run-daemons"]);
@@ -51,7 +51,7 @@ async fn p5_a_dry_run_sizes_a_daemon_that_admission_changes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p5_a_size_learned_from_a_live_pod_outlasts_its_node_and_a_restart() {
+async fn a_size_learned_from_a_live_pod_outlasts_its_node_and_a_restart() {
     let mut sandbox = Sandbox::start().await;
     let _webhook = start_webhook(&sandbox).await;
     sandbox.apply(&[class(), pool("default"), resized(daemon_set("agent", "100m"), "1"), pod("web", "1500m")]);
@@ -67,7 +67,7 @@ async fn p5_a_size_learned_from_a_live_pod_outlasts_its_node_and_a_restart() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p28_an_estimate_that_is_too_high_costs_one_launch_ever() {
+async fn an_estimate_that_is_too_high_costs_one_launch_ever() {
     let mut sandbox = Sandbox::start().await;
     // The estimate is 3200Mi, and this reserve, which it cannot see, leaves 3034Mi.
     let class = class()

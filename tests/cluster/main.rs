@@ -33,6 +33,8 @@ mod runtimes;
 mod safety;
 mod startup;
 mod sysctls;
+mod takeover;
 mod termination;
 mod watches;
 mod webhook;
+mod words;

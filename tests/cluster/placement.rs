@@ -23,7 +23,7 @@ async fn staggered() -> Sandbox {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p19_a_soft_hostname_preference_adds_no_node() {
+async fn a_soft_hostname_preference_adds_no_node() {
     let mut sandbox = staggered().await;
     let preference = json!([{"weight": 100, "podAffinityTerm": term("web", HOSTNAME)}]);
     let web = |replicas| {
@@ -37,7 +37,7 @@ async fn p19_a_soft_hostname_preference_adds_no_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p20_replicas_return_to_their_zonal_volumes() {
+async fn replicas_return_to_their_zonal_volumes() {
     let sandbox = Sandbox::start().await;
     let zones = ["us-east-1a", "us-east-1b", "us-east-1c"];
     let volumes = (0..6).flat_map(|ordinal| bound_volume(&format!("data-db-{ordinal}"), Some(zones[ordinal % 3])));
@@ -78,12 +78,12 @@ async fn attach_limits_cause_launches_in_one_round(replicas: u32, more_nodes: us
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p21_twenty_volumes_need_one_more_node() {
+async fn twenty_volumes_need_one_more_node() {
     attach_limits_cause_launches_in_one_round(20, 1).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p21_fifty_volumes_need_seven_more_nodes() {
+async fn fifty_volumes_need_seven_more_nodes() {
     attach_limits_cause_launches_in_one_round(50, 7).await;
 }
 

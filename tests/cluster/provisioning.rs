@@ -7,41 +7,6 @@ use crate::harness::{Sandbox, command, succeeded};
 use crate::objects::Object;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn predicted_overhead_is_what_really_lands() {
-    let sandbox = Sandbox::start().await;
-    let sidecar = container("sidecar", "60m").set("restartPolicy", "Always");
-    let limit_range = object("v1", "LimitRange", "defaults")
-        .set("spec.limits", json!([{"type": "Container", "defaultRequest": {"cpu": "17m"}}]));
-    let runtime_class =
-        object("node.k8s.io/v1", "RuntimeClass", "taxed").set("handler", "runc").set("overhead.podFixed.cpu", "13m");
-    let mut objects = vec![
-        limit_range,
-        runtime_class,
-        daemon_set("small", "20m").requiring("karpenter.k8s.aws/instance-cpu", "Lt", &["8"]),
-        daemon_set("big", "3").requiring("karpenter.k8s.aws/instance-cpu", "Gt", &["7"]),
-        daemon_set("gpu", "1").requiring("karpenter.k8s.aws/instance-gpu-manufacturer", "In", &["nvidia"]),
-        daemon_set("sidecars", "10m").pod("initContainers", json!([sidecar, container("setup", "100m")])),
-        daemon_set("limits", "0").pod("containers.0.resources", json!({"limits": {"cpu": "101m"}})),
-        daemon_set("defaulted", "0").pod("containers.0.resources", json!({})),
-        daemon_set("overhead", "7m").pod("runtimeClassName", "taxed"),
-    ];
-    objects.extend(
-        ["a", "b", "c"].map(|zone| daemon_set(zone, "40m").requiring(ZONE, "In", &[&format!("us-east-1{zone}")])),
-    );
-    sandbox.apply(&[objects, vec![class(), pool("default")]].concat());
-    sandbox.apply(&[pod("web", "1500m")]);
-    sandbox.running("web", 1).await;
-    sandbox.settled(6).await;
-
-    let planned = sandbox.list("NodeClaim").await[0].millicores("/spec/resources/requests/cpu");
-    assert_eq!((sandbox.launched_types(), planned), (vec![S.to_owned()], 1500 + 20 + 160 + 101 + 17 + 20 + 40));
-    // kubectl adds up the node's requests with Kubernetes' own code.
-    let described = sandbox.kubectl("describe nodes");
-    let (_, allocated) = described.split_once("Allocated resources:").unwrap();
-    assert!(allocated.contains(&format!(" {planned}m (")), "{allocated}");
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn bad_pods_and_pools_are_explained_and_hold_up_no_others() {
     let sandbox = Sandbox::start().await;
     let bad_schedule = pool("broken")
@@ -113,4 +78,44 @@ async fn deleting_a_pool_drains_its_nodes_within_pdbs_and_leaves_nothing() {
         .wait("all is gone", async || sandbox.kubectl("get nodeclaims,nodes,ec2nodeclasses -o name").is_empty())
         .await;
     assert_eq!((sandbox.instances().len(), sandbox.live_instances()), (1, 0));
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn predicted_overhead_is_what_really_lands() {
+        let sandbox = Sandbox::start().await;
+        let sidecar = container("sidecar", "60m").set("restartPolicy", "Always");
+        let limit_range = object("v1", "LimitRange", "defaults")
+            .set("spec.limits", json!([{"type": "Container", "defaultRequest": {"cpu": "17m"}}]));
+        let runtime_class = object("node.k8s.io/v1", "RuntimeClass", "taxed")
+            .set("handler", "runc")
+            .set("overhead.podFixed.cpu", "13m");
+        let mut objects = vec![
+            limit_range,
+            runtime_class,
+            daemon_set("small", "20m").requiring("karpenter.k8s.aws/instance-cpu", "Lt", &["8"]),
+            daemon_set("big", "3").requiring("karpenter.k8s.aws/instance-cpu", "Gt", &["7"]),
+            daemon_set("gpu", "1").requiring("karpenter.k8s.aws/instance-gpu-manufacturer", "In", &["nvidia"]),
+            daemon_set("sidecars", "10m").pod("initContainers", json!([sidecar, container("setup", "100m")])),
+            daemon_set("limits", "0").pod("containers.0.resources", json!({"limits": {"cpu": "101m"}})),
+            daemon_set("defaulted", "0").pod("containers.0.resources", json!({})),
+            daemon_set("overhead", "7m").pod("runtimeClassName", "taxed"),
+        ];
+        objects.extend(
+            ["a", "b", "c"].map(|zone| daemon_set(zone, "40m").requiring(ZONE, "In", &[&format!("us-east-1{zone}")])),
+        );
+        sandbox.apply(&[objects, vec![class(), pool("default")]].concat());
+        sandbox.apply(&[pod("web", "1500m")]);
+        sandbox.running("web", 1).await;
+        sandbox.settled(6).await;
+
+        let planned = sandbox.list("NodeClaim").await[0].millicores("/spec/resources/requests/cpu");
+        assert_eq!((sandbox.launched_types(), planned), (vec![S.to_owned()], 1500 + 20 + 160 + 101 + 17 + 20 + 40));
+        // kubectl adds up the node's requests with Kubernetes' own code.
+        let described = sandbox.kubectl("describe nodes");
+        let (_, allocated) = described.split_once("Allocated resources:").unwrap();
+        assert!(allocated.contains(&format!(" {planned}m (")), "{allocated}");
+    }
 }

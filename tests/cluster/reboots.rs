@@ -69,7 +69,7 @@ async fn start_agent_last(sandbox: &Sandbox, rebooted: Timestamp) {
     start_agent(sandbox);
 }
 
-pub async fn f7(sandbox: Sandbox, nodes: Nodes) {
+pub async fn every_reboot_policy(sandbox: Sandbox, nodes: Nodes) {
     sandbox.apply(&[daemon_set("logs", "0"), daemon_set("host", "0").pod("hostNetwork", true), pdb("web", 1)]);
     let mut node = one_node(&sandbox, nodes).await;
     let speeds = [&["--not-ready", "--down=2s"][..], &[]];
@@ -127,64 +127,17 @@ pub async fn f7(sandbox: Sandbox, nodes: Nodes) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f7_each_policy_keeps_its_promise_after_slow_and_fast_reboots() {
-    f7(Nodes::Launched.sandbox(&[]).await, Nodes::Launched).await;
+async fn each_policy_keeps_its_promise_after_slow_and_fast_reboots() {
+    every_reboot_policy(Nodes::Launched.sandbox(&[]).await, Nodes::Launched).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f7_without_a_provider() {
-    f7(Nodes::Foreign.sandbox(&[]).await, Nodes::Foreign).await;
+async fn each_policy_keeps_its_promise_without_a_provider() {
+    every_reboot_policy(Nodes::Foreign.sandbox(&[]).await, Nodes::Foreign).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p14_p16_the_taint_returns_once_for_each_boot_and_never_outlasts_the_agent() {
-    let mut sandbox = Nodes::Launched.sandbox(&[]).await;
-    let history = History::record(&sandbox).await;
-    let node = one_node(&sandbox, Nodes::Launched).await;
-    for (name, is_watching) in [("third", true), ("fourth", false)] {
-        sandbox.controller.take_if(|_| !is_watching);
-        reboot_without_agent(&sandbox, &node, &[]).await;
-        sandbox.apply(&[pod(name, "500m")]);
-        if !is_watching {
-            sandbox.start_controller(&[]);
-        }
-        sandbox.node_where(&node, "is tainted", |node| node.has_taint(TAINT)).await;
-        let is_told =
-            async || sandbox.events("NotBound").await.iter().any(|event| event["involvedObject"]["name"] == name);
-        sandbox.wait("the pod has been planned for", is_told).await;
-        // An agent may remove the taint before it is Ready.
-        sandbox.kubectl(&format!("taint node {node} {TAINT}-"));
-        sandbox.unschedulable(name, 1).await;
-        start_agent(&sandbox);
-        sandbox.running(name, 1).await;
-        sandbox.guarded(&node).await;
-    }
-
-    // The agent is Ready again before Tenon has seen the reboot.
-    sandbox.controller = None;
-    let before = sandbox.pods("network").await.remove(0);
-    sandbox.reboot(&node, &[]).await;
-    sandbox.wait("the agent is back", async || sandbox.pods("network").await[0].started() != before.started()).await;
-    sandbox.apply(&[pod("fifth", "500m")]);
-    sandbox.start_controller(&[]);
-    sandbox.running("fifth", 1).await;
-    assert_eq!(sandbox.uids("network").await, [before.text("/metadata/uid")]);
-    assert_eq!(sandbox.instances().len(), 1);
-
-    let mut returns = Vec::new();
-    history
-        .replay(&sandbox, |state, object| {
-            assert!(!object.is_deleting(), "{object}");
-            if object.name() == node && object.has_taint(TAINT) && !state.nodes[&node].has_taint(TAINT) {
-                returns.push(object.boot_id().to_owned());
-            }
-        })
-        .await;
-    assert!(returns.len() == 2 && returns[0] != returns[1], "{returns:?}");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn p15_restarts_that_keep_the_boot_id_change_nothing() {
+async fn restarts_that_keep_the_boot_id_change_nothing() {
     let mut sandbox = Nodes::Launched.sandbox(&[]).await;
     sandbox.apply(&[
         class(),
@@ -329,6 +282,76 @@ async fn early_bindings(nodes: Nodes, on_reboot: &str) -> (usize, usize) {
 async fn no_pod_binds_ahead_of_the_gate_in_fifty_reboots() {
     let (early, all) = early_bindings(Nodes::Launched, "Hold").await;
     assert!(early == 0 && all >= 50, "{early} of {all}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retiring_node_stays_closed_through_a_restart() {
+    let sandbox = Nodes::Launched.sandbox(&["--settle-time=1s"]).await;
+    let node = one_node(&sandbox, Nodes::Launched).await;
+    sandbox.apply(&[pod("bare", "100m")]);
+    sandbox.running("bare", 1).await;
+    sandbox.apply(&[pool_of(&[M]).set("spec.template.metadata.labels.version", "2")]);
+    sandbox.node_where(&node, "waits for its bare pod", |node| node.hold() == "Retiring").await;
+
+    let history = History::record(&sandbox).await;
+    reboot_without_agent(&sandbox, &node, &["--not-ready", "--down=2s"]).await;
+    sandbox.node_where(&node, "is held for its gate", |node| node.hold() == "Reboot").await;
+    start_agent(&sandbox);
+    sandbox.node_where(&node, "is only retiring again", |node| node.hold() == "Retiring").await;
+    history.replay(&sandbox, |_, object| assert!(object.name() != node || object.is_cordoned(), "{object}")).await;
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_taint_returns_once_for_each_boot_and_never_outlasts_the_agent() {
+        let mut sandbox = Nodes::Launched.sandbox(&[]).await;
+        let history = History::record(&sandbox).await;
+        let node = one_node(&sandbox, Nodes::Launched).await;
+        for (name, is_watching) in [("third", true), ("fourth", false)] {
+            sandbox.controller.take_if(|_| !is_watching);
+            reboot_without_agent(&sandbox, &node, &[]).await;
+            sandbox.apply(&[pod(name, "500m")]);
+            if !is_watching {
+                sandbox.start_controller(&[]);
+            }
+            sandbox.node_where(&node, "is tainted", |node| node.has_taint(TAINT)).await;
+            let is_told =
+                async || sandbox.events("NotBound").await.iter().any(|event| event["involvedObject"]["name"] == name);
+            sandbox.wait("the pod has been planned for", is_told).await;
+            // An agent may remove the taint before it is Ready.
+            sandbox.kubectl(&format!("taint node {node} {TAINT}-"));
+            sandbox.unschedulable(name, 1).await;
+            start_agent(&sandbox);
+            sandbox.running(name, 1).await;
+            sandbox.guarded(&node).await;
+        }
+
+        // The agent is Ready again before Tenon has seen the reboot.
+        sandbox.controller = None;
+        let before = sandbox.pods("network").await.remove(0);
+        sandbox.reboot(&node, &[]).await;
+        sandbox
+            .wait("the agent is back", async || sandbox.pods("network").await[0].started() != before.started())
+            .await;
+        sandbox.apply(&[pod("fifth", "500m")]);
+        sandbox.start_controller(&[]);
+        sandbox.running("fifth", 1).await;
+        assert_eq!(sandbox.uids("network").await, [before.text("/metadata/uid")]);
+        assert_eq!(sandbox.instances().len(), 1);
+
+        let mut returns = Vec::new();
+        history
+            .replay(&sandbox, |state, object| {
+                assert!(!object.is_deleting(), "{object}");
+                if object.name() == node && object.has_taint(TAINT) && !state.nodes[&node].has_taint(TAINT) {
+                    returns.push(object.boot_id().to_owned());
+                }
+            })
+            .await;
+        assert!(returns.len() == 2 && returns[0] != returns[1], "{returns:?}");
+    }
 }
 
 mod slow {

@@ -43,7 +43,7 @@ async fn protect(sandbox: &Sandbox) -> crate::harness::Running {
     server
 }
 
-async fn f9(nodes: Nodes) {
+async fn refused_edits(nodes: Nodes) {
     let sandbox = nodes.sandbox(&["--initialization-timeout=1m"]).await;
     let _webhook = protect(&sandbox).await;
     sandbox.apply(&[network(), nodes.profile(gated("Hold", "NoSchedule")), deployment("web", 1, "1")]);
@@ -88,11 +88,11 @@ async fn f9(nodes: Nodes) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f9_refused_edits_are_shown_and_retried_and_the_cordon_still_gates() {
-    f9(Nodes::Launched).await;
+async fn refused_edits_are_shown_and_retried_and_the_cordon_still_gates() {
+    refused_edits(Nodes::Launched).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f9_without_a_provider() {
-    f9(Nodes::Foreign).await;
+async fn refused_edits_are_shown_without_a_provider() {
+    refused_edits(Nodes::Foreign).await;
 }

@@ -26,24 +26,7 @@ async fn full_nodes(sandbox: &Sandbox, nodes: u32) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p7_a_new_daemon_set_gets_onto_every_node() {
-    let mut sandbox = Sandbox::start().await;
-    let history = History::record(&sandbox).await;
-    full_nodes(&sandbox, 3).await;
-    sandbox.apply(&[daemon_set("agent", "1")]);
-    // A repair in progress must survive the controller.
-    sandbox.event("Evicted", "Evicted from").await;
-    assert!(sandbox.controller.take().unwrap().signal("TERM").success());
-    sandbox.start_controller(&[]);
-    sandbox.settled(1).await;
-    sandbox.running("web", 21).await;
-    assert_eq!(sandbox.live_instances(), sandbox.list("Node").await.len());
-    // One pod from each node is enough.
-    assert_eq!(check_safety(&sandbox, history, 21).await, 3);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn p7_a_daemon_set_that_nothing_can_fit_causes_only_an_event() {
+async fn a_daemon_set_that_nothing_can_fit_causes_only_an_event() {
     let sandbox = Sandbox::start().await;
     let history = History::record(&sandbox).await;
     full_nodes(&sandbox, 3).await;
@@ -61,7 +44,7 @@ async fn p7_a_daemon_set_that_nothing_can_fit_causes_only_an_event() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f3_twenty_late_daemon_sets_cause_one_round_of_replacement() {
+async fn twenty_late_daemon_sets_cause_one_round_of_replacement() {
     let sandbox = Sandbox::without_controller(&[]).await.with_controller(&["--settle-time=6s"]);
     let history = History::record(&sandbox).await;
     // 3920m and 58 pod slots on each node.
@@ -114,4 +97,25 @@ async fn repair_waits_for_protected_pods_jobs_and_bare_pods_and_names_them() {
     sandbox
         .wait("every node has the daemon", async || sandbox.pods("agent").await.iter().all(Object::is_running))
         .await;
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_new_daemon_set_gets_onto_every_node() {
+        let mut sandbox = Sandbox::start().await;
+        let history = History::record(&sandbox).await;
+        full_nodes(&sandbox, 3).await;
+        sandbox.apply(&[daemon_set("agent", "1")]);
+        // A repair in progress must survive the controller.
+        sandbox.event("Evicted", "Evicted from").await;
+        assert!(sandbox.controller.take().unwrap().signal("TERM").success());
+        sandbox.start_controller(&[]);
+        sandbox.settled(1).await;
+        sandbox.running("web", 21).await;
+        assert_eq!(sandbox.live_instances(), sandbox.list("Node").await.len());
+        // One pod from each node is enough.
+        assert_eq!(check_safety(&sandbox, history, 21).await, 3);
+    }
 }

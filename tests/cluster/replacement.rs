@@ -44,7 +44,7 @@ async fn edits_to_a_pool_a_class_and_a_profile_roll_the_nodes_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p24_an_expired_node_waits_for_its_blocker_and_launches_nothing_meanwhile() {
+async fn an_expired_node_waits_for_its_blocker_and_launches_nothing_meanwhile() {
     let sandbox = Sandbox::start().await;
     let protected = deployment("protected", 1, "1500m")
         .set("spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
@@ -74,29 +74,33 @@ async fn p24_an_expired_node_waits_for_its_blocker_and_launches_nothing_meanwhil
     assert_eq!((sandbox.instances().len(), sandbox.events("Expired").await.len()), (4, 2));
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_interruption_launches_the_replacement_at_the_notice_whatever_the_budget() {
-    let sandbox = Sandbox::start().await;
-    let frozen = pool_of(&[S]).set("spec.disruption.budgets", json!([{"nodes": "0"}]));
-    sandbox.apply(&[class(), frozen, deployment("web", 2, "1"), pdb("web", 0)]);
-    let node = sandbox.running("web", 2).await[0].node().to_owned();
-    let zone = sandbox.node(&node).await.label(ZONE).to_owned();
-    sandbox.cloud(&["interrupt", &node, "--notice=1h"]);
-    sandbox.event("SpotInterrupted", "").await;
-    sandbox
-        .wait("the replacement is Ready", async || {
-            sandbox.list("NodeClaim").await.iter().filter(|claim| claim.has("Ready")).count() == 2
-        })
-        .await;
-    assert_ne!(sandbox.instances()[1]["zone"], zone);
-    assert!(sandbox.pods("web").await.iter().all(|pod| pod.node() == node && pod.is_running()));
+mod smoke {
+    use super::*;
 
-    // The PDB holds to the end.
-    sandbox.cloud(&["interrupt", &node, "--notice=0s"]);
-    sandbox
-        .wait("web has moved", async || {
-            sandbox.pods("web").await.iter().filter(|pod| pod.node() != node && pod.is_running()).count() == 2
-        })
-        .await;
-    assert_eq!((sandbox.instances().len(), sandbox.live_instances()), (2, 1));
+    #[tokio::test(flavor = "multi_thread")]
+    async fn an_interruption_launches_the_replacement_at_the_notice_whatever_the_budget() {
+        let sandbox = Sandbox::start().await;
+        let frozen = pool_of(&[S]).set("spec.disruption.budgets", json!([{"nodes": "0"}]));
+        sandbox.apply(&[class(), frozen, deployment("web", 2, "1"), pdb("web", 0)]);
+        let node = sandbox.running("web", 2).await[0].node().to_owned();
+        let zone = sandbox.node(&node).await.label(ZONE).to_owned();
+        sandbox.cloud(&["interrupt", &node, "--notice=1h"]);
+        sandbox.event("SpotInterrupted", "").await;
+        sandbox
+            .wait("the replacement is Ready", async || {
+                sandbox.list("NodeClaim").await.iter().filter(|claim| claim.has("Ready")).count() == 2
+            })
+            .await;
+        assert_ne!(sandbox.instances()[1]["zone"], zone);
+        assert!(sandbox.pods("web").await.iter().all(|pod| pod.node() == node && pod.is_running()));
+
+        // The PDB holds to the end.
+        sandbox.cloud(&["interrupt", &node, "--notice=0s"]);
+        sandbox
+            .wait("web has moved", async || {
+                sandbox.pods("web").await.iter().filter(|pod| pod.node() != node && pod.is_running()).count() == 2
+            })
+            .await;
+        assert_eq!((sandbox.instances().len(), sandbox.live_instances()), (2, 1));
+    }
 }

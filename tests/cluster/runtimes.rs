@@ -66,16 +66,16 @@ async fn sysbox_from_zero(mut sandbox: Sandbox, source: &str) -> String {
     user_data
 }
 
-pub async fn f5_image(sandbox: Sandbox) {
+pub async fn sysbox_from_the_image(sandbox: Sandbox) {
     assert!(!sysbox_from_zero(sandbox, "Image").await.contains(".deb"));
 }
 
-pub async fn f5_boot(sandbox: Sandbox) {
+pub async fn sysbox_from_boot(sandbox: Sandbox) {
     assert!(sysbox_from_zero(sandbox, "Boot").await.contains("sysbox-ce_0.7.1.linux_amd64.deb"));
 }
 
-/// Also P12, and P6's variant. The test does by hand what Sysbox's installer does.
-pub async fn f5_installer(mut sandbox: Sandbox) {
+/// The test does by hand what Sysbox's installer does.
+pub async fn sysbox_from_a_daemon_set(mut sandbox: Sandbox) {
     let history = History::record(&sandbox).await;
     let installer = daemon_set("installer", "300m")
         .pod("nodeSelector.sysbox-install", "yes")
@@ -113,21 +113,16 @@ pub async fn f5_installer(mut sandbox: Sandbox) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f5_sysbox_in_the_image_scales_from_zero() {
-    f5_image(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
+async fn sysbox_installed_at_boot_scales_from_zero() {
+    sysbox_from_boot(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f5_sysbox_installed_at_boot_scales_from_zero() {
-    f5_boot(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
+async fn sysbox_from_an_installer_scales_from_zero() {
+    sysbox_from_a_daemon_set(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn f5_p12_p6_sysbox_from_an_installer_scales_from_zero() {
-    f5_installer(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
-}
-
-async fn f6(nodes: Nodes) {
+async fn stale_label(nodes: Nodes) {
     let sandbox = nodes.sandbox(&[]).await;
     let history = History::record(&sandbox).await;
     sandbox.apply(&[sysbox(), nodes.profile(json!({"runtimes": [{"runtimeClass": "sysbox-runc"}]}))]);
@@ -159,18 +154,18 @@ async fn f6(nodes: Nodes) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f6_a_stale_label_lets_no_pod_in_after_a_restart() {
-    f6(Nodes::Launched).await;
+async fn a_stale_label_lets_no_pod_in_after_a_restart() {
+    stale_label(Nodes::Launched).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f6_without_a_provider() {
-    f6(Nodes::Foreign).await;
+async fn a_stale_label_lets_no_pod_in_without_a_provider() {
+    stale_label(Nodes::Foreign).await;
 }
 
 /// The variant is the state before the handler appears.
 #[tokio::test(flavor = "multi_thread")]
-async fn p13_pods_wait_for_the_kata_handler() {
+async fn pods_wait_for_the_kata_handler() {
     let mut sandbox = Sandbox::without_controller(&[]).await;
     let history = History::record(&sandbox).await;
     let (label, handler) = ("katacontainers.io/kata-runtime", "kata-qemu-runtime-rs");
@@ -200,4 +195,13 @@ async fn p13_pods_wait_for_the_kata_handler() {
     sandbox.apply(&[pool_of(&["m5.xlarge"])]);
     sandbox.saying("nodeprofile/default", "Ready", "can run virtual machines").await;
     assert_eq!(bound_after_probes(&sandbox, history, "vm", |_, _| {}).await, 2);
+}
+
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn sysbox_in_the_image_scales_from_zero() {
+        sysbox_from_the_image(Sandbox::without_controller(&["--catalog", CATALOG]).await).await;
+    }
 }

@@ -23,7 +23,7 @@ async fn joined_unseen(sandbox: &mut Sandbox, objects: &[Value]) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p9_an_undeclared_taint_is_named_and_causes_no_second_node() {
+async fn an_undeclared_taint_is_named_and_causes_no_second_node() {
     let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG, "--boot-time", "3s"]).await;
     let taint = "node.cilium.io/agent-not-ready";
     let node = joined_unseen(&mut sandbox, &[pool("default")]).await;
@@ -37,7 +37,7 @@ async fn p9_an_undeclared_taint_is_named_and_causes_no_second_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p10_registration_does_not_put_back_a_removed_taint() {
+async fn registration_does_not_put_back_a_removed_taint() {
     let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG, "--boot-time", "3s"]).await;
     let keys = ["example.com/disks", "example.com/network"];
     let taints = keys.map(|key| json!({"key": key, "effect": "NoExecute"}));
@@ -53,7 +53,7 @@ async fn p10_registration_does_not_put_back_a_removed_taint() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p11_a_node_whose_startup_taint_stays_is_replaced() {
+async fn a_node_whose_startup_taint_stays_is_replaced() {
     let sandbox = Nodes::Launched.sandbox(&["--initialization-timeout=10s"]).await;
     let pool = pool("default").pod("startupTaints", json!([{"key": "agent-not-ready", "effect": "NoSchedule"}]));
     sandbox.apply(&[class(), pool, pod("web", "1")]);
@@ -69,7 +69,7 @@ async fn p11_a_node_whose_startup_taint_stays_is_replaced() {
 }
 
 /// `broken` makes every new node fail, and `mended` cures that.
-async fn p26(flag: &str, broken: Value, mended: Value) {
+async fn failing_rounds(flag: &str, broken: Value, mended: Value) {
     let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
     sandbox.apply(&[class(), pool_of(&[M]), deployment("web", 10, "1")]);
     sandbox.apply(&[broken]);
@@ -93,17 +93,31 @@ async fn p26(flag: &str, broken: Value, mended: Value) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p26_nodes_that_never_open_do_not_pile_up() {
+async fn nodes_that_never_open_do_not_pile_up() {
     let never_ready = pool_of(&[M]).pod("startupTaints", json!([{"key": "cni-not-ready", "effect": "NoSchedule"}]));
-    p26("--initialization-timeout=8s", never_ready, pool_of(&[M])).await;
+    failing_rounds("--initialization-timeout=8s", never_ready, pool_of(&[M])).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn p26_nodes_that_never_register_do_not_pile_up() {
-    p26(
+async fn nodes_that_never_register_do_not_pile_up() {
+    failing_rounds(
         "--registration-timeout=8s",
         class().set("spec.amiFamily", "Custom").set("spec.userData", "#!/bin/sh"),
         class(),
     )
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn instances_that_die_before_they_join_back_their_pool_off() {
+    let sandbox = Sandbox::without_controller(&["--catalog", CATALOG, "--boot-time", "10m"]).await.with_controller(&[]);
+    let lighter = pool("lighter").requiring(TYPE, "In", &[M]);
+    sandbox.apply(&[class(), pool_of(&[S]).set("spec.weight", 10), lighter, pod("web", "1")]);
+    for round in 0..2 {
+        let instance = sandbox.until("an instance is launched", async || sandbox.instances().get(round).cloned()).await;
+        sandbox.cloud(&["terminate", instance.text("/id")]);
+    }
+    sandbox.wait("a third is launched", async || sandbox.instances().len() > 2).await;
+    assert_eq!(sandbox.launched_types(), [S, S, M]);
+    sandbox.saying("nodepool/default", "NodeRegistrationHealthy", "its instance is gone").await;
 }

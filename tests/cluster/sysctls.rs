@@ -25,8 +25,7 @@ async fn roomy_node(sandbox: &Sandbox) -> String {
     sandbox.running("resident", 1).await[0].node().to_owned()
 }
 
-/// Also P17 and P18.
-pub async fn f8(sandbox: Sandbox) {
+pub async fn steering(sandbox: Sandbox) {
     let history = History::record(&sandbox).await;
     let plain = roomy_node(&sandbox).await;
     await_webhook(&sandbox).await;
@@ -52,13 +51,8 @@ pub async fn f8(sandbox: Sandbox) {
     history.replay(&sandbox, |_, pod| assert!(pod["status"]["phase"] != "Failed" && !pod.is_deleting(), "{pod}")).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn f8_p17_p18_a_pod_waits_until_a_node_allows_its_sysctl() {
-    f8(Sandbox::start().await).await;
-}
-
 /// Runs a storm until `is_over`, which is given how many pods have been made and for how long.
-pub async fn f8_storm(mut sandbox: Sandbox, is_over: impl Fn(usize, Duration) -> bool) {
+pub async fn rejection_storm(mut sandbox: Sandbox, is_over: impl Fn(usize, Duration) -> bool) {
     roomy_node(&sandbox).await;
     await_webhook(&sandbox).await;
     // The configuration stays, and nothing answers it.
@@ -80,8 +74,8 @@ pub async fn f8_storm(mut sandbox: Sandbox, is_over: impl Fn(usize, Duration) ->
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f8_with_the_webhook_down_the_storm_is_named_and_kept_small() {
-    f8_storm(Sandbox::start().await, |pods, _| pods > 600).await;
+async fn with_the_webhook_down_the_storm_is_named_and_kept_small() {
+    rejection_storm(Sandbox::start().await, |pods, _| pods > 600).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -113,10 +107,19 @@ async fn without_a_provider_undescribed_nodes_are_tried_and_described_ones_are_n
     assert!(sandbox.running("ipv4", 3).await.iter().all(runs_there));
 }
 
+mod smoke {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_pod_waits_until_a_node_allows_its_sysctl() {
+        steering(Sandbox::start().await).await;
+    }
+}
+
 mod slow {
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "slow: make test-slow"]
-    async fn f8_the_storm_stays_small_for_five_minutes() {
-        super::f8_storm(super::Sandbox::start().await, |_, lasted| lasted.as_secs() >= 300).await;
+    async fn the_storm_stays_small_for_five_minutes() {
+        super::rejection_storm(super::Sandbox::start().await, |_, lasted| lasted.as_secs() >= 300).await;
     }
 }

@@ -10,7 +10,7 @@ fn sidecar(cpu: &str) -> serde_json::Value {
 }
 
 #[test]
-fn p1_size_specific_daemon_sets_are_not_added_together() {
+fn size_specific_daemon_sets_are_not_added_together() {
     let planned = plan(&[
         daemon_set("small", "200m").requiring(CPUS, "Lt", &["8"]),
         daemon_set("big", "3").requiring(CPUS, "Gt", &["7"]),
@@ -20,7 +20,7 @@ fn p1_size_specific_daemon_sets_are_not_added_together() {
 }
 
 #[test]
-fn p1_zonal_daemon_sets_are_not_added_together() {
+fn zonal_daemon_sets_are_not_added_together() {
     let mut objects = ["a", "b", "c"]
         .map(|zone| daemon_set(zone, "400m").requiring(ZONE, "In", &[&format!("us-east-1{zone}")]))
         .to_vec();
@@ -32,7 +32,7 @@ fn p1_zonal_daemon_sets_are_not_added_together() {
 }
 
 #[test]
-fn p2_a_gpu_daemon_set_is_not_charged_to_ordinary_nodes() {
+fn a_gpu_daemon_set_is_not_charged_to_ordinary_nodes() {
     let gpu_only =
         daemon_set("gpu", "1").pod("nodeSelector", json!({"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia"}));
     let planned = plan(&[pool_of(&[S]), gpu_only, pod("web", "1500m")]);
@@ -40,13 +40,13 @@ fn p2_a_gpu_daemon_set_is_not_charged_to_ordinary_nodes() {
 }
 
 #[test]
-fn p3_sidecars_add_to_the_main_containers() {
+fn sidecars_add_to_the_main_containers() {
     let planned = plan(&[daemon_set("agent", "600m").pod("initContainers", json!([sidecar("600m")])), pod("web", "1")]);
     assert_eq!((planned.types(), planned.overhead()), (vec![M], 1200));
 }
 
 #[test]
-fn p3_an_init_container_runs_beside_the_sidecars_before_it_only() {
+fn an_init_container_runs_beside_the_sidecars_before_it_only() {
     let with = |init| plan(&[daemon_set("agent", "100m").pod("initContainers", init), pod("web", "500m")]);
     let planned = with(json!([sidecar("600m"), container("setup", "1")]));
     assert_eq!((planned.types(), planned.overhead()), (vec![M], 1600));
@@ -54,7 +54,7 @@ fn p3_an_init_container_runs_beside_the_sidecars_before_it_only() {
 }
 
 #[test]
-fn p4_a_limit_stands_in_for_a_missing_request() {
+fn a_limit_stands_in_for_a_missing_request() {
     let planned = plan(&[
         daemon_set("agent", "0").pod("containers.0.resources", json!({"limits": {"cpu": 1}})),
         pod("web", "1500m"),
@@ -63,7 +63,7 @@ fn p4_a_limit_stands_in_for_a_missing_request() {
 }
 
 #[test]
-fn p6_labels_that_tenon_sets_later_are_counted() {
+fn labels_that_tenon_sets_later_are_counted() {
     for label in ["karpenter.sh/registered", "karpenter.sh/initialized", HOSTNAME, "beta.kubernetes.io/os"] {
         let planned = plan(&[daemon_set("agent", "2").requiring(label, "Exists", &[]), pod("web", "1")]);
         assert_eq!((planned.types(), planned.overhead()), (vec![M], 2000), "{label}");

@@ -145,7 +145,10 @@ async fn settings_reach_the_instance(rig: &Rig) {
     for (path, value) in expected.as_object().unwrap() {
         assert_eq!(instance["Template"].pointer(path), Some(value), "{path}");
     }
-    assert_eq!(rig.kubectl("get nodes -l karpenter.sh/nodepool=everything -o jsonpath={..allocatable.pods}"), "17");
+    assert_eq!(
+        rig.kubectl("get nodes -l karpenter.sh/nodepool=everything -o jsonpath={.items[*].status.allocatable.pods}"),
+        "17"
+    );
     assert_eq!(rig.outcome("efa", 1).await[0]["Template"]["NetworkInterfaces"][0]["InterfaceType"], "efa");
 
     for (name, image) in [

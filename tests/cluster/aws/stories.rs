@@ -63,13 +63,13 @@ async fn through_aws(scenario: impl AsyncFnOnce(Sandbox)) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f5_sysbox_installed_at_boot() {
-    through_aws(runtimes::f5_boot).await;
+async fn sysbox_installed_at_boot() {
+    through_aws(runtimes::sysbox_from_boot).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn f8_sysctls() {
-    through_aws(async |sandbox| sysctls::f8(sandbox.with_controller(&[])).await).await;
+async fn sysctls_are_steered() {
+    through_aws(async |sandbox| sysctls::steering(sandbox.with_controller(&[])).await).await;
 }
 
 mod slow {
@@ -77,25 +77,27 @@ mod slow {
 
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "slow: make test-slow"]
-    async fn f5_sysbox_in_the_image() {
-        through_aws(runtimes::f5_image).await;
+    async fn sysbox_in_the_image() {
+        through_aws(runtimes::sysbox_from_the_image).await;
     }
 
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "slow: make test-slow"]
-    async fn f5_sysbox_from_an_installer() {
-        through_aws(runtimes::f5_installer).await;
+    async fn sysbox_from_an_installer() {
+        through_aws(runtimes::sysbox_from_a_daemon_set).await;
     }
 
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "slow: make test-slow"]
-    async fn f7_gates_after_restarts() {
-        through_aws(async |sandbox| reboots::f7(sandbox.with_controller(&[]), Nodes::Launched).await).await;
+    async fn gates_after_restarts() {
+        through_aws(async |sandbox| reboots::every_reboot_policy(sandbox.with_controller(&[]), Nodes::Launched).await)
+            .await;
     }
 
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "slow: make test-slow"]
-    async fn f8_with_the_webhook_down() {
-        through_aws(async |sandbox| sysctls::f8_storm(sandbox.with_controller(&[]), |pods, _| pods > 600).await).await;
+    async fn sysctls_with_the_webhook_down() {
+        through_aws(async |sandbox| sysctls::rejection_storm(sandbox.with_controller(&[]), |pods, _| pods > 600).await)
+            .await;
     }
 }

@@ -58,7 +58,8 @@ fn looking_first(rig: &Rig) {
     let catalog = rig.dir.path().join("catalog.csv");
     let written = rig.front.aim(command(env!("CARGO_BIN_EXE_tenon")).arg("catalog")).output().unwrap();
     std::fs::write(&catalog, succeeded(written)).unwrap();
-    let versions = || rig.kubectl("get nodeclaims,nodepools,ec2nodeclasses -o jsonpath={..resourceVersion}");
+    let versions =
+        || rig.kubectl("get nodeclaims,nodepools,ec2nodeclasses -o jsonpath={.items[*].metadata.resourceVersion}");
     let before = versions();
     let plan = succeeded(rig.tenon(&["plan", "--catalog", catalog.to_str().unwrap(), "-o", "json"]));
     let plan: Value = serde_json::from_str(&plan).unwrap();

@@ -2,6 +2,7 @@
 
 mod chart;
 mod explain;
+mod health;
 mod leader;
 mod metrics;
 mod plan;
