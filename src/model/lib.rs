@@ -24,7 +24,7 @@ pub use pod::volume_use::VolumeUse;
 pub use pod::{Owner, Pod, Role, sysctls};
 pub use pool::backoff::LaunchBackoff;
 pub use pool::budget::{Budget, Pdb};
-pub use pool::class::{ClassFacts, ClassProblem};
+pub use pool::class::{ClassFacts, ClassProblem, FactsCache};
 pub use pool::observed::ObservedAllocatable;
 pub use pool::profile::Profile;
 pub use pool::runtime::Runtime;

@@ -17,8 +17,8 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) ->
     };
     let stored_class = cluster.classes.named(&reference.name);
     let class = stored_class.map(|class| &class.spec);
-    let facts = cluster.classes.index().of(&reference.name).cloned();
-    let mut pool = Pool::new(source, stored_class.cloned(), facts, instance_types);
+
+    let mut pool = Pool::new(source, cluster.classes.index().for_pool(stored_class), instance_types);
     pool.brake = cluster.observations.backoff(&pool.name).filter(|backoff| now < backoff.until).cloned();
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));

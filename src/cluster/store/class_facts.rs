@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use tenon_api::EC2NodeClass;
 use tenon_ec2::allocatable::EFA;
 use tenon_ec2::user_data;
-use tenon_model::{ClassFacts, digests};
+use tenon_model::{ClassFacts, FactsCache, digests};
 
 use super::table::Index;
 
@@ -17,6 +17,11 @@ pub struct FactsByClass(HashMap<String, Arc<ClassFacts>>);
 impl FactsByClass {
     pub fn of(&self, class: &str) -> Option<&Arc<ClassFacts>> {
         self.0.get(class)
+    }
+
+    pub(crate) fn for_pool(&self, class: Option<&Arc<EC2NodeClass>>) -> FactsCache {
+        let stored = class.and_then(|class| Some((class.clone(), self.of(&class.name_any())?.clone())));
+        FactsCache { stored, derive: facts }
     }
 }
 

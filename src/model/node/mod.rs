@@ -130,7 +130,7 @@ impl Node {
             patterns: declared
                 .into_iter()
                 .flatten()
-                .chain(pool.into_iter().flat_map(|pool| pool.class_sysctls().to_vec()))
+                .chain(pool.into_iter().flat_map(|pool| pool.class_sysctls()))
                 .collect(),
             minor: self
                 .record

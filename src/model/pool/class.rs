@@ -1,6 +1,9 @@
 //! What a decision needs to know of a node class, in no cloud's own terms.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_api::EC2NodeClass;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClassFacts {
@@ -22,6 +25,22 @@ pub struct ClassFacts {
     pub optional_devices: &'static [&'static str],
     /// The instance profile that is managed for it.
     pub instance_profile: Option<String>,
+}
+
+/// The facts of a pool's class. Callers can edit `Pool.class`, so the facts are derived again if they have.
+#[derive(Clone, Debug)]
+pub struct FactsCache {
+    pub stored: Option<(Arc<EC2NodeClass>, Arc<ClassFacts>)>,
+    pub derive: fn(&EC2NodeClass) -> ClassFacts,
+}
+
+impl FactsCache {
+    pub(super) fn of(&self, class: &Arc<EC2NodeClass>) -> Arc<ClassFacts> {
+        match &self.stored {
+            Some((stored, facts)) if Arc::ptr_eq(stored, class) => facts.clone(),
+            _ => Arc::new((self.derive)(class)),
+        }
+    }
 }
 
 /// Why a class cannot launch.

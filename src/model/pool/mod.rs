@@ -21,7 +21,7 @@ use crate::error::FieldError;
 use crate::pod::sysctls::AllowedSysctls;
 use backoff::LaunchBackoff;
 use budget::Budget;
-use class::{ClassFacts, ClassProblem};
+use class::{ClassFacts, ClassProblem, FactsCache};
 use profile::Profile;
 use runtime::Runtime;
 use spec::{budgets, limits, metadata, validate};
@@ -44,7 +44,7 @@ pub struct Pool {
     pub profile: Option<Arc<Profile>>,
     /// What new nodes allow, through the profile or the class's own user data.
     pub sysctls: AllowedSysctls,
-    class_facts: Option<Arc<ClassFacts>>,
+    class_facts: FactsCache,
     /// Set while it waits after nodes that failed to start.
     pub brake: Option<LaunchBackoff>,
     pub budgets: Vec<Budget>,
@@ -59,8 +59,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(
         source: &Arc<NodePool>,
-        stored_class: Option<Arc<EC2NodeClass>>,
-        class_facts: Option<Arc<ClassFacts>>,
+        class_facts: FactsCache,
         instance_types: Result<Arc<[InstanceType]>, ClassProblem>,
     ) -> Self {
         let (name, spec) = (source.name_any(), &source.spec);
@@ -74,7 +73,7 @@ impl Pool {
         requirements.extend(selected.iter().map(|(key, value)| Requirement::equals(key, value)));
         let invalid = validate(spec).err();
         Self {
-            class: stored_class,
+            class: class_facts.stored.as_ref().map(|(class, _)| class.clone()),
             source: source.clone(),
             brake: None,
             name,
@@ -98,17 +97,16 @@ impl Pool {
 
     /// Gives it its profiles, merged. `minor` is the version that its new kubelets will have.
     pub fn with_profile(self, profile: Option<Profile>, minor: Option<u32>) -> Self {
-        let patterns =
-            profile.iter().flat_map(|profile| &profile.sysctls).chain(self.class_sysctls()).cloned().collect();
+        let patterns = profile.iter().flat_map(|profile| profile.sysctls.clone()).chain(self.class_sysctls()).collect();
         Self { profile: profile.map(Arc::new), sysctls: AllowedSysctls { patterns, minor }, ..self }
     }
 
-    pub fn class_facts(&self) -> Option<&ClassFacts> {
-        self.class_facts.as_deref()
+    pub fn class_facts(&self) -> Option<Arc<ClassFacts>> {
+        self.class.as_ref().map(|class| self.class_facts.of(class))
     }
 
-    pub(crate) fn class_sysctls(&self) -> &[String] {
-        self.class_facts().map_or(&[], |class| &class.sysctls)
+    pub(crate) fn class_sysctls(&self) -> Vec<String> {
+        self.class_facts().map(|class| class.sysctls.clone()).unwrap_or_default()
     }
 
     /// Whether its nodes could not carry this label.

@@ -83,7 +83,7 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
             {
                 drift(DriftCause::Class, format!("EC2NodeClass {} has changed", class.name))
             } else {
-                of_selections(node, claim, class).or_else(|| of_profile(claim, pool)).or_else(|| of_start(node, claim))
+                of_selections(node, claim, &class).or_else(|| of_profile(claim, pool)).or_else(|| of_start(node, claim))
             };
             verdicts.push((index, verdict));
         }
