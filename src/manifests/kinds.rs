@@ -21,11 +21,11 @@ use tenon_cluster::watch::unsupported;
 use tenon_model::FieldError;
 use tenon_model::pool::spec;
 
-use crate::objects::Loader;
+use crate::destination::Destination;
 use crate::spelling::nearest;
 use crate::validate_class;
 
-type Add = fn(&mut Loader, &Value) -> Result<(), FieldError>;
+type Add = fn(&mut Destination, &Value) -> Result<(), FieldError>;
 
 pub struct Kind {
     pub group: String,
@@ -47,11 +47,11 @@ impl Kind {
     }
 
     fn stored<K: Stored + Resource<Scope: 'static> + JsonSchema>() -> Self {
-        Self::of::<K>(|loader, object| loader.store::<K>(object, |_| Ok(())))
+        Self::of::<K>(|into, object| into.store::<K>(object, |_| Ok(())))
     }
 
     fn workload<K: Resource<DynamicType = (), Scope: 'static> + JsonSchema>() -> Self {
-        Self::of::<K>(|loader, object| loader.declared.add(object))
+        Self::of::<K>(|into, object| into.declared.add(object))
     }
 
     pub fn is_custom(&self) -> bool {
@@ -61,9 +61,9 @@ impl Kind {
 
 static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     vec![
-        Kind::of::<NodePool>(|loader, object| loader.store(object, |pool: &NodePool| spec::validate(&pool.spec))),
-        Kind::of::<EC2NodeClass>(|loader, object| loader.store::<EC2NodeClass>(object, validate_class)),
-        Kind::of::<HorizontalPodAutoscaler>(|loader, object| loader.declared.add_autoscaler(object)),
+        Kind::of::<NodePool>(|into, object| into.store(object, |pool: &NodePool| spec::validate(&pool.spec))),
+        Kind::of::<EC2NodeClass>(|into, object| into.store::<EC2NodeClass>(object, validate_class)),
+        Kind::of::<HorizontalPodAutoscaler>(|into, object| into.declared.add_autoscaler(object)),
         Kind::stored::<NodeClaim>(),
         Kind::stored::<NodeProfile>(),
         Kind::stored::<DaemonSet>(),

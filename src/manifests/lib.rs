@@ -1,10 +1,12 @@
 //! Builds a [`Cluster`] from manifests, with no API server.
 
+mod destination;
 mod kinds;
 mod objects;
 mod outline;
 mod spelling;
 mod text;
+mod typed;
 mod workloads;
 mod yaml;
 

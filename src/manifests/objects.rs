@@ -2,21 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_path_to_error::Segment;
-use tenon_cluster::{Cluster, Stored};
+use tenon_cluster::Cluster;
 use tenon_model::FieldError;
 
+use crate::destination::Destination;
 use crate::text::Source;
-use crate::workloads::Declared;
 use crate::yaml::{self, Document};
 use crate::{InputError, Loaded, kinds, spelling};
 
 #[derive(Default)]
 pub struct Loader {
-    cluster: Cluster,
-    pub declared: Declared,
+    destination: Destination,
     /// Kinds that were given, readable or not.
     kinds: HashSet<String>,
     /// How often each object was given, by kind, namespace and name.
@@ -27,23 +24,10 @@ pub struct Loader {
     errors: Vec<InputError>,
 }
 
-pub(super) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, FieldError> {
-    serde_path_to_error::deserialize(object).map_err(|error| {
-        let steps = error.path().iter().filter_map(|segment| match segment {
-            Segment::Seq { index } => Some(index.to_string()),
-            Segment::Map { key } => Some(key.clone()),
-            _ => None,
-        });
-        let cause = error.inner().to_string();
-        let is_unquoted = cause.ends_with("`, expected a string");
-        FieldError { path: steps.collect(), cause: if is_unquoted { cause + ": put it in quotes" } else { cause } }
-    })
-}
-
 impl Loader {
     /// Files are laid over `cluster`: an object in them takes the place of its namesake.
     pub fn over(cluster: Cluster) -> Self {
-        Self { cluster, ..Self::default() }
+        Self { destination: Destination { cluster, ..Destination::default() }, ..Self::default() }
     }
 
     pub fn saw_kind(&self, kind: &str) -> bool {
@@ -83,8 +67,9 @@ impl Loader {
     }
 
     pub fn finish(mut self) -> Loaded {
-        self.notes.extend(self.declared.add_to(&mut self.cluster));
-        Loaded { cluster: self.cluster, notes: self.notes, errors: self.errors }
+        let Destination { mut cluster, declared } = self.destination;
+        self.notes.extend(declared.add_to(&mut cluster));
+        Loaded { cluster, notes: self.notes, errors: self.errors }
     }
 
     /// Returns remarks on what was odd, but no reason to leave the object out.
@@ -116,7 +101,7 @@ impl Loader {
         }
         let completed = complete_metadata(object, kind.is_cluster_scoped);
         findings.mistakes.into_iter().next().map_or(completed, Err)?;
-        (kind.add)(self, object)?;
+        (kind.add)(&mut self.destination, object)?;
         let subject = describe(object).unwrap_or_default();
         let times = self.seen.entry(subject.clone()).or_default();
         *times += 1;
@@ -124,20 +109,6 @@ impl Loader {
             self.notes.push(format!("{subject} is given more than once, and the last counts"));
         }
         Ok(findings.oddities)
-    }
-
-    pub fn store<K: Stored>(
-        &mut self,
-        object: &Value,
-        check: impl Fn(&K) -> Result<(), FieldError>,
-    ) -> Result<(), FieldError> {
-        let mut object: K = typed(object)?;
-        check(&object)?;
-        // Without this the cluster's pods would pass for the file's, and give the size of a DaemonSet that it edits.
-        if !self.cluster.is_from_files {
-            object.meta_mut().annotations.get_or_insert_default().remove("deprecated.daemonset.template.generation");
-        }
-        self.cluster.observe(object).map(drop)
     }
 }
 

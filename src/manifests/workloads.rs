@@ -12,7 +12,7 @@ use tenon_cluster::join::admission;
 use tenon_cluster::store::templates;
 use tenon_model::{FieldError, Owner, Pod, PodShape, VolumeUse, Workload};
 
-use crate::objects::typed;
+use crate::typed::typed;
 
 /// For one workload. Kubernetes itself is built for 150,000 pods.
 const MAX_REPLICAS: u32 = 1_000_000;

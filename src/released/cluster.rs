@@ -18,7 +18,11 @@ pub mod files {
 
 pub mod sysctls {
     pub use tenon_model::sysctls::{
-        ALLOWED, AllowedSysctls as Allowance, KEY_PREFIX, LABEL_PREFIX, MISCONFIGURED, REFUSED, label, needed_by,
-        unsafe_in,
+        ALLOWED, AllowedSysctls as Allowance, KEY_PREFIX, LABEL_PREFIX, MISCONFIGURED, REFUSED, label, unsafe_in,
     };
+
+    /// The sysctls that a pod of this shape needs its node to allow.
+    pub fn needed_by(shape: &super::PodShape) -> impl Iterator<Item = &str> {
+        shape.needed_sysctls()
+    }
 }

@@ -11,7 +11,9 @@ use tenon_ec2::tags::Tags;
 use tenon_provider::ProviderError;
 
 use crate::error::CallError;
-use crate::notices::LONG_POLL;
+
+/// The longest that SQS holds a request open.
+pub const LONG_POLL: Duration = Duration::from_secs(20);
 use crate::pacing::Pacer;
 
 pub struct Account {

@@ -10,11 +10,10 @@ use tenon_provider::{Message, Notice, NoticeKind, ProviderError};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::account::{Account, filter};
+use crate::account::{Account, LONG_POLL, filter};
 use crate::error::CallError;
 use crate::lock;
 
-pub const LONG_POLL: Duration = Duration::from_secs(20);
 /// A check that has failed for less may be a reboot.
 const IMPAIRED_SECONDS: i64 = 120;
 const EVENT_CODES: [&str; 5] =

@@ -94,7 +94,7 @@ impl Cluster {
 
     /// Whether a pod asks for an unsafe sysctl, or lately did.
     pub fn may_have_unsafe_sysctls(&self) -> bool {
-        self.shared.shapes().any(|shape| tenon_model::sysctls::needed_by(shape).next().is_some())
+        self.shared.shapes().any(|shape| shape.needed_sysctls().next().is_some())
     }
 
     /// Keeps plans away from an offering for a while.

@@ -26,6 +26,11 @@ pub struct PodShape {
 }
 
 impl PodShape {
+    /// Those that its node must allow.
+    pub fn needed_sysctls(&self) -> impl Iterator<Item = &str> {
+        self.selector.requirements().filter_map(|requirement| requirement.key.strip_prefix(sysctls::KEY_PREFIX))
+    }
+
     /// `spec` must have been through admission, as a stored pod's has.
     pub fn parse(spec: &PodSpec, labels: &Labels) -> Result<Self, FieldError> {
         let mut selector = NodeSelector::default();

@@ -4,8 +4,6 @@ use k8s_openapi::api::core::v1::PodSpec;
 use sha2::{Digest, Sha256};
 use tenon_provider::{labels, sysctl};
 
-use super::shape::PodShape;
-
 pub const LABEL_PREFIX: &str = "sysctl.tenon.sh/";
 pub const ALLOWED: &str = "allowed";
 /// The kubelet refused it. A profile that allows it on the node overrides this.
@@ -20,11 +18,6 @@ pub const KEY_PREFIX: &str = "sysctl ";
 pub fn unsafe_in(spec: &PodSpec, minor: Option<u32>) -> impl Iterator<Item = String> {
     let sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
     sysctls.map(|sysctl| sysctl::normalise(&sysctl.name)).filter(move |name| !sysctl::is_safe(name, minor))
-}
-
-/// The sysctls that a pod of this shape needs its node to allow.
-pub fn needed_by(shape: &PodShape) -> impl Iterator<Item = &str> {
-    shape.selector.requirements().filter_map(|requirement| requirement.key.strip_prefix(KEY_PREFIX))
 }
 
 /// The node label for one sysctl. A name that cannot be a label's is replaced by its digest.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tenon_api::Requirement;
-use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, sysctls};
+use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot};
 use tenon_provider::{Resources, labels};
 
 use super::pack::variety::Shortfall;
@@ -86,7 +86,7 @@ fn obstacle(
             format!("list {class} in the runtimes of a NodeProfile for this pool"),
         ));
     }
-    if let Some(name) = sysctls::needed_by(shape).find(|name| !pool.sysctls.allows(name)) {
+    if let Some(name) = shape.needed_sysctls().find(|name| !pool.sysctls.allows(name)) {
         return Err(Obstacle::new(
             format!("no NodeProfile allows it the unsafe sysctl {name}"),
             format!("list {name} in the unsafeSysctls of a NodeProfile for this pool"),

@@ -36,11 +36,11 @@ impl NodeLabels for Permissive<'_> {
 pub fn decide(snapshot: &Snapshot, heeded: &BTreeSet<String>) -> Labelling {
     let mut labelling = Labelling::default();
     let mut wanted: BTreeSet<&str> =
-        snapshot.pending.iter().flat_map(|workload| sysctls::needed_by(&workload.shape)).collect();
+        snapshot.pending.iter().flat_map(|workload| workload.shape.needed_sysctls()).collect();
     let mut verdicts: BTreeMap<(usize, String), &'static str> = BTreeMap::new();
     for (index, node) in snapshot.nodes.iter().enumerate() {
         for pod in &node.pods {
-            for name in sysctls::needed_by(&pod.shape) {
+            for name in pod.shape.needed_sysctls() {
                 wanted.insert(name);
                 // Only for what nothing else says, so that a label never outlives a refusal.
                 if pod.started.is_some() && value(node, name).is_none() {
@@ -56,7 +56,7 @@ pub fn decide(snapshot: &Snapshot, heeded: &BTreeSet<String>) -> Labelling {
         }
     }
     for workload in snapshot.pending.iter().filter(|workload| workload.leaving.is_none()) {
-        let (shape, names) = (&*workload.shape, sysctls::needed_by(&workload.shape).collect::<Vec<_>>());
+        let (shape, names) = (&*workload.shape, workload.shape.needed_sysctls().collect::<Vec<_>>());
         if names.is_empty() || has_a_place(snapshot, shape) {
             continue;
         }
@@ -109,7 +109,7 @@ fn has_a_place(snapshot: &Snapshot, shape: &PodShape) -> bool {
         node.stage != Stage::Leaving && shape.is_admitted(node, &node.taints) && shape.requests.fits_in(&node.free())
     };
     snapshot.nodes.iter().any(takes)
-        || snapshot.pools.iter().filter(|pool| sysctls::needed_by(shape).all(|name| pool.sysctls.allows(name))).any(
+        || snapshot.pools.iter().filter(|pool| shape.needed_sysctls().all(|name| pool.sysctls.allows(name))).any(
             |pool| {
                 let label_sets =
                     node_options::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);

@@ -16,7 +16,7 @@ use tenon_provider::{Batch, CapacityType, LaunchRequest, OfferingId, ProviderErr
 use tokio::time::Instant;
 
 use super::contents::Contents;
-use super::reply::all_in_zones;
+use super::offerings::all_in_zones;
 use crate::AwsProvider;
 use crate::account::{Account, sdk_tags};
 

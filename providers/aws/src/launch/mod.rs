@@ -5,6 +5,7 @@
 
 mod call;
 mod contents;
+mod offerings;
 mod reply;
 mod templates;
 

@@ -9,6 +9,7 @@ use tenon_ec2::{Catalog, EC2NodeClassStatus, Shape, tags};
 use tenon_provider::{CapacityType, Instance, InstanceState, OfferingId, ProviderError};
 
 use super::call::{Call, Choice};
+use super::offerings::{all_in_zones, crossed};
 
 pub const SUBNET_IS_FULL: &str = "InsufficientFreeAddressesInSubnet";
 
@@ -122,21 +123,6 @@ impl Reply {
         }
         Some(ProviderError::NoCapacity { offerings: offerings.into_iter().collect(), message: widest.message.clone() })
     }
-}
-
-pub fn all_in_zones(catalog: &Catalog, zones: &[&str]) -> impl Iterator<Item = OfferingId> {
-    let both = [CapacityType::Spot, CapacityType::OnDemand];
-    both.into_iter().flat_map(move |capacity_type| crossed(catalog.shapes.iter(), zones, capacity_type))
-}
-
-fn crossed<'a>(
-    shapes: impl Iterator<Item = &'a Shape>,
-    zones: &[&str],
-    capacity_type: CapacityType,
-) -> Vec<OfferingId> {
-    let id =
-        |shape: &Shape, zone: &str| OfferingId { instance_type: shape.name.clone(), zone: zone.into(), capacity_type };
-    shapes.flat_map(|shape| zones.iter().map(move |zone| id(shape, zone))).collect()
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {

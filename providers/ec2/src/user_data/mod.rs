@@ -6,6 +6,7 @@ mod containerd;
 mod host;
 mod mime;
 mod node_config;
+mod settings;
 mod shell;
 mod sysctls;
 
@@ -20,7 +21,7 @@ use crate::node_class::{AmiFamily, EC2NodeClassSpec, Kubelet};
 pub use host::release;
 pub use sysctls::allowed_sysctls;
 
-pub use node_config::NodeSettings;
+pub use settings::NodeSettings;
 
 /// EC2's limit, before base64.
 const MAX_BYTES: usize = 16 * 1024;

@@ -1,12 +1,11 @@
 //! Writes AL2023's NodeConfig, and reads user data back to learn what a node will really be configured with.
 
-use std::collections::BTreeSet;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_provider::{Labels, Taint};
+use tenon_provider::Taint;
 
 use super::mime::Part;
+use super::settings::NodeSettings;
 use super::{ClusterInfo, Joining, UserDataError, bootstrap, bottlerocket, containerd, host, mime, shell};
 use crate::node_class::{EC2NodeClassSpec, Kubelet};
 
@@ -26,23 +25,6 @@ pub(super) fn part(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Jo
     // JSON is YAML, and unlike a template it cannot let a value become structure.
     let config = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
     Part::new(mime::NODE_CONFIG, format!("{config:#}\n"))
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct NodeSettings {
-    pub cluster: ClusterInfo,
-    pub kubelet: Kubelet,
-    pub labels: Labels,
-    pub taints: Vec<Taint>,
-    pub allowed_unsafe_sysctls: Vec<String>,
-    pub runtime_handlers: BTreeSet<String>,
-    pub has_boot_gate: bool,
-    /// Whether the machine asks EKS for the cluster's endpoint and certificate.
-    pub looks_cluster_up: bool,
-    /// What the kubelet and containerd are handed, as it stands in the user data.
-    pub kubelet_file: Value,
-    pub kubelet_flags: Vec<String>,
-    pub containerd_fragments: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,26 +83,6 @@ impl NodeSettings {
             }
         }
         Ok(settings)
-    }
-
-    pub(super) fn read_containerd(&mut self, fragment: &str) -> Result<(), UserDataError> {
-        self.runtime_handlers
-            .extend(containerd::handlers_in(&fragment.parse().map_err(UserDataError::malformed)?).cloned());
-        self.containerd_fragments.push(fragment.to_owned());
-        Ok(())
-    }
-
-    pub(super) fn read_flag(&mut self, flag: &str) {
-        let (name, list) = flag.split_once(['=', ' ']).unwrap_or((flag, ""));
-        let entries = list.trim_matches(['"', '\'']).split(',').filter(|entry| !entry.is_empty());
-        match name {
-            "--node-labels" => self.labels.extend(entries.map(|entry| {
-                let (key, value) = entry.split_once('=').unwrap_or((entry, ""));
-                (key.to_owned(), value.to_owned())
-            })),
-            "--allowed-unsafe-sysctls" => self.allowed_unsafe_sysctls.extend(entries.map(str::to_owned)),
-            _ => {}
-        }
     }
 }
 

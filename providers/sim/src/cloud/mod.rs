@@ -18,9 +18,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
+pub use crate::kubelet::{Disturbance, RuntimeState};
 use crate::kubelet::{Host, Kubelets, node_name};
 pub(crate) use protocol::address_file;
-pub use protocol::{Account, Disturbance, Fault, LaunchOption, Machine, Request, RuntimeState, call};
+pub use protocol::{Account, Fault, LaunchOption, Machine, Request, call};
 
 /// Asks for the API server to be down for a while. The sender is dropped once it is back.
 pub(crate) type Restart = (Duration, oneshot::Sender<()>);

@@ -15,6 +15,8 @@ use tenon_provider::{InstanceState, Labels, NoticeKind, OfferingId, Price};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
+use crate::kubelet::Disturbance;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered with an [`Account`].
@@ -72,31 +74,6 @@ pub enum Request {
     RestartApiServer {
         down: Duration,
     },
-}
-
-/// Something that happens to one machine. A restart cuts short the one before it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Disturbance {
-    /// With `announced`, its kubelet reports NotReady first, as in a graceful shutdown.
-    Reboot {
-        down: Duration,
-        announced: bool,
-    },
-    RestartKubelet {
-        down: Duration,
-    },
-    Runtime {
-        handler: String,
-        state: RuntimeState,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum RuntimeState {
-    Missing,
-    /// Listed, and unable to start a pod.
-    Broken,
-    Working,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

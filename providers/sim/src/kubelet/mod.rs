@@ -3,6 +3,7 @@
 
 mod admission;
 mod boot_gate;
+mod disturbance;
 mod kwok;
 mod node;
 mod pods;
@@ -22,7 +23,7 @@ use tenon_ec2::Shape;
 use tenon_ec2::user_data::{ClusterInfo, NodeSettings};
 use tokio::sync::{Mutex, mpsc};
 
-use crate::cloud::Disturbance;
+pub use disturbance::{Disturbance, RuntimeState};
 use node::Machine;
 use pods::{PodEvent, PodRunner};
 

@@ -20,7 +20,7 @@ use tenon_provider::{Labels, Resources, labels, sysctl};
 use tokio::sync::Notify;
 
 use super::Host;
-use crate::cloud::RuntimeState;
+use super::disturbance::RuntimeState;
 
 const LEASE_SECONDS: u64 = 40;
 /// On a CSIDriver: how many of its volumes each node can attach.

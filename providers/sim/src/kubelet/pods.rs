@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::admission;
+use super::disturbance::RuntimeState;
 use super::node::{Machine, has_user_namespaces};
-use crate::cloud::RuntimeState;
 
 /// A simulated pod runs until it is deleted, or until someone gives it this annotation.
 const FINISH: &str = "sandbox.tenon.sh/finish";
