@@ -12,11 +12,14 @@ mod disruption;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod histories;
+mod holds;
+mod lifecycle;
 mod packing;
 mod pools;
 mod preferences;
 mod profiles;
 mod replacement;
+mod termination;
 mod topology;
 mod variety;
 mod volumes;

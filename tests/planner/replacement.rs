@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tenon_model::{Network, Snapshot, digests};
+use tenon_planner::Config;
 use tenon_planner::disruption::{self, Policy, Reason, Step};
+use tenon_provider::condition::Truth;
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -236,4 +238,29 @@ fn unhealthy_nodes_are_deleted_behind_the_gate_unless_many_are() {
         stopped.len() == 3
             && stopped.iter().all(|step| matches!(step, Step::Report(why) if why.contains("3 of the 6 nodes")))
     );
+}
+
+#[test]
+fn a_claim_records_the_kind_of_its_obstacle_and_no_decision_reads_its_words() {
+    let drifted = |name: &str, instance_type: &str, cpu: &str| {
+        let objects = loaded(name, instance_type, &[cpu]);
+        let claim = with_condition(objects[0].clone(), "Drifted", "RequirementsDrifted", LONG_AGO);
+        [&[claim], &objects[1..]].concat()
+    };
+    let narrowed = pool_of(&[S]).set("spec.disruption.budgets", json!([{"nodes": "1"}]));
+    let judged = |objects: &[Value]| {
+        let snapshot = snapshot(&[objects, std::slice::from_ref(&narrowed)].concat());
+        let judgement = disruption::judge(&snapshot, &Config::new(UNHURRIED));
+        let updates = disruption::verdicts::updates(&snapshot, &judgement, &mut Default::default());
+        updates.into_iter().map(|(_, claim)| claim).find(|claim| claim.metadata.name.as_deref() == Some("a")).unwrap()
+    };
+    let (stuck, movable) = (drifted("a", XL, "6"), drifted("b", M, "1"));
+    let claim = judged(&[&stuck[..], &movable].concat());
+    assert_eq!(claim.annotation("tenon.sh/blocked-by"), Some("Unplaced"));
+
+    // Such a node now comes after the others, which leave it no budget.
+    let mut reworded = claim.clone();
+    disruption::marks::conditions(&mut reworded).set("DisruptionBlocked", Truth::True, "Blocked", "other words", now());
+    let claim = judged(&[&[json!(reworded)], &stuck[1..], &movable].concat());
+    assert_eq!(claim.annotation("tenon.sh/blocked-by"), Some("Budget"));
 }

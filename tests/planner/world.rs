@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Source};
 use tenon_model::Snapshot;
 use tenon_planner::disruption::Settings;
+use tenon_planner::lifecycle::FreshRead;
 use tenon_planner::{self as planner, Options, Plan};
+use tenon_provider::InstanceState;
 
 use crate::fixtures::*;
 
@@ -196,4 +199,18 @@ pub fn replica(name: &str, cpu: &str, node: &str) -> Value {
         .set("metadata.labels.app", "web")
         .pod("nodeName", node)
         .set("status.conditions", ready)
+}
+
+pub fn now() -> Timestamp {
+    NOW.parse().unwrap()
+}
+
+/// What a fresh read would show of a running instance, with the first Node among these objects.
+pub fn fresh(objects: &[Value]) -> FreshRead {
+    let node = snapshot(objects).nodes.into_iter().next();
+    FreshRead {
+        node: node.as_ref().and_then(|node| node.record.as_deref().cloned()),
+        pods: node.map(|node| node.pods).unwrap_or_default(),
+        instance: Some(InstanceState::Running),
+    }
 }

@@ -218,3 +218,59 @@ fn check_overhead(class: &RuntimeClass) -> Result<(), FieldError> {
     parse_map(class.overhead.as_ref().and_then(|overhead| overhead.pod_fixed.as_ref()), &["overhead", "podFixed"])
         .map(drop)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tenon_model::{LaunchBackoff, LearnedSize};
+
+    use super::*;
+    use crate::{ClassResolution, NodeChange};
+
+    fn named<K: Stored>(spec: serde_json::Value, namespace: Option<&str>) -> K {
+        serde_json::from_value(json!({"metadata": {"name": "a", "namespace": namespace}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn what_was_observed_of_an_object_goes_with_it() {
+        let reference = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "a"});
+        let pool: NodePool =
+            named(json!({"template": {"spec": {"requirements": [], "nodeClassRef": reference}}}), None);
+        let set: DaemonSet = named(json!({"selector": {}, "template": {"spec": {"containers": []}}}), Some("default"));
+        let (node, class): (core::Node, _) = (named(json!({}), None), EC2NodeClass::new("a", Default::default()));
+        let (mut cluster, now, types) = (Cluster::default(), Timestamp::default(), Arc::<[InstanceType]>::from([]));
+        let stored = [
+            cluster.observe(pool.clone()),
+            cluster.observe(set.clone()),
+            cluster.observe(node.clone()),
+            cluster.observe(class.clone()),
+        ];
+        assert_eq!(stored, [const { Ok(true) }; 4]);
+
+        let seen = &mut cluster.observations;
+        seen.set_resolution("a".into(), ClassResolution::new(&class, Ok(types.clone())));
+        seen.set_backoff("a", Some(LaunchBackoff { rounds: 1, last_failure: now, until: now, cause: String::new() }));
+        seen.learn_daemon_sizes(
+            [("default/a".into(), LearnedSize { revision: "1".into(), requests: Default::default() })].into(),
+        );
+        seen.set_refusal("a", NodeChange::Cordon, Some("no".into()));
+        seen.note_pod_change("a", now);
+        let remaining = |cluster: &mut Cluster| {
+            cluster.prune(now);
+            let seen = &cluster.observations;
+            let of_node = [seen.refusals("a").count() == 1, seen.pods_changed("a").is_some()];
+            [
+                [Arc::strong_count(&types) > 1, seen.backoff("a").is_some(), !seen.daemon_sizes().is_empty()]
+                    .as_slice(),
+                &of_node,
+            ]
+            .concat()
+        };
+        assert_eq!(remaining(&mut cluster), [true; 5]);
+        cluster.observe_deletion(&pool);
+        cluster.observe_deletion(&set);
+        cluster.observe_deletion(&node);
+        cluster.observe_deletion(&class);
+        assert_eq!(remaining(&mut cluster), [false; 5]);
+    }
+}

@@ -1,30 +1,32 @@
-//! Carries the planner's decisions out on the model, and checks each against the users' limits.
+//! Sends the planner's steps to the model, as the controllers would. It decides nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use tenon_api::{NodeClaim, NodePool, keys};
-use tenon_ec2::Catalog;
-use tenon_manifests::{self as manifests, Source};
-use tenon_model::Snapshot;
+use tenon_api::{NodeClaim, NodePool};
+use tenon_manifests::Source;
+use tenon_model::{NodeRecord, Pod, Snapshot};
+use tenon_planner::disruption::Obstacle;
 use tenon_planner::disruption::consolidation::Search;
-use tenon_planner::disruption::{self, Policy, Reason, Settings, Step, marks};
-use tenon_planner::lifecycle::claims;
-use tenon_planner::readiness::gate::{Gate, GateChecker};
-use tenon_planner::{self as planner, Options};
-use tenon_provider::Resources;
+use tenon_planner::lifecycle::{Deletion, FreshRead, backoff};
+use tenon_planner::{Config, NodeWrite};
 
-use super::kubernetes::{Kubernetes, Node, typed};
+use super::cloud::Cloud;
+use super::kubernetes::{Kubernetes, typed};
+use super::tables::Tables;
 use crate::fixtures::*;
-use crate::world::NOW;
+use crate::world::{NOW, fixture_catalog};
 
-const TICK: Duration = Duration::from_secs(5);
+pub const TICK: Duration = Duration::from_secs(5);
 const LONGEST_TIMER: Duration = Duration::from_secs(3600);
-const BOOT_TIME: Duration = Duration::from_secs(15);
+
+/// A write met a conflict, or the controller was killed before it.
+pub struct Stopped;
+pub type Outcome<T = ()> = Result<T, Stopped>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -33,46 +35,57 @@ pub struct Tally {
     pub extra_launches: usize,
     pub evictions: usize,
     pub moves: usize,
+    pub terminations: usize,
+    pub failed_starts: usize,
+    /// Deletions that the tables called for, and a fresh read did not bear out.
+    pub doubts: usize,
+    pub adopted_in_use: usize,
+    pub deletions_under_report_only: usize,
 }
 
 pub struct Driver {
     pub world: Kubernetes,
+    pub cloud: Cloud,
+    pub tables: Tables,
     pub rng: Rng,
     pub pool: Value,
-    pub settings: Settings,
-    /// By claim name.
-    pub instances: BTreeSet<String>,
-    pub sold_out: BTreeSet<String>,
+    pub config: Config,
     /// How many more writes the controller gets to make before it is killed.
     pub writes_left: Option<usize>,
+    /// The machines that nothing gives a reason to end or to evict from.
+    pub untouchable: BTreeSet<String>,
     pub tally: Tally,
-
-    search: Search,
-    is_exhausted: bool,
-    serial: usize,
+    pub search: Search,
+    pub kept: HashMap<String, Obstacle>,
+    pub is_exhausted: bool,
+    pub serial: usize,
+    ticks: usize,
 }
 
 impl Driver {
-    pub fn new(seed: u64, catalog: &Catalog, class: Value, pool: Value, planner: Options) -> Self {
-        let loaded = manifests::load(
-            &[Source { name: "test".into(), text: list(&[class, pool.clone()]) }],
-            catalog,
-            Default::default(),
-        );
+    pub fn new(rng: Rng, pool: Value, others: &[Value], config: Config) -> Self {
+        let source = Source { name: "test".into(), text: list(&[&[class(), pool.clone()], others].concat()) };
+        let loaded = tenon_manifests::load(&[source], &fixture_catalog(), Default::default());
         assert_eq!(loaded.errors, []);
+        let mut world = Kubernetes::default();
+        world.now = NOW.parse().unwrap();
+        let (cloud, writes_left, untouchable, tally, search, kept) = Default::default();
+        let tables = Tables::of(loaded.cluster);
         Self {
-            world: Kubernetes::new(loaded.cluster, NOW.parse().unwrap()),
-            rng: Rng::with_seed(seed),
+            world,
+            cloud,
+            tables,
+            rng,
             pool,
-            settings: Settings { settle_time: 2 * TICK, planner },
-            instances: BTreeSet::new(),
-            sold_out: BTreeSet::new(),
-            writes_left: None,
-            tally: Tally::default(),
-
-            search: Search::default(),
+            config,
+            writes_left,
+            untouchable,
+            tally,
+            search,
+            kept,
             is_exhausted: false,
             serial: 0,
+            ticks: 0,
         }
     }
 
@@ -81,31 +94,50 @@ impl Driver {
         self.pool = self.pool.take().set(path, value).set("metadata.generation", self.serial);
         // What was read from a file has the highest version.
         let newest = self.pool.clone().set("metadata.resourceVersion", u64::MAX.to_string());
-        assert!(self.world.cluster.observe::<NodePool>(typed(newest)).unwrap());
+        assert!(self.tables.cluster.observe::<NodePool>(typed(newest)).unwrap());
     }
 
-    pub fn tick(&mut self) {
+    /// Time passes for everything but Tenon.
+    pub fn run_world(&mut self) {
         self.world.now += TICK;
-        self.advance_claims();
+        self.cloud.run(&mut self.world);
         self.world.run_kubelets();
         self.world.run_controllers();
         self.world.run_scheduler();
+    }
+
+    pub fn tick(&mut self) {
+        self.run_world();
+        self.advance_claims();
+        self.guard();
+        self.ticks += 1;
+        if self.ticks.is_multiple_of(3) {
+            self.sweep();
+        }
+        self.world.run_scheduler();
         self.provision();
-        self.consolidate();
+        self.consolidate().ok();
         self.disrupt();
         if self.writes_left.take_if(|left| *left == 0).is_some() {
-            self.search = Search::default();
+            self.restart();
         }
+    }
+
+    /// A new leader lists the claims afresh, and trusts its other watches.
+    pub fn restart(&mut self) {
+        (self.search, self.kept) = Default::default();
+        self.tables.cluster.observations.set_backoff("default", None);
+        self.world.claims.values().for_each(|claim| self.tables.keep_claim(claim.clone()));
     }
 
     /// Until nothing has changed for longer than any timer runs.
     pub fn settle(&mut self) {
         let mut quiet = 0;
-        for _ in 0..20_000 {
-            let before = (self.world.pods.clone(), self.world.nodes.clone(), self.world.claims.clone());
+        for _ in 0..5_000 {
+            let before = (self.world.pods.clone(), self.world.version, self.cloud.live().count());
             self.tick();
             let is_still =
-                (&before.0, &before.1, &before.2) == (&self.world.pods, &self.world.nodes, &self.world.claims);
+                (&before.0, before.1, before.2) == (&self.world.pods, self.world.version, self.cloud.live().count());
             quiet = if is_still && (self.is_exhausted || quiet > 0 || self.tally.moves == 0) { quiet + 1 } else { 0 };
             match quiet {
                 5 => self.world.now += LONGEST_TIMER,
@@ -116,268 +148,118 @@ impl Driver {
         panic!("it never came to rest: {:#?}", self.world.claims);
     }
 
-    fn may_write(&mut self) -> bool {
-        self.writes_left.as_mut().is_none_or(|left| left.checked_sub(1).map(|rest| *left = rest).is_some())
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.tables.watch(&self.world);
+        self.tables.cluster.snapshot(self.world.now)
     }
 
-    /// Annotations are written before the status, so a kill can come between them.
-    fn save(&mut self, edited: NodeClaim) -> bool {
-        let name = edited.name_any();
-        if self.world.claims[&name].metadata != edited.metadata && self.may_write() {
-            self.world.claims.get_mut(&name).unwrap().metadata = edited.metadata.clone();
-        }
-        if self.world.claims[&name] != edited && self.may_write() {
-            self.world.claims.insert(name.clone(), edited.clone());
-        }
-        self.world.claims[&name] == edited
+    pub fn pods_on(&self, node: &str) -> Vec<Arc<Pod>> {
+        let pods = self.world.pods.iter().filter(|(_, pod)| pod.is_on(node));
+        pods.map(|(name, pod)| Arc::new(Pod::read(&pod.object(name)).unwrap())).collect()
     }
 
-    pub fn create(&mut self, snapshot: &Snapshot, mut claim: NodeClaim) {
-        if !self.may_write() {
-            return;
-        }
-        self.serial += 1;
-        claim.metadata.name = Some(format!("node-{:04}", self.serial));
-        claim.metadata.creation_timestamp = Some(Time(self.world.now));
-        self.world.claims.insert(claim.name_any(), claim);
-        let cpus =
-            |claim: &NodeClaim| snapshot.pools[0].instance_type(&claim.labels()[TYPE]).unwrap().capacity.cpu / 1000;
-        let used: i64 = self.world.claims.values().map(cpus).sum();
-        assert!(
-            self.pool["spec"]["limits"]["cpu"].as_i64().is_none_or(|limit| used <= limit),
-            "the pool is over its limit"
-        );
+    pub fn read_afresh(&mut self, instance: Option<&str>) -> FreshRead {
+        let Some(id) = instance else { return FreshRead::default() };
+        let state = self.cloud.state(id, self.world.now);
+        let Some(node) = self.world.nodes.get(id) else { return FreshRead { instance: state, ..FreshRead::default() } };
+        self.tables.keep_node(id, Some(node));
+        FreshRead { node: Some(node.record.clone()), pods: self.pods_on(id), instance: state }
     }
 
-    pub fn delete(&mut self, name: &str) {
-        self.world.claims.get_mut(name).unwrap().metadata.deletion_timestamp.get_or_insert(Time(self.world.now));
+    pub fn may_write(&mut self) -> Outcome {
+        let Some(left) = &mut self.writes_left else { return Ok(()) };
+        *left = left.checked_sub(1).ok_or(Stopped)?;
+        Ok(())
     }
 
-    /// The machine goes at once, with whatever is on it.
-    pub fn terminate(&mut self, name: &str) {
-        self.instances.remove(name);
-        self.world.nodes.remove(name);
+    pub fn write_node(&mut self, node: &NodeRecord, write: &NodeWrite) -> Outcome {
+        if write.is_empty() { Ok(()) } else { self.patch_node(node, &write.merged(node)) }
     }
 
-    fn provision(&mut self) {
-        let snapshot = self.world.snapshot();
-        if snapshot.pending.is_empty() {
-            return;
+    pub fn patch_node(&mut self, node: &NodeRecord, patch: &Value) -> Outcome {
+        self.may_write()?;
+        if self.world.nodes.get(&node.name).is_some_and(|real| real.record.version != node.version) {
+            return Err(Stopped);
         }
-        let plan = planner::plan(&snapshot, self.settings.planner);
-        assert_eq!(plan.rejected, [""; 0]);
-        for node in &plan.nodes {
-            let is_extra =
-                claims::origins(&snapshot, node).iter().any(|old| old.disruption_reason() == Some("Underutilized"));
-            self.tally.extra_launches += usize::from(is_extra);
-            self.create(&snapshot, claims::for_node(&snapshot, node));
-        }
+        let existed = self.world.nodes.contains_key(&node.name);
+        self.world.patch_node(&node.name, patch);
+        self.tables.keep_node(&node.name, self.world.nodes.get(&node.name));
+        existed.then_some(()).ok_or(Stopped)
     }
 
-    fn advance_claims(&mut self) {
-        let snapshot = self.world.snapshot();
-        let checker = GateChecker::new(&snapshot, Duration::MAX);
-        for node in &snapshot.nodes {
-            let (name, now) = (&node.name, snapshot.now);
-            let mut claim = self.world.claims[name].clone();
-            if claim.is_deleting() {
-                self.drain(name);
-                continue;
-            } else if claim.provider_id().is_none() {
-                self.launch(&snapshot, &mut claim);
-            } else if !self.instances.contains(name) {
-                self.delete(name);
-                continue;
-            } else if node.record.is_none() && claim.true_since(keys::LAUNCHED).unwrap() + BOOT_TIME <= now {
-                let allocatable = Resources::parse(&claim.status.as_ref().unwrap().allocatable).unwrap();
-                let joined = Node {
-                    labels: json!(claim.labels()),
-                    allocatable,
-                    hold: Some(keys::HOLD_STARTUP),
-                    is_tainted: false,
-                };
-                self.world.nodes.insert(name.clone(), joined);
-                marks::conditions(&mut claim).set_true(keys::REGISTERED, now);
-            } else if node.record.is_some() && !claim.is(keys::INITIALIZED) {
-                let is_late = claim.true_since(keys::REGISTERED).is_none_or(|since| since + 12 * TICK <= now);
-                if checker.gate(node) == Gate::Open || is_late {
-                    marks::conditions(&mut claim).set_true(keys::INITIALIZED, now);
-                    match node.replaces().next() {
-                        Some(_) => self.set_hold(name, Some(keys::HOLD_REPLACEMENT)),
-                        None => self.open(name),
-                    }
-                }
-            }
-            if !self.world.claims[name].is_deleting() {
-                self.save(claim);
-            }
-        }
+    /// Edits the claim as it is stored, whatever version Tenon has seen.
+    pub fn amend(&mut self, claim: &NodeClaim, edit: impl FnOnce(&mut NodeClaim)) -> Outcome<NodeClaim> {
+        self.may_write()?;
+        let Some(mut stored) = self.world.claims.get(&claim.name_any()).cloned() else {
+            self.tables.cluster.claims.forget("", &claim.name_any());
+            return Err(Stopped);
+        };
+        edit(&mut stored);
+        let stored = self.world.store_claim(stored);
+        self.tables.keep_claim(stored.clone());
+        Ok(stored)
     }
 
-    fn launch(&mut self, snapshot: &Snapshot, claim: &mut NodeClaim) {
-        let (id, name) = (claim.offering().unwrap(), claim.name_any());
-        let instance_type = snapshot.pools[0].instance_type(&id.instance_type).unwrap();
-        if !self.instances.contains(&name) && self.sold_out.contains(&id.instance_type) {
-            for offering in &instance_type.offerings {
-                self.world.cluster.avoid(instance_type.offering_id(offering), snapshot.now + Duration::from_secs(180));
-            }
-            return self.delete(&name);
+    /// The metadata is written before the status, so a kill can come between them.
+    pub fn save(&mut self, claim: &NodeClaim, edit: impl FnOnce(&mut NodeClaim)) -> Outcome<NodeClaim> {
+        let (mut edited, mut saved) = (claim.clone(), claim.clone());
+        edit(&mut edited);
+        let is_stale = self
+            .world
+            .claims
+            .get(&claim.name_any())
+            .is_some_and(|real| real.resource_version() != claim.resource_version());
+        if is_stale && edited != *claim {
+            return Err(Stopped);
         }
-        self.tally.launches += usize::from(self.instances.insert(name.clone()));
-        let status = claim.status.get_or_insert_default();
-        (status.capacity, status.allocatable) =
-            (instance_type.capacity.to_quantities(), instance_type.allocatable.to_quantities());
-        status.provider_id = Some(name);
-        status.conditions.set_true(keys::LAUNCHED, snapshot.now);
+        if edited.metadata != claim.metadata {
+            saved = self.amend(claim, |stored| stored.metadata = edited.metadata)?;
+        }
+        if edited.status != claim.status {
+            saved = self.amend(claim, |stored| stored.status = edited.status)?;
+        }
+        Ok(saved)
     }
 
-    fn drain(&mut self, name: &str) {
-        self.world.nodes.get_mut(name).into_iter().for_each(|node| node.is_tainted = true);
-        let on_node = self.world.pods.iter().filter(|(_, pod)| pod.is_on(name) && pod.pin.is_none());
-        let pods: Vec<_> = on_node.map(|(name, pod)| (name.clone(), pod.clone())).collect();
-        if pods.is_empty() || !self.instances.contains(name) {
-            self.terminate(name);
-            self.world.claims.remove(name);
+    pub fn delete_claim(&mut self, claim: &NodeClaim, deletion: &Deletion) -> Outcome {
+        let observations = &mut self.tables.cluster.observations;
+        let backoff =
+            backoff::after_deletion(observations.backoff("default"), claim, deletion, &self.config, self.world.now);
+        observations.set_backoff("default", backoff);
+        self.may_write()?;
+        self.check_deletion(claim, deletion);
+        self.tally.failed_starts += usize::from(deletion.is_failed_start(claim));
+        match self.world.delete_claim(&claim.name_any()) {
+            Some(deleted) => self.tables.keep_claim(deleted),
+            None => _ = self.tables.cluster.claims.forget("", &claim.name_any()),
         }
-        for (name, pod) in pods {
-            if !pod.is_protected && self.world.disruptions_allowed(&pod.app) != Some(0) {
-                self.world.pods.get_mut(&name).unwrap().is_deleting = true;
-            }
-        }
+        Ok(())
     }
 
-    fn set_hold(&mut self, name: &str, hold: Option<&'static str>) {
-        self.world.nodes.get_mut(name).into_iter().for_each(|node| node.hold = hold);
+    /// Returns whether the Eviction API took the request.
+    pub fn evict(&mut self, pod: &Pod) -> Outcome<bool> {
+        self.may_write()?;
+        if self.world.pods.get(&pod.name).is_none_or(|real| real.ends.is_some()) {
+            return Ok(true);
+        }
+        self.check_removal(&pod.name);
+        let is_evicted = self.world.evict(&pod.name);
+        self.tally.evictions += usize::from(is_evicted);
+        Ok(is_evicted)
     }
 
-    /// Nominations keep a node's room for the pending pods that are planned for it.
-    fn open(&mut self, name: &str) {
-        let snapshot = self.world.snapshot();
-        for assignment in planner::assign(&snapshot)
-            .seats
-            .into_iter()
-            .filter(|assignment| snapshot.nodes[assignment.node].name == name)
-        {
-            for pod in snapshot.pending[assignment.workload]
-                .pods
-                .iter()
-                .filter(|pod| pod.node.is_none())
-                .take(assignment.count as usize)
-            {
-                self.world.pods.get_mut(&pod.name).unwrap().node = Some((name.to_owned(), snapshot.now));
-            }
+    pub fn terminate(&mut self, instance: &str) -> Outcome {
+        self.may_write()?;
+        if self.cloud.is_running(instance) {
+            self.check_termination(instance);
+            self.tally.terminations += 1;
+            self.cloud.terminate(instance);
         }
-        self.set_hold(name, None);
+        Ok(())
     }
 
-    /// Counts for itself, from the pool's manifest.
-    fn check_budget(&self, reason: Reason) {
-        let claims: Vec<&NodeClaim> = self.world.claims.values().filter(|claim| claim.is(keys::INITIALIZED)).collect();
-        let is_making_room =
-            |claim: &NodeClaim| claim.annotation(keys::ROOM).is_some_and(|room| !room.contains(r#""pods":[]"#));
-        let disrupted = claims
-            .iter()
-            .filter(|claim| claim.is_deleting() || claim.is(keys::DISRUPTION_REASON) || is_making_room(claim))
-            .count();
-        let default = json!([{"nodes": "10%"}]);
-        for budget in self.pool["spec"]["disruption"].get("budgets").unwrap_or(&default).as_array().unwrap() {
-            let applies = budget["reasons"].as_array().is_none_or(|reasons| reasons.contains(&json!(reason.budget())));
-            let nodes = budget["nodes"].as_str().unwrap();
-            let allowed = nodes.strip_suffix('%').map_or_else(
-                || nodes.parse().unwrap(),
-                |share| (claims.len() * share.parse::<usize>().unwrap()).div_ceil(100),
-            );
-            assert!(
-                !applies || disrupted <= allowed,
-                "{disrupted} nodes are disrupted for {reason:?}, against {budget}"
-            );
-        }
-    }
-
-    fn consolidate(&mut self) {
-        let snapshot = self.world.snapshot();
-        let outcome = self.search.next(&snapshot, self.settings, &Policy::default());
-        self.is_exhausted = outcome.is_exhausted;
-        let Some(found) = outcome.found else { return };
-        assert!(found.plan.price() < found.price);
-        let nodes = found.nodes_in(&snapshot, self.settings).expect("a move was out of date on its own snapshot");
-        let id = marks::move_id(nodes[0].claim.as_ref().unwrap(), snapshot.now);
-        for node in nodes {
-            let mut claim = self.world.claims[&node.name].clone();
-            marks::begin(&mut claim, &id, Reason::Underutilized, &found.describe(), snapshot.now);
-            self.save(claim);
-        }
-        self.check_budget(Reason::Underutilized);
-        self.tally.moves += 1;
-        claims::for_move(&found, &id).into_iter().for_each(|claim| self.create(&snapshot, claim));
-    }
-
-    fn disrupt(&mut self) {
-        for (name, node) in &mut self.world.nodes {
-            node.is_tainted =
-                self.world.claims[name].is_deleting() || self.world.claims[name].is(keys::DISRUPTION_REASON);
-        }
-        let snapshot = self.world.snapshot();
-        let decisions = disruption::decide(&snapshot, self.settings);
-        for (index, drift) in &decisions.drift {
-            let mut claim = self.world.claims[&snapshot.nodes[*index].name].clone();
-            marks::set_drift(&mut claim, drift.as_ref(), snapshot.now);
-            self.save(claim);
-        }
-        for (index, step) in &decisions.steps {
-            let name = &snapshot.nodes[*index].name;
-            let mut claim = self.world.claims[name].clone();
-            marks::apply(&mut claim, step, self.settings, snapshot.now);
-            if self.save(claim) && self.writes_left != Some(0) {
-                self.take(name, step);
-            }
-        }
-        decisions.wave.opens.iter().for_each(|index| self.open(&snapshot.nodes[*index].name));
-        for name in decisions.wave.pods.iter().map(|pod| &pod.name) {
-            let pod = self.world.pods[name].clone();
-            let node = &self.world.nodes[&pod.node.as_ref().unwrap().0];
-            assert!(node.is_tainted || node.hold.is_some(), "{name} was evicted from an open node");
-            assert!(!pod.is_protected, "{name} was evicted against do-not-disrupt");
-            assert!(
-                !pod.is_ready || self.world.disruptions_allowed(&pod.app) != Some(0),
-                "{name} was evicted against its PDB"
-            );
-            if self.may_write() {
-                self.world.pods.get_mut(name).unwrap().is_deleting = true;
-                self.tally.evictions += 1;
-            }
-        }
-        if !decisions.wave.pods.is_empty() {
-            let pending =
-                |world: &Kubernetes| world.pods.values().filter(|pod| pod.node.is_none() && pod.pin.is_none()).count();
-            let before = pending(&self.world);
-            self.world.run_controllers();
-            self.world.run_scheduler();
-            assert!(before > 0 || pending(&self.world) == 0, "a pod was evicted with no room for its successor");
-        }
-    }
-
-    fn take(&mut self, name: &str, step: &Step) {
-        match step {
-            Step::Begin(reason, _) => {
-                let is_overdue = self.world.claims[name].expires().is_some_and(|expires| expires <= self.world.now);
-                if !is_overdue {
-                    self.check_budget(*reason);
-                }
-            }
-            Step::MakeRoom(..) => self.check_budget(Reason::DaemonRepair),
-            Step::Hold => self.set_hold(name, Some(keys::HOLD_DAEMON_REPAIR)),
-            Step::Retire => self.set_hold(name, Some(keys::HOLD_RETIRING)),
-            Step::Release => self.set_hold(name, None),
-            Step::Open => self.open(name),
-            Step::Remove | Step::Delete(_) => {
-                assert!(
-                    !self.world.pods.values().any(|pod| pod.is_on(name) && pod.pin.is_none()),
-                    "{name} was removed with pods on it"
-                );
-                self.delete(name);
-            }
-            _ => {}
-        }
+    pub fn remove_node(&mut self, node: &NodeRecord) -> Outcome {
+        assert!(!self.cloud.is_running(&node.name), "the Node of {} was removed while it ran", node.name);
+        self.patch_node(node, &json!({"metadata": {"finalizers": null, "deletionTimestamp": self.world.now}}))
     }
 }

@@ -1,21 +1,22 @@
-//! A model of what Kubernetes does around the planner: its controllers, kubelets and scheduler.
+//! A model of Kubernetes as it really is, whatever Tenon has seen: its objects, controllers, kubelets and scheduler.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenon_api::NodeClaim;
-use tenon_cluster::Cluster;
-use tenon_provider::Resources;
+use tenon_model::NodeRecord;
+use tenon_provider::{Effect, Resources, Taint};
 
 use crate::fixtures::*;
 use crate::world::owned_by;
 
 const START_TIME: Duration = Duration::from_secs(5);
+pub const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct App {
@@ -37,26 +38,32 @@ pub struct Pod {
     pub is_refused: bool,
     pub is_ready: bool,
     pub is_protected: bool,
-    pub is_deleting: bool,
+    /// When its grace period ends, once it is being deleted.
+    pub ends: Option<Timestamp>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Node {
-    pub labels: Value,
-    pub allocatable: Resources,
-    pub hold: Option<&'static str>,
-    pub is_tainted: bool,
+    pub object: Value,
+    pub record: NodeRecord,
 }
 
+impl Node {
+    fn admits(&self, is_daemon: bool) -> bool {
+        self.record.taints.iter().all(|taint| taint.key == Taint::CORDON) && (is_daemon || !self.record.cordoned)
+    }
+}
+
+#[derive(Default)]
 pub struct Kubernetes {
     pub now: Timestamp,
     pub apps: BTreeMap<String, App>,
     pub pods: BTreeMap<String, Pod>,
-    /// A node has its claim's name.
+    /// A Node is named for its instance.
     pub nodes: BTreeMap<String, Node>,
     pub claims: BTreeMap<String, NodeClaim>,
-    pub cluster: Cluster,
-    stored: (BTreeMap<String, Pod>, BTreeMap<String, Node>, BTreeMap<String, NodeClaim>),
+    /// The last resource version.
+    pub version: u64,
     serial: usize,
 }
 
@@ -64,11 +71,11 @@ pub fn typed<K: serde::de::DeserializeOwned>(object: Value) -> K {
     serde_json::from_value(object).unwrap()
 }
 
-fn in_default(object: Value) -> Value {
+pub fn in_default(object: Value) -> Value {
     object.set("metadata.namespace", "default")
 }
 
-fn with_requests(workload: Value, requests: &Resources) -> Value {
+pub fn with_requests(workload: Value, requests: &Resources) -> Value {
     workload.pod(
         "containers.0.resources.requests",
         json!({"cpu": format!("{}m", requests.cpu), "memory": requests.memory.to_string()}),
@@ -80,20 +87,17 @@ impl Pod {
         self.node.as_ref().is_some_and(|(name, _)| name == node)
     }
 
-    fn object(&self, name: &str) -> core::Pod {
+    pub fn is_workload_of(&self, node: &str) -> bool {
+        self.is_on(node) && self.pin.is_none()
+    }
+
+    pub fn object(&self, name: &str) -> core::Pod {
         let kind = if self.pin.is_some() { "DaemonSet" } else { "ReplicaSet" };
         let mut object = in_default(owned_by(with_requests(pod(name, "0"), &self.requests), kind, &self.app))
             .set("metadata.labels.app", self.app.as_str())
             .set("metadata.uid", name)
             .set("metadata.creationTimestamp", json!(self.created))
-            .set(
-                "metadata.deletionTimestamp",
-                json!(
-                    self.is_deleting
-                        .then_some(Timestamp::MAX.as_second() / 100)
-                        .map(|second| Timestamp::from_second(second).unwrap())
-                ),
-            );
+            .set("metadata.deletionTimestamp", json!(self.ends));
         if self.is_protected {
             object = object.set("metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
         }
@@ -117,82 +121,129 @@ impl Pod {
     }
 }
 
-impl Node {
-    fn object(&self, name: &str) -> core::Node {
-        let room = json!(self.allocatable.to_quantities());
-        let taints =
-            Vec::from_iter(self.is_tainted.then(|| json!({"key": "karpenter.sh/disrupted", "effect": "NoSchedule"})));
-        typed(json!({
-            "metadata": {"name": name, "labels": self.labels, "annotations": self.hold.map(|reason| json!({"tenon.sh/hold": reason}))},
-            "spec": {"providerID": name, "unschedulable": self.hold.is_some(), "taints": taints},
-            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
-        }))
-    }
-}
-
 impl Kubernetes {
-    pub fn new(cluster: Cluster, now: Timestamp) -> Self {
-        let (apps, pods, nodes, claims, stored) = Default::default();
-        Self { now, apps, pods, nodes, claims, cluster, stored, serial: 0 }
+    /// A Node that is being deleted goes with its last finalizer. Returns what is left.
+    pub fn store_node(&mut self, mut object: Value) -> Option<core::Node> {
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = json!(self.version.to_string());
+        let node: core::Node = typed(object.clone());
+        let record = NodeRecord::parse(&node).unwrap();
+        if record.deleting && record.finalizers.is_empty() {
+            self.nodes.remove(&record.name);
+            return None;
+        }
+        self.nodes.insert(record.name.clone(), Node { object, record });
+        Some(node)
     }
 
-    pub fn set_app(&mut self, name: &str, app: Option<App>) {
-        let template = in_default(with_requests(daemon_set(name, "0"), &app.clone().unwrap_or_default().requests));
-        match &app {
-            Some(App { replicas: None, .. }) => self.cluster.observe::<DaemonSet>(typed(template)).unwrap(),
-            _ => self.cluster.observe_deletion::<DaemonSet>(&typed(template)),
+    pub fn patch_node(&mut self, name: &str, patch: &Value) -> Option<core::Node> {
+        let mut object = self.nodes.get(name)?.object.clone();
+        json_patch::merge(&mut object, patch);
+        self.store_node(object)
+    }
+
+    pub fn delete_node(&mut self, name: &str) {
+        if self.nodes.get(name).is_some_and(|node| !node.record.deleting) {
+            self.patch_node(name, &json!({"metadata": {"deletionTimestamp": self.now}}));
+        }
+    }
+
+    pub fn set_taint(&mut self, name: &str, key: &str, is_present: bool) {
+        let Some(node) = self.nodes.get(name).filter(|node| node.record.has_taint(key) != is_present) else { return };
+        let others = node.record.taints.iter().filter(|taint| taint.key != key).cloned();
+        let taints: Vec<Taint> = others.chain(is_present.then(|| Taint::new(key, Effect::NoSchedule))).collect();
+        self.patch_node(name, &json!({"spec": {"taints": taints}}));
+    }
+
+    pub fn set_ready(&mut self, name: &str, is_ready: bool) {
+        if self.nodes.get(name).is_some_and(|node| node.record.ready != is_ready) {
+            let status = if is_ready { "True" } else { "Unknown" };
+            let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": self.now});
+            self.patch_node(name, &json!({"status": {"conditions": [condition]}}));
+            self.set_taint(name, "node.kubernetes.io/unreachable", !is_ready);
+        }
+    }
+
+    /// The same for a claim.
+    pub fn store_claim(&mut self, mut claim: NodeClaim) -> NodeClaim {
+        self.version += 1;
+        claim.metadata.resource_version = Some(self.version.to_string());
+        match claim.is_deleting() && claim.finalizers().is_empty() {
+            true => self.claims.remove(&claim.name_any()),
+            false => self.claims.insert(claim.name_any(), claim.clone()),
         };
-        match app {
-            Some(app) => self.apps.insert(name.to_owned(), app),
-            None => self.apps.remove(name),
-        };
+        claim
+    }
+
+    pub fn delete_claim(&mut self, name: &str) -> Option<NodeClaim> {
+        let mut claim = self.claims.get(name)?.clone();
+        claim.metadata.deletion_timestamp.get_or_insert(Time(self.now));
+        Some(self.store_claim(claim))
+    }
+
+    pub fn claim_of(&self, instance: &str) -> Option<&NodeClaim> {
+        self.claims.values().find(|claim| claim.provider_id() == Some(instance))
+    }
+
+    pub fn workload_of<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.pods.values().filter(move |pod| pod.is_workload_of(node))
+    }
+
+    /// Returns whether its PDB let it go.
+    pub fn evict(&mut self, name: &str) -> bool {
+        let pod = &self.pods[name];
+        let is_allowed = pod.ends.is_some() || !pod.is_ready || self.disruptions_allowed(&pod.app) != Some(0);
+        if is_allowed {
+            self.pods.get_mut(name).unwrap().ends.get_or_insert(self.now + GRACE);
+        }
+        is_allowed
+    }
+
+    /// Only a kubelet that is up starts and ends pods. Garbage goes with its owner.
+    pub fn run_kubelets(&mut self) {
+        let is_unowned = |node: &&Node| node.record.owners.iter().any(|owner| !self.claims.contains_key(&owner.name));
+        let unowned: Vec<String> =
+            self.nodes.values().filter(is_unowned).map(|node| node.record.name.clone()).collect();
+        unowned.iter().for_each(|name| self.delete_node(name));
+        self.pods.retain(|_, pod| {
+            let Some(home) = pod.node.as_ref().map(|(name, _)| name).or(pod.pin.as_ref()) else { return true };
+            let Some(node) = self.nodes.get(home) else { return false };
+            pod.is_ready =
+                node.record.ready && pod.node.as_ref().is_some_and(|(_, since)| *since + START_TIME <= self.now);
+            pod.ends.is_none() || !node.record.ready
+        });
     }
 
     pub fn free(&self, node: &str) -> Resources {
-        let mut free = self.nodes[node].allocatable.clone();
+        let mut free = self.nodes[node].record.allocatable.clone();
         self.pods.values().filter(|pod| pod.is_on(node)).for_each(|pod| free.subtract(&pod.requests));
         free
     }
 
     pub fn disruptions_allowed(&self, app: &str) -> Option<i64> {
         let (most, replicas) = self.apps.get(app).and_then(|app| app.max_unavailable.zip(app.replicas))?;
-        let healthy = self.pods.values().filter(|pod| pod.app == app && pod.is_ready && !pod.is_deleting).count();
+        let healthy = self.pods.values().filter(|pod| pod.app == app && pod.is_ready && pod.ends.is_none()).count();
         Some((most as i64 - (replicas as i64 - healthy as i64)).max(0))
-    }
-
-    pub fn run_kubelets(&mut self) {
-        self.pods.retain(|_, pod| {
-            !pod.is_deleting
-                && pod
-                    .node
-                    .as_ref()
-                    .map(|(name, _)| name)
-                    .or(pod.pin.as_ref())
-                    .is_none_or(|name| self.nodes.contains_key(name))
-        });
-        for pod in self.pods.values_mut() {
-            pod.is_ready = pod.node.as_ref().is_some_and(|(_, since)| *since + START_TIME <= self.now);
-        }
     }
 
     pub fn run_controllers(&mut self) {
         for pod in self.pods.values_mut() {
             let app = self.apps.get(&pod.app).filter(|app| app.requests == pod.requests);
-            pod.is_deleting |= app.is_none();
+            pod.ends = pod.ends.or(app.is_none().then_some(self.now + GRACE));
             pod.is_protected = app.is_some_and(|app| app.is_protected);
         }
         for (name, app) in self.apps.clone() {
             let mut own: Vec<&mut Pod> = self.pods.values_mut().filter(|pod| pod.app == name).collect();
             let pins: Vec<Option<String>> = match app.replicas {
                 Some(replicas) => {
-                    own.retain(|pod| !pod.is_deleting);
+                    own.retain(|pod| pod.ends.is_none());
                     own.sort_by_key(|pod| pod.node.is_none());
-                    own.iter_mut().skip(replicas).for_each(|pod| pod.is_deleting = true);
+                    own.iter_mut().skip(replicas).for_each(|pod| pod.ends = Some(self.now + GRACE));
                     vec![None; replicas.saturating_sub(own.len())]
                 }
                 None => {
                     let lacking = self.nodes.iter().filter(|(name, node)| {
-                        !node.is_tainted && own.iter().all(|pod| pod.pin.as_ref() != Some(name))
+                        node.admits(true) && own.iter().all(|pod| pod.pin.as_ref() != Some(name))
                     });
                     lacking.map(|(name, _)| Some(name.clone())).collect()
                 }
@@ -209,13 +260,13 @@ impl Kubernetes {
                     is_refused: false,
                     is_ready: false,
                     is_protected,
-                    is_deleting: false,
+                    ends: None,
                 };
                 // The order of the names is the order of scaling down, so it should favour no node.
                 self.pods.insert(format!("{name}-{:08x}", (self.serial as u32).wrapping_mul(0x9e37_79b9)), pod);
             }
         }
-        self.pods.retain(|_, pod| !pod.is_deleting || pod.node.is_some());
+        self.pods.retain(|_, pod| pod.ends.is_none() || pod.node.is_some());
     }
 
     /// Sends each pod to the emptiest node that will have it, as kube-scheduler does by default.
@@ -231,46 +282,17 @@ impl Kubernetes {
         for name in waiting {
             let pod = self.pods.get_mut(&name).unwrap();
             let admits = |name: &String, node: &Node| {
-                !node.is_tainted && pod.pin.as_ref().map_or(node.hold.is_none(), |pin| pin == name)
+                node.admits(pod.pin.is_some()) && pod.pin.as_ref().is_none_or(|pin| pin == name)
             };
             let feasible =
                 self.nodes.iter().filter(|(name, node)| admits(name, node) && pod.requests.fits_in(&free[name]));
             let score = |(name, node): &(&String, &Node)| {
-                (free[name].cpu - pod.requests.cpu) * 100 / node.allocatable.cpu
-                    + (free[name].memory - pod.requests.memory) * 100 / node.allocatable.memory
+                (free[name].cpu - pod.requests.cpu) * 100 / node.record.allocatable.cpu
+                    + (free[name].memory - pod.requests.memory) * 100 / node.record.allocatable.memory
             };
             let best = feasible.max_by_key(score).map(|(name, _)| name);
             best.into_iter().for_each(|name| free.get_mut(name).unwrap().subtract(&pod.requests));
             (pod.node, pod.is_refused) = (best.map(|name| (name.clone(), self.now)), best.is_none());
         }
-    }
-
-    /// Brings what Tenon knows up to date.
-    pub fn snapshot(&mut self) -> tenon_model::Snapshot {
-        macro_rules! sync {
-            ($now:expr, $stored:expr, $object:expr) => {
-                for (name, row) in $stored.iter().filter(|(name, _)| !$now.contains_key(*name)) {
-                    self.cluster.observe_deletion(&$object(row, name));
-                }
-                $stored.retain(|name, _| $now.contains_key(name));
-                for (name, row) in &$now {
-                    if $stored.get(name) != Some(row) {
-                        self.cluster.observe($object(row, name)).unwrap();
-                        $stored.insert(name.clone(), row.clone());
-                    }
-                }
-            };
-        }
-        sync!(self.pods, self.stored.0, Pod::object);
-        sync!(self.nodes, self.stored.1, Node::object);
-        sync!(self.claims, self.stored.2, |claim: &NodeClaim, _| claim.clone());
-        for (name, allowed) in
-            self.apps.keys().filter_map(|name| Some((name, self.disruptions_allowed(name)?))).collect::<Vec<_>>()
-        {
-            let status =
-                json!({"disruptionsAllowed": allowed, "currentHealthy": 0, "desiredHealthy": 0, "expectedPods": 0});
-            self.cluster.observe::<PodDisruptionBudget>(typed(in_default(pdb(name, 1)).set("status", status))).unwrap();
-        }
-        self.cluster.snapshot(self.now)
     }
 }

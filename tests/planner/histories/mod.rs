@@ -1,17 +1,30 @@
-//! Seeded histories of a changing cluster. The real planner decides, and a model carries it out.
+//! Seeded histories of a changing cluster. The real planner makes every decision, and a model carries it out.
 
+mod checks;
+mod cloud;
+mod disruption;
 mod driver;
+mod karpenter;
 mod kubernetes;
+mod lifecycle;
+mod tables;
 
+use std::time::Duration;
+
+use fastrand::Rng;
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use tenon_api::keys;
-use tenon_provider::Resources;
+use tenon_planner::Config;
+use tenon_planner::disruption::Reason;
+use tenon_provider::{NoticeKind, Resources};
 
 use crate::fixtures::*;
 use crate::world::*;
+use cloud::{Fate, STARTUP_TAINT};
 use driver::{Driver, Tally};
 use kubernetes::App;
+use tables::Watch;
 
 fn requests(millicores: i64, mib: i64) -> Resources {
     Resources::new(millicores, mib << 20, 1, 0)
@@ -27,7 +40,7 @@ fn edit_workloads(driver: &mut Driver) {
     };
     let app = driver.world.apps.get(&name).cloned().unwrap_or(fresh);
     let app = App { replicas: Some(rng.usize(..12)), is_protected: rng.usize(..6) == 0, ..app };
-    driver.world.set_app(&name, Some(app));
+    driver.world.apps.insert(name, app);
 }
 
 fn edit_pool(driver: &mut Driver) {
@@ -56,26 +69,98 @@ fn edit_pool(driver: &mut Driver) {
     driver.edit_pool(path, value);
 }
 
+fn edit_daemons(driver: &mut Driver) {
+    let name = format!("agent-{}", driver.rng.usize(..3));
+    match driver.rng.usize(..4) {
+        0 => driver.world.apps.remove(&name),
+        _ => driver
+            .world
+            .apps
+            .insert(name, App { requests: requests(driver.rng.i64(1..8) * 100, 128), ..App::default() }),
+    };
+}
+
+/// What can happen to the controller, and gives it no reason to touch a node.
+fn disturb_controller(driver: &mut Driver) {
+    match driver.rng.usize(..5) {
+        0 | 1 => {
+            driver.tables.frozen.push([Watch::Pods, Watch::Nodes, Watch::Claims, Watch::Pdbs][driver.rng.usize(..4)])
+        }
+        2 => driver.tables.frozen.clear(),
+        3 => driver.writes_left = Some(driver.rng.usize(..6)),
+        // Timers run out while the tables stand still.
+        _ => driver.world.now += Duration::from_secs(driver.rng.u64(5..40) * 60),
+    }
+}
+
+fn disturb_machine(driver: &mut Driver) {
+    let live: Vec<String> = driver.cloud.live().map(|instance| instance.provider_id.clone()).collect();
+    let Some(id) = driver.rng.choice(live) else { return };
+    let claim = driver.world.claim_of(&id).cloned();
+    match (driver.rng.usize(..7), claim) {
+        (0, Some(claim)) => _ = driver.world.delete_claim(&claim.name_any()),
+        // Only Tenon's own instances are collected without a claim.
+        (1, Some(mut claim)) if driver.cloud.machines[&id].instance.is_tenons() => {
+            claim.finalizers_mut().clear();
+            driver.world.store_claim(claim.clone());
+            driver.world.delete_claim(&claim.name_any());
+        }
+        (2, _) if driver.world.nodes.get(&id).is_some_and(|node| !node.record.finalizers.is_empty()) => {
+            driver.world.delete_node(&id)
+        }
+        (3, _) => driver.cloud.terminate(&id),
+        (4, _) => {
+            let notice = [NoticeKind::SpotInterruption, NoticeKind::ScheduledChange, NoticeKind::Impaired]
+                [driver.rng.usize(..3)];
+            driver.notify(&id, notice).ok();
+        }
+        _ => driver.cloud.machines.get_mut(&id).unwrap().is_silent ^= true,
+    }
+}
+
+fn disturb_cloud(driver: &mut Driver) {
+    let (cloud, rng) = (&mut driver.cloud, &mut driver.rng);
+    (cloud.fate, cloud.refuses) = (Fate::Works, false);
+    match rng.usize(..7) {
+        0 => cloud.sold_out = [[S, M, L, XL][rng.usize(..4)].to_owned()].into(),
+        1 => cloud.refuses = true,
+        2..5 => cloud.fate = [Fate::DiesYoung, Fate::NeverJoins, Fate::Sticks][rng.usize(..3)],
+        _ => {}
+    }
+}
+
+fn set_report_only(driver: &mut Driver, is_set: bool) {
+    driver.config.policy.report_only = if is_set { Reason::ALL.to_vec() } else { Vec::new() };
+    driver.restart();
+}
+
 fn disturb(driver: &mut Driver) {
-    let victim = driver.rng.choice(driver.instances.iter().cloned().collect::<Vec<_>>());
-    match driver.rng.usize(..14) {
+    match driver.rng.usize(..22) {
         0..5 => edit_workloads(driver),
         5..8 => edit_pool(driver),
-        8 | 9 => {
-            let app = App { requests: requests(driver.rng.i64(1..8) * 100, 128), ..App::default() };
-            let (name, app) = (format!("agent-{}", driver.rng.usize(..3)), (driver.rng.usize(..4) > 0).then_some(app));
-            driver.world.set_app(&name, app);
-        }
-        10 => victim.into_iter().for_each(|name| driver.delete(&name)),
-        11 => victim.into_iter().for_each(|name| driver.terminate(&name)),
-        12 => driver.sold_out = [[S, M, L, XL][driver.rng.usize(..4)].to_owned()].into(),
-        _ => driver.writes_left = Some(driver.rng.usize(..6)),
+        8 | 9 => edit_daemons(driver),
+        10..14 => disturb_machine(driver),
+        14 | 15 => disturb_cloud(driver),
+        16..19 => disturb_controller(driver),
+        19 | 20 => driver.tables.frozen.clear(),
+        _ => set_report_only(driver, driver.config.policy.report_only.is_empty()),
     }
 }
 
 /// Takes away what may rightly keep a pod or a daemon waiting for ever.
 fn lift_restrictions(driver: &mut Driver) {
-    driver.sold_out.clear();
+    set_report_only(driver, false);
+    driver.tables.frozen.clear();
+    let cloud = &mut driver.cloud;
+    (cloud.sold_out, cloud.refuses, cloud.fate) = Default::default();
+    for machine in cloud.machines.values_mut() {
+        machine.is_silent = false;
+        machine.fate = if machine.fate == Fate::Sticks { Fate::Works } else { machine.fate };
+    }
+    let cordoned = driver.world.nodes.values().filter(|node| node.record.has_foreign_cordon());
+    for name in cordoned.map(|node| node.record.name.clone()).collect::<Vec<_>>() {
+        driver.world.patch_node(&name, &json!({"spec": {"unschedulable": null}}));
+    }
     driver.edit_pool("spec.limits", json!({}));
     driver.edit_pool("spec.disruption.budgets", json!([{"nodes": "30%"}]));
     for app in driver.world.apps.values_mut() {
@@ -89,32 +174,60 @@ fn check_rest(driver: &mut Driver) {
         let running = world.pods.values().filter(|pod| pod.app == *name && pod.is_ready).count();
         assert_eq!(running, app.replicas.unwrap_or(world.nodes.len()), "{name} is short of pods");
     }
-    assert!(driver.instances.iter().eq(world.claims.keys()) && world.nodes.keys().eq(world.claims.keys()));
+    assert!(world.nodes.keys().eq(driver.cloud.live().map(|instance| &instance.provider_id)), "an instance has leaked");
+    assert_eq!(world.claims.len(), world.nodes.len());
     for (name, node) in &world.nodes {
-        let claim = &world.claims[name];
-        assert!(node.hold.is_none() && !node.is_tainted, "{name} is still closed");
+        let claim = world.claim_of(name).unwrap();
+        assert!(!node.record.cordoned && node.record.taints.is_empty(), "{name} is still closed");
         assert!(!claim.is(keys::DRIFTED) && !claim.is(keys::DISRUPTION_REASON), "{:?}", claim.status);
         assert_eq!(
             claim.labels().get("version").map(String::as_str),
             driver.pool["spec"]["template"]["metadata"]["labels"]["version"].as_str()
         );
-        assert!(world.pods.values().any(|pod| pod.is_on(name) && pod.pin.is_none()), "{name} is empty");
+        assert!(world.workload_of(name).next().is_some(), "{name} is empty");
     }
     let before = driver.tally;
     (0..30).for_each(|_| driver.tick());
     assert_eq!(driver.tally, before, "a settled cluster moved");
 }
 
-fn consolidating(pool: Value) -> Value {
-    pool.set("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized")
+/// The pool gives no reason to disrupt a node that is in use, so whatever happens to one is adoption's doing.
+fn adopt(driver: &mut Driver) {
+    driver.run_karpenter();
+    // The new leader's watches may be behind from the start.
+    let is_late = |_: &Watch| driver.rng.usize(..3) == 0;
+    driver.tables.frozen = [Watch::Pods, Watch::Nodes].into_iter().filter(is_late).collect();
+    driver.restart();
+    for _ in 0..4 {
+        (0..driver.rng.usize(1..6)).for_each(|_| driver.tick());
+        disturb_controller(driver);
+    }
+    driver.tables.frozen.clear();
+    for _ in 0..2 {
+        driver.world.now += driver.config.initialization_timeout;
+        (0..6).for_each(|_| driver.tick());
+    }
+    assert!(std::mem::take(&mut driver.untouchable).iter().all(|id| driver.cloud.is_running(id)));
 }
 
 fn history(seed: u64) -> Tally {
-    let planner = if seed.is_multiple_of(8) { UNHURRIED } else { UNHURRIED.greedy() };
-    let mut driver = Driver::new(seed, &fixture_catalog(), class(), consolidating(pool("default")), planner);
+    let mut rng = Rng::with_seed(seed);
+    let mut config = Config::new(if seed.is_multiple_of(8) { UNHURRIED } else { UNHURRIED.greedy() });
+    let mut pool = pool("default").pod("startupTaints", json!([{"key": STARTUP_TAINT, "effect": "NoSchedule"}]));
+    if rng.usize(..4) == 0 {
+        pool = pool.pod("terminationGracePeriod", "2m");
+    }
+    let guarded = rng.bool().then(|| profile_with(json!({"nodePools": ["default"], "onReboot": "Replace"})));
+    config.policy.report_only = Vec::from_iter(Reason::ALL.into_iter().filter(|_| seed.is_multiple_of(3)));
+    let mut driver = Driver::new(rng, pool, guarded.as_slice(), config);
     (0..3).for_each(|_| edit_workloads(&mut driver));
-    for _ in 0..16 {
-        (0..driver.rng.usize(..10)).for_each(|_| driver.tick());
+    if seed % 4 != 3 {
+        adopt(&mut driver);
+    }
+    driver.config.policy.node_repair = driver.rng.bool();
+    driver.edit_pool("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized");
+    for _ in 0..20 {
+        (0..driver.rng.usize(..8)).for_each(|_| driver.tick());
         disturb(&mut driver);
     }
     lift_restrictions(&mut driver);
@@ -124,30 +237,61 @@ fn history(seed: u64) -> Tally {
 }
 
 fn histories(seeds: impl Iterator<Item = u64>) -> Vec<Tally> {
-    seeds
-        .map(|seed| std::panic::catch_unwind(|| history(seed)).unwrap_or_else(|_| panic!("with the seed {seed}")))
-        .collect()
+    let (mut tallies, mut failures) = (Vec::new(), Vec::new());
+    for seed in seeds {
+        match std::panic::catch_unwind(|| history(seed)) {
+            Ok(tally) => tallies.push(tally),
+            Err(_) => failures.push(seed),
+        }
+    }
+    assert!(failures.is_empty(), "with the seeds {failures:?}");
+    tallies
+}
+
+/// `TENON_SEED` replays one history of the long run.
+#[test]
+fn limits_hold_at_every_step_and_everything_is_placed_at_rest() {
+    let replayed = std::env::var("TENON_SEED").ok().map(|seed| seed.parse().unwrap());
+    let tallies = histories(replayed.into_iter().chain(0..6));
+    assert!(tallies.iter().any(|tally| tally.moves > 0 && tally.evictions > 0), "{tallies:?}");
 }
 
 #[test]
-fn limits_hold_at_every_step_and_everything_is_placed_at_rest() {
-    // TENON_SEED=N replays a history of the long run.
-    let replayed = std::env::var("TENON_SEED").ok().map(|seed| seed.parse().unwrap());
-    let tallies = histories(replayed.into_iter().chain(0..16));
-    assert!(tallies.iter().any(|tally| tally.moves > 0 && tally.evictions > 0), "{tallies:?}");
+fn no_working_node_is_lost_to_adoption_lag_or_failed_starts() {
+    let tallies = histories(6..12);
+    let counts: [fn(&Tally) -> usize; 4] = [
+        |tally| tally.adopted_in_use,
+        |tally| tally.doubts,
+        |tally| tally.failed_starts,
+        |tally| tally.deletions_under_report_only,
+    ];
+    assert!(counts.iter().all(|count| tallies.iter().any(|tally| count(tally) > 0)), "{tallies:?}");
+}
+
+#[test]
+fn a_pool_whose_instances_all_die_young_launches_ever_more_slowly() {
+    let mut driver = Driver::new(Rng::with_seed(0), pool("default"), &[], Config::new(UNHURRIED.greedy()));
+    driver.world.apps.insert("web".into(), App { replicas: Some(1), requests: requests(1500, 0), ..App::default() });
+    driver.cloud.fate = Fate::DiesYoung;
+    let end = driver.world.now + Duration::from_secs(3600);
+    while driver.world.now < end {
+        driver.tick();
+    }
+    // With no wait, and then after 3:45, 11:15 and 26:15.
+    assert_eq!((driver.tally.launches, driver.tally.failed_starts), (5, 5));
 }
 
 #[test]
 fn nodes_that_expire_together_are_replaced_in_time_within_the_budget() {
     let pool = pool_of(&[S]).pod("expireAfter", "10h").set("spec.disruption.budgets", json!([{"nodes": "1"}]));
-    let mut driver = Driver::new(0, &fixture_catalog(), class(), pool, UNHURRIED.greedy());
-    driver.world.set_app("web", Some(App { replicas: Some(6), requests: requests(1500, 0), ..App::default() }));
+    let mut driver = Driver::new(Rng::with_seed(0), pool, &[], Config::new(UNHURRIED.greedy()));
+    driver.world.apps.insert("web".into(), App { replicas: Some(6), requests: requests(1500, 0), ..App::default() });
     driver.settle();
     let old = driver.world.claims.clone();
     let expires = old.values().filter_map(|claim| claim.expires()).min().unwrap();
     while old.keys().any(|name| driver.world.claims.contains_key(name)) {
         if driver.world.claims.values().all(|claim| claim.is(keys::INITIALIZED) && !claim.is(keys::DISRUPTION_REASON)) {
-            driver.world.now += std::time::Duration::from_secs(120);
+            driver.world.now += Duration::from_secs(120);
         }
         driver.tick();
         assert!(driver.world.now < expires, "a node outlived its lifetime");
@@ -171,11 +315,19 @@ mod slow {
                 .map(|half| half.join().unwrap())
         });
         let sum = |count: fn(&Tally) -> usize| halves.iter().flatten().map(count).sum::<usize>();
-        let (launches, extra) = (sum(|tally| tally.launches), sum(|tally| tally.extra_launches));
-        let (moves, evictions) = (sum(|tally| tally.moves), sum(|tally| tally.evictions));
-        println!(
-            "1000 histories: {launches} launches, {moves} consolidations, {extra} extra launches, {evictions} evictions"
-        );
+        let moves = sum(|tally| tally.moves);
+        let figures = [
+            ("launches", sum(|tally| tally.launches)),
+            ("consolidations", moves),
+            ("extra launches", sum(|tally| tally.extra_launches)),
+            ("evictions", sum(|tally| tally.evictions)),
+            ("terminations", sum(|tally| tally.terminations)),
+            ("failed starts", sum(|tally| tally.failed_starts)),
+            ("deletions that a fresh read stopped", sum(|tally| tally.doubts)),
+            ("working nodes adopted", sum(|tally| tally.adopted_in_use)),
+            ("deletions under --report-only", sum(|tally| tally.deletions_under_report_only)),
+        ];
+        println!("1000 histories: {}", figures.map(|(what, count)| format!("{count} {what}")).join(", "));
         assert!(moves > 100);
     }
 }

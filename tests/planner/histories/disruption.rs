@@ -1,0 +1,106 @@
+//! The driver's part for moves.
+
+use tenon_model::{Node, Snapshot};
+use tenon_planner::disruption::{self, Reason, Settings, Step, Wave, marks, verdicts, waves};
+use tenon_planner::lifecycle::{Cause, claims};
+
+use super::driver::{Driver, Outcome};
+
+impl Driver {
+    pub fn consolidate(&mut self) -> Outcome {
+        let snapshot = self.snapshot();
+        let findings = self.search.resume(&snapshot, &self.config);
+        self.is_exhausted = findings.is_exhausted;
+        self.kept.extend(findings.kept);
+        let Some(found) = findings.found else { return Ok(()) };
+        assert!(found.plan.price() < found.price);
+        let nodes =
+            found.nodes_in(&snapshot, Settings::of(&self.config)).expect("a move was out of date on its own snapshot");
+        let id = marks::move_id(nodes[0].claim.as_ref().unwrap(), snapshot.now);
+        for claim in nodes.iter().flat_map(|node| &node.claim) {
+            self.save(claim, |claim| marks::begin(claim, &id, Reason::Underutilized, &found.describe(), snapshot.now))?;
+        }
+        self.check_budget(Reason::Underutilized);
+        self.tally.moves += 1;
+        claims::for_move(&found, &id).into_iter().try_for_each(|claim| self.create(&snapshot, claim))
+    }
+
+    pub fn disrupt(&mut self) {
+        let snapshot = self.snapshot();
+        let judgement = disruption::judge(&snapshot, &self.config);
+        let mut draining = Vec::new();
+        let mut busy = Vec::new();
+        for (index, node) in snapshot.nodes.iter().enumerate() {
+            if let Some((write, record)) = marks::taint(node, snapshot.now).zip(node.record.as_ref()) {
+                self.write_node(record, &write).ok();
+                busy.push(index);
+            }
+        }
+        for (index, step) in &judgement.decisions.steps {
+            match step {
+                Step::Report(_) => {}
+                Step::Evict => draining.push(&snapshot.nodes[*index]),
+                Step::Begin(..) | Step::MakeRoom(..) | Step::Force(_) => _ = self.take(&snapshot.nodes[*index], step),
+                // A node has one task at a time.
+                _ if busy.contains(index) => {}
+                _ => _ = self.take(&snapshot.nodes[*index], step),
+            }
+        }
+        for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut self.kept) {
+            self.save(&claim, |claim| *claim = edited).ok();
+        }
+        self.run_wave(&snapshot, &draining, &judgement.decisions.wave).ok();
+    }
+
+    fn mark(&mut self, node: &Node, step: &Step) -> Outcome {
+        let (settings, now) = (Settings::of(&self.config), self.world.now);
+        self.save(node.claim.as_ref().unwrap(), |claim| marks::apply(claim, step, settings, now)).map(drop)
+    }
+
+    fn take(&mut self, node: &Node, step: &Step) -> Outcome {
+        let claim = node.claim.as_ref().unwrap();
+        if let Some(cause) = Cause::of_step(node, step) {
+            return match self.confirm(claim, cause) {
+                Ok(deletion) => self.mark(node, step).and_then(|()| self.delete_claim(claim, &deletion)),
+                Err(doubt) => doubt.next_step(node).map_or(Ok(()), |step| self.mark(node, &step)),
+            };
+        }
+        self.mark(node, step)?;
+        match (step, &node.record) {
+            (Step::Begin(reason, _), _) if claim.expires().is_none_or(|expires| self.world.now < expires) => {
+                self.check_budget(*reason)
+            }
+            (Step::MakeRoom(..), _) => self.check_budget(Reason::DaemonRepair),
+            (Step::Open, Some(record)) => self.open(record)?,
+            (_, Some(record)) => self.write_node(record, &marks::holds(record, step))?,
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    fn run_wave(&mut self, snapshot: &Snapshot, draining: &[&Node], wave: &Wave) -> Outcome {
+        wave.opens.iter().flat_map(|index| &snapshot.nodes[*index].record).try_for_each(|record| self.open(record))?;
+        let has_turn = |node: &Node| wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
+        let is_clear = |node: &&Node| {
+            waves::is_closed(node) && (!has_turn(node) || waves::is_as_seen(node, &self.pods_on(&node.name)))
+        };
+        if wave.pods.is_empty() || !draining.iter().all(is_clear) {
+            return Ok(());
+        }
+        draining.iter().try_for_each(|node| self.mark(node, &Step::Evict))?;
+        // Pods that a drain has just evicted may rightly wait.
+        self.world.run_controllers();
+        let waiting = self.waiting_pods();
+        for pod in &wave.pods {
+            self.check_voluntary_eviction(&pod.name);
+            assert!(self.evict(pod)? || self.lags(), "{} was evicted against its PDB", pod.name);
+        }
+        self.world.run_controllers();
+        self.world.run_scheduler();
+        assert!(
+            waiting > 0 || self.waiting_pods() == 0 || self.lags(),
+            "a pod was evicted with no room for its successor"
+        );
+        Ok(())
+    }
+}
