@@ -50,6 +50,12 @@ groups:
         annotations:
           summary: Steps of Tenon's {{ $labels.controller }} loop keep failing
           description: The leader logs each cause after "will retry".
+      - alert: TenonWatchFailing
+        expr: max by (resource) (tenon_watch_failing_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: Tenon cannot watch {{ $labels.resource }}, so it disrupts nothing and may provision wrongly
+          description: The replica logs the cause after "the watch on". Check its permissions, and the CRD if there is one.
       - alert: TenonWebhookUnreachable
         expr: max(tenon_webhook_reachable) < 1
         for: 5m

@@ -66,6 +66,7 @@ fn promtool_accepts_the_queries_and_each_alert_fires() {
         (r#"karpenter_nodepools_usage{nodepool="a",resource_type="cpu"}"#, "50+0x60", "95+0x60"),
         (r#"karpenter_nodepools_limit{nodepool="a",resource_type="cpu"}"#, "100+0x60", "100+0x60"),
         (r#"controller_runtime_reconcile_errors_total{controller="a"}"#, "40+0x60", "0+1x60"),
+        (r#"tenon_watch_failing_seconds{resource="pods"}"#, "0+0x59 20", "0+60x60"),
         ("tenon_webhook_reachable", "1+0x60", "0+0x60"),
     ];
     let case = |is_sick: bool, firing: usize| {
