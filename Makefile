@@ -2,11 +2,13 @@ TOOLS := .tools
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 # One feature set for everything that needs the AWS SDK, so that it compiles once.
 EVERYTHING := --locked --workspace --all-features
+WITHOUT_AWS := --locked --workspace --exclude tenon-aws
 TEST_TOOLS := $(TOOLS)/moto/installed $(TOOLS)/operator-tools-installed
 # Tests with a sandbox mostly wait, and each takes about 600 MB.
 TEST_THREADS ?= 4
+WITH_CLIPPY := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy-rustc.sh"
 
-.PHONY: demo test test-quick test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools
+.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -16,8 +18,14 @@ demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a san
 test: tools $(TEST_TOOLS) ## Every test but the slow ones, the AWS provider's included
 	cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=$(TEST_THREADS)
 
+test-planner: ## The planner's tests alone, which are pure
+	cargo test $(WITHOUT_AWS) --test planner
+
 test-quick: ## The tests that need no control plane and no AWS SDK
-	cargo test --locked --workspace --exclude tenon-aws --lib --test planner --test cli --test fuzz --test ec2
+	cargo test $(WITHOUT_AWS) --lib --test planner --test cli --test fuzz --test released --test ec2
+
+test-smoke: tools ## Ten tests with a sandbox, one for each main path
+	cargo test $(WITHOUT_AWS) --test cluster smoke:: -- --test-threads=$(TEST_THREADS)
 
 test-slow: tools $(TEST_TOOLS) ## The long scenarios, with their figures
 	cargo test $(EVERYTHING) --no-fail-fast -- --ignored --nocapture --test-threads=1 slow::
@@ -30,7 +38,7 @@ test-node: tools ## A real kubelet and containerd judge the simulator; needs roo
 	cargo test $(EVERYTHING) --test node -- --test-threads=1
 
 test-differential: tools ## The scheduler judges 2,000 random cases; about 10 minutes
-	TENON_CASES=$${TENON_CASES:-2000} cargo test --locked --test cluster differential -- --nocapture
+	TENON_CASES=$${TENON_CASES:-2000} cargo test $(WITHOUT_AWS) --test cluster differential -- --nocapture
 
 soak: tools $(TOOLS)/moto/installed ## Churn through the AWS provider under 200 faults; about 10 minutes
 	cargo test $(EVERYTHING) --test cluster -- --ignored --nocapture aws::soak
@@ -43,9 +51,9 @@ bench: ## Planning time, price and memory
 
 lint: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
 	cargo fmt --all --check
-	cargo clippy $(EVERYTHING) --all-targets -- --deny warnings
-	cargo clippy $(EVERYTHING) --test node -- --deny warnings
-	cargo clippy --locked --no-default-features --features aws -- --deny warnings
+	$(TOOLS)/linters/bin/python scripts/check_imports.py
+	$(WITH_CLIPPY) cargo build $(EVERYTHING) --tests --test '*' --bench '*'
+	$(WITH_CLIPPY) cargo test --locked --workspace --no-default-features --features aws --bin tenon --no-run
 	$(TOOLS)/bin/shellcheck .ci/run scripts/*.sh tests/node/*.sh providers/ec2/host/*.sh
 	$(TOOLS)/linters/bin/ruff check scripts tests providers
 	$(TOOLS)/linters/bin/ruff format --check scripts tests providers
