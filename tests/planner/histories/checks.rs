@@ -42,7 +42,8 @@ impl Driver {
         let has_been_down = |node: &NodeRecord| {
             !node.ready && self.world.now.duration_since(node.conditions["Ready"].1).as_mins() >= 30
         };
-        let is_unopened = !claim.is(keys::INITIALIZED) && node.is_none_or(|node| node.cordoned);
+        let is_closed = |node: &NodeRecord| node.cordoned || node.has_taint(Taint::UNREGISTERED);
+        let is_unopened = !claim.is(keys::INITIALIZED) && node.is_none_or(is_closed);
         assert_listed(match node {
             _ if machine.is_some_and(|machine| machine.has_notice) => "An interrupted instance",
             _ if is_unopened && self.world.workload_of(id).next().is_none() => "A node that never opened",
@@ -50,7 +51,7 @@ impl Driver {
             Some(_) if !self.cloud.is_running(id) => "A claim whose instance or Node is gone",
             Some(node) if node.deleting => "A claim or Node that someone else deletes",
             Some(node) if self.config.policy.node_repair && has_been_down(node) => "An unhealthy node",
-            Some(_) => panic!("the claim of {id} was deleted under --report-only: {cause}"),
+            Some(node) => panic!("the claim of {id} was deleted under --report-only: {cause}\n{node:?}"),
         });
         self.tally.deletions_under_report_only += 1;
     }
