@@ -50,6 +50,24 @@ fn it_deletes_merges_replaces_and_splits() {
 }
 
 #[test]
+fn an_estimated_price_is_no_reason_to_replace_a_node() {
+    let search = |estimated: &str, nodes: &[Vec<Value>]| {
+        let objects = [vec![eager()], nodes.concat()].concat();
+        let known = snapshot(&objects).pools[0].instance_type(estimated).unwrap().clone();
+        let offerings = known.offerings.iter().map(|offering| known.offering_id(offering)).collect();
+        let snapshot = snapshot_guessing(&objects, |guesses| guesses.prices = offerings);
+        Search::default().next(&snapshot, SETTINGS, &Policy::default())
+    };
+    assert!(why_kept(search(XL, &[loaded("a", XL, &["3"])])).contains("its price is an estimate"));
+    // Free room costs nothing, whatever the prices are.
+    assert_eq!(
+        summary(&search(M, &[loaded("a", M, &["1"]), loaded("b", M, &["1500m", "1500m"])]).found.unwrap()),
+        "a > "
+    );
+    assert_eq!(summary(&search(M, &[loaded("a", XL, &["3"])]).found.unwrap()), "a > f1.l");
+}
+
+#[test]
 fn a_node_that_adds_nothing_to_the_saving_is_left_out() {
     assert_eq!(moved(eager(), &[loaded("a", XL, &["3"]), loaded("b", M, &["2", "2"])]), "a > f1.m");
 }

@@ -91,6 +91,15 @@ fn an_instance_drifts_from_what_its_class_selects() {
 }
 
 #[test]
+fn only_a_complete_list_of_types_drifts_a_node() {
+    let node = edited(stamped(), 0, "metadata.labels.node~kubernetes~io/instance-type", "f9.m");
+    let objects = [node, vec![pool("default")]].concat();
+    let drift =
+        |may_lack_types| drift_of(&snapshot_guessing(&objects, |guesses| guesses.may_lack_types = may_lack_types));
+    assert_eq!([drift(false), drift(true)], ["InstanceTypeNotFound", ""]);
+}
+
+#[test]
 fn an_adopted_claim_has_drifted_only_if_karpenter_knew() {
     let drift = |hash: &str, version: &str| {
         let marks = |hash: &str, version: &str| json!({"karpenter.sh/nodepool-hash": hash, "karpenter.sh/nodepool-hash-version": version});

@@ -1,5 +1,6 @@
 //! Builds snapshots from manifests, and reads plans back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
@@ -10,7 +11,7 @@ use tenon_model::Snapshot;
 use tenon_planner::disruption::Settings;
 use tenon_planner::lifecycle::FreshRead;
 use tenon_planner::{self as planner, Options, Plan};
-use tenon_provider::InstanceState;
+use tenon_provider::{Guesses, InstanceState};
 
 use crate::fixtures::*;
 
@@ -23,6 +24,16 @@ pub fn snapshot_with(catalog: &Catalog, objects: &[Value]) -> Snapshot {
     let loaded = manifests::load(&[Source { name: "test".into(), text: list(objects) }], catalog, Default::default());
     assert_eq!(loaded.errors, []);
     loaded.cluster.snapshot(NOW.parse().unwrap())
+}
+
+/// As [`snapshot`], from a provider that has had to guess. The objects must include a pool.
+pub fn snapshot_guessing(objects: &[Value], guess: impl FnOnce(&mut Guesses)) -> Snapshot {
+    let source = Source { name: "test".into(), text: list(&[&[class()], objects].concat()) };
+    let mut cluster = manifests::load(&[source], &fixture_catalog(), Default::default()).cluster;
+    let mut resolution = cluster.observations.resolution("default").unwrap().clone();
+    guess(Arc::make_mut(&mut resolution.guesses));
+    cluster.observations.set_resolution("default".into(), resolution);
+    cluster.snapshot(now())
 }
 
 pub fn fixture_catalog() -> Catalog {

@@ -19,6 +19,6 @@ pub use instance::{CapacityType, Instance, InstanceState, InstanceType, Offering
 pub use labels::Labels;
 pub use notice::{Message, Notice, NoticeKind};
 pub use price::Price;
-pub use provider::{Batch, LaunchRequest, Launched, Provider, ProviderError, ResolvedClass};
+pub use provider::{Batch, Guesses, LaunchRequest, Launched, Provider, ProviderError, ResolvedClass};
 pub use resources::{CPU, MEMORY, PODS, Resources, STORAGE};
 pub use taint::{Effect, Taint};

@@ -1,5 +1,6 @@
 //! The calls that the controller makes to a cloud.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,6 +16,14 @@ pub trait Provider: Send + Sync {
     type ClassStatus;
 
     async fn resolve(&self, class: &Self::Class) -> Result<ResolvedClass<Self::ClassStatus>, ProviderError>;
+
+    /// The same, with what in the answer is only a guess.
+    async fn resolve_with_guesses(
+        &self,
+        class: &Self::Class,
+    ) -> Result<(ResolvedClass<Self::ClassStatus>, Guesses), ProviderError> {
+        Ok((self.resolve(class).await?, Guesses::default()))
+    }
 
     /// How long an answer from `resolve` stays good.
     fn refresh_interval(&self) -> Duration {
@@ -74,6 +83,16 @@ pub trait Provider: Send + Sync {
 pub struct ResolvedClass<Status> {
     pub instance_types: Vec<InstanceType>,
     pub status: Status,
+}
+
+/// What the cloud has not told. A guess is good enough to launch by, and not to evict by.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Guesses {
+    /// The cloud may offer types that the list lacks.
+    pub may_lack_types: bool,
+    /// The offerings whose prices are estimates, where real ones are to be expected.
+    pub prices: BTreeSet<OfferingId>,
 }
 
 /// In a merged launch, the claim is the first of the batch.

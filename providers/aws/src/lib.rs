@@ -18,7 +18,9 @@ use async_trait::async_trait;
 use kube::ResourceExt;
 use tenon_ec2::user_data::ClusterInfo;
 use tenon_ec2::{Catalog, EC2NodeClass, EC2NodeClassStatus, Estimates};
-use tenon_provider::{Batch, Instance, LaunchRequest, Launched, Message, Provider, ProviderError, ResolvedClass};
+use tenon_provider::{
+    Batch, Guesses, Instance, LaunchRequest, Launched, Message, Provider, ProviderError, ResolvedClass,
+};
 
 pub use account::Account;
 use catalog::LiveCatalog;
@@ -104,6 +106,13 @@ impl Provider for AwsProvider {
     type ClassStatus = EC2NodeClassStatus;
 
     async fn resolve(&self, class: &EC2NodeClass) -> Result<ResolvedClass<EC2NodeClassStatus>, ProviderError> {
+        Ok(class::resolve(self, class).await?.0)
+    }
+
+    async fn resolve_with_guesses(
+        &self,
+        class: &EC2NodeClass,
+    ) -> Result<(ResolvedClass<EC2NodeClassStatus>, Guesses), ProviderError> {
         class::resolve(self, class).await
     }
 

@@ -18,7 +18,9 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) ->
     let stored_class = cluster.classes.named(&reference.name);
     let class = stored_class.map(|class| &class.spec);
 
-    let mut pool = Pool::new(source, cluster.classes.index().for_pool(stored_class), instance_types);
+    let guesses =
+        cluster.observations.resolution(&reference.name).map(|known| known.guesses.clone()).unwrap_or_default();
+    let mut pool = Pool::new(source, cluster.classes.index().for_pool(stored_class), instance_types, guesses);
     pool.brake = cluster.observations.backoff(&pool.name).filter(|backoff| now < backoff.until).cloned();
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{EC2NodeClass, duration};
 use tenon_model::{LaunchBackoff, LearnedSize, LeaseState, Network};
-use tenon_provider::{InstanceType, OfferingId};
+use tenon_provider::{Guesses, InstanceType, OfferingId};
 
 #[derive(Default)]
 pub struct Observations {
@@ -69,11 +69,17 @@ pub struct ClassResolution {
     pub uid: Option<String>,
     pub generation: Option<i64>,
     pub instance_types: Result<Arc<[InstanceType]>, String>,
+    pub guesses: Arc<Guesses>,
 }
 
 impl ClassResolution {
     pub fn new(class: &EC2NodeClass, instance_types: Result<Arc<[InstanceType]>, String>) -> Self {
-        Self { uid: class.metadata.uid.clone(), generation: class.metadata.generation, instance_types }
+        Self {
+            uid: class.metadata.uid.clone(),
+            generation: class.metadata.generation,
+            instance_types,
+            guesses: Arc::default(),
+        }
     }
 
     pub fn is_of(&self, class: &EC2NodeClass) -> bool {

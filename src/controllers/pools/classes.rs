@@ -93,9 +93,13 @@ async fn reconcile(context: &Context, snapshot: &Snapshot, class: &EC2NodeClass,
 
 /// The status is written first, since a launch takes its subnets and images from there.
 async fn resolve(context: &Context, class: &EC2NodeClass, known: &mut Known) -> Result<EC2NodeClass> {
-    let resolved = match labels::is_valid_value(&class.name_any()) {
-        true => context.provider.resolve(class).await,
+    let answer = match labels::is_valid_value(&class.name_any()) {
+        true => context.provider.resolve_with_guesses(class).await,
         false => Err(ProviderError::Refused("its name labels its nodes, so may have at most 63 characters".to_owned())),
+    };
+    let (resolved, guesses) = match answer {
+        Ok((resolved, guesses)) => (Ok(resolved), Arc::new(guesses)),
+        Err(error) => (Err(error), Arc::default()),
     };
     let refresh = context.provider.refresh_interval();
     let retry = refresh.min(REFRESH_AFTER_FAILURE);
@@ -132,7 +136,8 @@ async fn resolve(context: &Context, class: &EC2NodeClass, known: &mut Known) -> 
     let estimates =
         resolved.iter().flat_map(|resolved| &resolved.instance_types).map(|known| known.allocatable.clone()).collect();
     let types = resolved.map(|resolved| resolved.instance_types.into()).map_err(|error| error.to_string());
-    *known = Known { resolution: Some((ClassResolution::new(class, types), stale_at)), estimates, applied: None };
+    let resolution = ClassResolution { guesses, ..ClassResolution::new(class, types) };
+    *known = Known { resolution: Some((resolution, stale_at)), estimates, applied: None };
     Ok(written)
 }
 

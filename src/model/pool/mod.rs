@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tenon_api::{EC2NodeClass, NodePool, Requirement, duration};
-use tenon_provider::{InstanceType, Labels, Resources, Taint, labels};
+use tenon_provider::{Guesses, InstanceType, Labels, Resources, Taint, labels};
 
 use crate::error::FieldError;
 use crate::pod::sysctls::AllowedSysctls;
@@ -45,6 +45,7 @@ pub struct Pool {
     /// What new nodes allow, through the profile or the class's own user data.
     pub sysctls: AllowedSysctls,
     class_facts: FactsCache,
+    guesses: Arc<Guesses>,
     /// Set while it waits after nodes that failed to start.
     pub brake: Option<LaunchBackoff>,
     pub budgets: Vec<Budget>,
@@ -61,6 +62,7 @@ impl Pool {
         source: &Arc<NodePool>,
         class_facts: FactsCache,
         instance_types: Result<Arc<[InstanceType]>, ClassProblem>,
+        guesses: Arc<Guesses>,
     ) -> Self {
         let (name, spec) = (source.name_any(), &source.spec);
         let class = &spec.template.spec.node_class_ref;
@@ -86,6 +88,7 @@ impl Pool {
             profile: None,
             sysctls: AllowedSysctls::default(),
             class_facts,
+            guesses,
             budgets: budgets(spec)
                 .ok()
                 .filter(|_| invalid.is_none() && spec.replicas.is_none())
@@ -103,6 +106,11 @@ impl Pool {
 
     pub fn class_facts(&self) -> Option<Arc<ClassFacts>> {
         self.class.as_ref().map(|class| self.class_facts.of(class))
+    }
+
+    /// What is not known for sure about its instance types.
+    pub fn guesses(&self) -> &Guesses {
+        &self.guesses
     }
 
     pub(crate) fn class_sysctls(&self) -> Vec<String> {

@@ -100,7 +100,7 @@ fn of_requirements(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
 
 /// A spot offering comes and goes with its price, so any offering in the zone will do.
 fn of_type(snapshot: &Snapshot, claim: &NodeClaim, pool: &Pool) -> Option<Drift> {
-    let id = claim.offering().filter(|_| !pool.instance_types.is_empty())?;
+    let id = claim.offering().filter(|_| !pool.instance_types.is_empty() && !pool.guesses().may_lack_types)?;
     let is_old = duration::has_passed(CATALOG_LAG, claim.creation_timestamp()?.0, snapshot.now);
     let is_offered = || {
         pool.instance_type(&id.instance_type)

@@ -80,8 +80,16 @@ async fn a_role_that_may_only_launch(rig: &mut Rig) {
     let flags = [("endpoint", "/apiServerEndpoint"), ("ca-bundle", "/certificateAuthority"), ("cidr", "/cidr")];
     let flags = flags.map(|(flag, field)| format!("--cluster-{flag}={}", cluster.text(field)));
     rig.restart(&flags.each_ref().map(String::as_str));
-    let [pool, workload] = with_pool(case("narrow", &["m5.large"], 1), |pool| pool.pod("nodeClassRef.name", "narrow"));
-    rig.apply(&[class, pool, workload]);
+    let narrow = |types: &[&str]| {
+        let eager = json!({"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "0s"});
+        with_pool(case("narrow", types, 1), |pool| {
+            pool.pod("nodeClassRef.name", "narrow").set("spec.disruption", eager)
+        })
+    };
+    rig.apply(&[&[class], &narrow(&["m5.xlarge"])[..]].concat());
     rig.outcome("narrow", 1).await;
+    rig.apply(&narrow(&["m5.large", "m5.xlarge"]));
+    let says_why = async || json!(rig.list("NodeClaim").await).to_string().contains("its price is an estimate");
+    rig.wait("the node is kept for want of a real price", says_why).await;
     rig.kubectl("delete deployment/narrow nodepool/narrow ec2nodeclass/narrow --timeout=2m");
 }

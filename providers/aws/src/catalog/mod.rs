@@ -1,5 +1,6 @@
 //! The region's instance types and prices, kept fresh in the background.
 
+mod priced;
 mod prices;
 mod shapes;
 
@@ -14,6 +15,7 @@ use tokio::task::JoinSet;
 
 use crate::account::Account;
 use crate::error::FORBIDDEN;
+use priced::Priced;
 
 /// Types and on-demand prices change far less often than spot prices.
 const SLOWER: u32 = 12;
@@ -24,12 +26,12 @@ const PRICE_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Parts {
-    /// `None` until the first request has ended.
-    shapes: Option<Result<Vec<Shape>, ProviderError>>,
+    /// `None` until the first request has ended, and `Ok(None)` if the role may not make it.
+    shapes: Option<Result<Option<Vec<Shape>>, ProviderError>>,
     has_tried_on_demand: bool,
     has_tried_spot: bool,
     prices: Prices,
-    priced: Option<Arc<Catalog>>,
+    priced: Option<Arc<Priced>>,
 }
 
 pub struct LiveCatalog {
@@ -40,32 +42,32 @@ pub struct LiveCatalog {
 
 impl LiveCatalog {
     pub fn fixed(catalog: Catalog) -> Self {
-        let parts = Parts { priced: Some(Arc::new(catalog)), ..Default::default() };
+        let parts = Parts { priced: Some(Arc::new(Priced::fixed(catalog))), ..Default::default() };
         Self { parts: watch::channel(parts).1, patient_until: tokio::time::Instant::now(), _refreshers: JoinSet::new() }
     }
 
     pub fn follow(account: Arc<Account>, isolated_vpc: bool, interval: Duration) -> Result<Self, ProviderError> {
         let (sender, parts) = watch::channel(Parts::default());
-        let refresher = Refresher { account, parts: sender, built_in: built_in()? };
+        let refresher = Refresher { account, parts: sender, built_in: built_in()?, isolated_vpc };
         let mut refreshers = JoinSet::new();
         refreshers.spawn(async move {
             tokio::join!(
                 repeat("instance types", interval * SLOWER, || refresher.shapes()),
-                repeat("on-demand prices", interval * SLOWER, || refresher.on_demand(isolated_vpc)),
+                repeat("on-demand prices", interval * SLOWER, || refresher.on_demand()),
                 repeat("spot prices", interval, || refresher.spot()),
             );
         });
         Ok(Self { parts, patient_until: tokio::time::Instant::now() + PRICE_PATIENCE, _refreshers: refreshers })
     }
 
-    pub async fn current(&self) -> Result<Arc<Catalog>, ProviderError> {
+    pub async fn current(&self) -> Result<Arc<Priced>, ProviderError> {
         let mut parts = self.parts.clone();
         let tried_prices = parts.wait_for(|parts| parts.has_tried_on_demand && parts.has_tried_spot);
         drop(tokio::time::timeout_at(self.patient_until, tried_prices).await);
         drop(parts.wait_for(|parts| parts.shapes.is_some()).await);
         let parts = parts.borrow();
         match (&parts.priced, &parts.shapes) {
-            (Some(catalog), _) => Ok(catalog.clone()),
+            (Some(priced), _) => Ok(priced.clone()),
             (None, Some(Err(error))) => Err(error.clone()),
             (None, _) => Err(ProviderError::Uncertain("the instance types have not been read".to_owned())),
         }
@@ -77,6 +79,7 @@ struct Refresher {
     account: Arc<Account>,
     parts: watch::Sender<Parts>,
     built_in: Catalog,
+    isolated_vpc: bool,
 }
 
 impl Refresher {
@@ -86,14 +89,14 @@ impl Refresher {
         self.update(|parts| match shapes {
             Err(_) if parts.priced.is_some() => {}
             // A role that may only launch still gets nodes. EC2 refuses the types that a zone lacks.
-            Err(error) if error.code == FORBIDDEN => parts.shapes = Some(Ok(self.built_in.shapes.clone())),
-            shapes => parts.shapes = Some(shapes.map_err(Into::into)),
+            Err(error) if error.code == FORBIDDEN => parts.shapes = Some(Ok(None)),
+            shapes => parts.shapes = Some(shapes.map(Some).map_err(Into::into)),
         });
         outcome
     }
 
-    async fn on_demand(&self, isolated_vpc: bool) -> Result<(), ProviderError> {
-        let prices = prices::on_demand(&self.account, isolated_vpc).await;
+    async fn on_demand(&self) -> Result<(), ProviderError> {
+        let prices = prices::on_demand(&self.account, self.isolated_vpc).await;
         self.update(|parts| {
             parts.has_tried_on_demand = true;
             parts.prices.on_demand.extend(prices.iter().flatten().map(|(name, price)| (name.clone(), *price)));
@@ -117,7 +120,9 @@ impl Refresher {
         self.parts.send_modify(|parts| {
             change(parts);
             if let Some(Ok(shapes)) = &parts.shapes {
-                parts.priced = Some(Arc::new(parts.prices.apply(shapes, &self.built_in)));
+                let has_price_list = self.account.pricing.is_some() && !self.isolated_vpc;
+                parts.priced =
+                    Some(Arc::new(Priced::live(shapes.as_deref(), &parts.prices, has_price_list, &self.built_in)));
             }
         });
     }

@@ -8,7 +8,7 @@ mod profiles;
 use aws_sdk_ec2::types::Filter;
 use tenon_ec2::node_class::TagSelector;
 use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus, user_data};
-use tenon_provider::{LaunchRequest, ProviderError, ResolvedClass};
+use tenon_provider::{Guesses, LaunchRequest, ProviderError, ResolvedClass};
 
 use crate::AwsProvider;
 use crate::account::filter;
@@ -18,7 +18,7 @@ pub use profiles::Profiles;
 pub async fn resolve(
     provider: &AwsProvider,
     class: &EC2NodeClass,
-) -> Result<ResolvedClass<EC2NodeClassStatus>, ProviderError> {
+) -> Result<(ResolvedClass<EC2NodeClassStatus>, Guesses), ProviderError> {
     if let Some(reason) = class.spec.launch_blocker() {
         return Err(ProviderError::Refused(reason));
     }
@@ -30,14 +30,15 @@ pub async fn resolve(
         instance_profile: provider.profiles.ensure(class).await?,
         ..Default::default()
     };
-    let catalog = provider.catalog.current().await?;
-    let resolved = tenon_ec2::resolved_class(&catalog, spec, status, provider.estimates)?;
+    let priced = provider.catalog.current().await?;
+    let resolved = tenon_ec2::resolved_class(&priced.catalog, spec, status, provider.estimates)?;
     // The generated part counts towards the limit too. A pool's labels and profile come on top of this trial.
-    if let Some(shape) = catalog.shapes.first() {
+    if let Some(shape) = priced.catalog.shapes.first() {
         user_data::render(&provider.cluster.info, spec, shape, provider.estimates, &LaunchRequest::default())
             .map_err(|error| ProviderError::Refused(error.to_string()))?;
     }
-    Ok(resolved)
+    let guesses = priced.guesses(&resolved.instance_types);
+    Ok((resolved, guesses))
 }
 
 /// The filters for one term. `None` if it has none, since that would select everything.

@@ -55,12 +55,13 @@ async fn send(
     request: &LaunchRequest,
     batch: &Batch,
 ) -> Result<Launched, ProviderError> {
-    let (catalog, status) = (provider.catalog.current().await?, class.status.clone().unwrap_or_default());
+    let priced = provider.catalog.current().await?;
+    let (catalog, status) = (&priced.catalog, class.status.clone().unwrap_or_default());
     let earlier = lock(&provider.calls.0).get(&batch.id).cloned();
     let call = match earlier {
         Some(call) => call,
         None => {
-            let call = Arc::new(Call::prepare(provider, &catalog, class, &status, request, batch).await?);
+            let call = Arc::new(Call::prepare(provider, catalog, class, &status, request, batch).await?);
             let mut calls = lock(&provider.calls.0);
             calls.retain(|_, call| call.prepared_at.elapsed() < REMEMBER_FOR);
             calls.insert(batch.id.clone(), call.clone());
@@ -90,6 +91,6 @@ async fn send(
         }
     }
     let has_room = |zone: &str| !provider.addresses.usable(&status.subnets, zone).is_empty();
-    let problem = reply.problem(&call, &catalog, &status, has_room);
+    let problem = reply.problem(&call, catalog, &status, has_room);
     Ok(Launched { instances: reply.instances, problem })
 }

@@ -26,6 +26,7 @@ pub struct Candidate {
     pub pool: usize,
     pub capacity_type: CapacityType,
     pub price: i64,
+    pub is_price_guessed: bool,
     /// The most that its pods may cost elsewhere for the move to be worth it.
     pub allowance: i64,
     /// Equal for nodes that a trial could not tell apart.
@@ -108,6 +109,7 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Ve
             pool: snapshot.pool_index(pool),
             capacity_type: offering.capacity_type,
             price: price as i64,
+            is_price_guessed: pool.guesses().prices.contains(&offering),
             allowance: (price - required) as i64,
             digest: digest((&pool.name, &offering, pods)),
             promise: (price - worth.min(price)) / required,

@@ -56,6 +56,7 @@ pub fn digest_of(snapshot: &Snapshot) -> u64 {
             pool.source.metadata.generation,
             pool.blocker(),
             pool.headroom(),
+            pool.guesses().prices.len(),
             offerings.fold(0, i64::wrapping_add),
         ))
     });
@@ -73,6 +74,8 @@ impl Simulation {
             snapshot.nodes[assignment.node].allocatable.add_times(requests, -i64::from(assignment.count));
         }
         snapshot.pending.clear();
+        // A saving cannot rest on an estimate.
+        snapshot.unavailable.extend(cluster.pools.iter().flat_map(|pool| pool.guesses().prices.iter().cloned()));
         for node in snapshot.nodes.iter_mut().filter(|node| !takes_pods(cluster, node)) {
             node.allocatable.pods = 0;
         }
@@ -112,6 +115,10 @@ impl Simulation {
         self.without(set, |snapshot| {
             let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
             let mut plan = plan_below(snapshot, options, Price(allowance));
+            let needs_new_nodes = !plan.nodes.is_empty() || !plan.unplaced.is_empty();
+            if needs_new_nodes && set.members.iter().any(|member| member.is_price_guessed) {
+                return Err(Obstacle::other("its price is an estimate, and its pods do not fit in free room"));
+            }
             if let Some(unplaced) = plan.unplaced.first() {
                 return Err(Obstacle::unplaced(snapshot, unplaced));
             }
