@@ -8,14 +8,14 @@ TEST_TOOLS := $(TOOLS)/moto/installed $(TOOLS)/operator-tools-installed
 TEST_THREADS ?= 4
 WITH_CLIPPY := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy-rustc.sh"
 
-.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools
+.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools test-tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
 	cargo build --locked
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/demo.sh "$(TARGET)/debug/tenon"
 
-test: tools $(TEST_TOOLS) ## Every test but the slow ones, the AWS provider's included
+test: test-tools ## Every test but the slow ones, the AWS provider's included
 	cargo test $(EVERYTHING) --no-fail-fast -- --test-threads=$(TEST_THREADS)
 
 test-planner: ## The planner's tests alone, which are pure
@@ -27,7 +27,7 @@ test-quick: ## The tests that need no control plane and no AWS SDK
 test-smoke: tools ## Ten tests with a sandbox, one for each main path
 	cargo test $(WITHOUT_AWS) --test cluster smoke:: -- --test-threads=$(TEST_THREADS)
 
-test-slow: tools $(TEST_TOOLS) ## The long scenarios, with their figures
+test-slow: test-tools ## The long scenarios, with their figures
 	cargo test $(EVERYTHING) --no-fail-fast -- --ignored --nocapture --test-threads=1 slow::
 
 test-upstream: tools $(TOOLS)/moto/installed ## Karpenter's examples, CRDs and reference, from the checkout in TENON_KARPENTER
@@ -70,6 +70,8 @@ dist: ## An archive of the release binary, the chart and the manual, in target/d
 	scripts/dist.sh "$(TARGET)/release/tenon" "$(TARGET)/dist"
 
 tools: $(TOOLS)/kubernetes-installed ## Install etcd, the Kubernetes servers and kubectl in .tools/bin
+
+test-tools: tools $(TEST_TOOLS)
 
 $(TOOLS)/kubernetes-installed: scripts/install-kubernetes.sh
 	$< "$(TOOLS)"
