@@ -8,7 +8,7 @@ TEST_TOOLS := $(TOOLS)/moto/installed $(TOOLS)/operator-tools-installed
 TEST_THREADS ?= 4
 WITH_CLIPPY := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy-rustc.sh"
 
-.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-differential soak fuzz bench lint generate dist tools test-tools
+.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-differential soak fuzz bench clippy lint generate dist tools test-tools lint-tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -49,11 +49,13 @@ fuzz: ## Seeded mutations of valid input, through every parser; about 3 minutes
 bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner --bench consolidation --bench scale
 
-lint: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
-	cargo fmt --all --check
-	$(TOOLS)/linters/bin/python scripts/check_imports.py
+clippy: ## Every target, with warnings denied, and the binary as the image has it
 	$(WITH_CLIPPY) cargo build $(EVERYTHING) --tests --test '*' --bench '*'
 	$(WITH_CLIPPY) cargo test --locked --workspace --no-default-features --features aws --bin tenon --no-run
+
+lint: lint-tools clippy
+	cargo fmt --all --check
+	$(TOOLS)/linters/bin/python scripts/check_imports.py
 	$(TOOLS)/bin/shellcheck .ci/run scripts/*.sh tests/node/*.sh providers/ec2/host/*.sh
 	$(TOOLS)/linters/bin/ruff check scripts tests providers
 	$(TOOLS)/linters/bin/ruff format --check scripts tests providers
@@ -72,6 +74,8 @@ dist: ## An archive of the release binary, the chart and the manual, in target/d
 tools: $(TOOLS)/kubernetes-installed ## Install etcd, the Kubernetes servers and kubectl in .tools/bin
 
 test-tools: tools $(TEST_TOOLS)
+
+lint-tools: $(TOOLS)/linters/installed $(TOOLS)/bin/shellcheck
 
 $(TOOLS)/kubernetes-installed: scripts/install-kubernetes.sh
 	$< "$(TOOLS)"

@@ -94,7 +94,9 @@ def module_imports() -> dict[Path, set[Path]]:
         text, module = code(file), module_of(file)
         for tree in re.findall(r"\buse ([^;]+);", text) + re.findall(r"\b(?:crate|super)(?:::\w+)+", text):
             for target in (resolve(module, path) for path in paths(tree)):
-                parted = next((at for at, (a, b) in enumerate(zip(module.parts, target.parts, strict=False)) if a != b), 0)
+                parted = next(
+                    (at for at, (a, b) in enumerate(zip(module.parts, target.parts, strict=False)) if a != b), 0
+                )
                 if parted:
                     edges[Path(*module.parts[: parted + 1])].add(Path(*target.parts[: parted + 1]))
     return edges
