@@ -14,4 +14,5 @@ else
   echo "This needs Python 3.10 or later with venv (Debian: python3-venv), or micromamba" >&2
   exit 1
 fi
-"$dir/bin/python" -m pip install --quiet --requirement "$requirements"
+# Compiling every module ahead would take longer than the install, and few are ever imported.
+"$dir/bin/python" -m pip install --quiet --no-compile --requirement "$requirements"

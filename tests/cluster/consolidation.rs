@@ -131,42 +131,6 @@ async fn a_node_survives_protected_pods_that_a_lagging_watch_hides() {
     history.replay(&sandbox, |_, object| assert!(object["kind"] == "Pod" || !object.is_deleting())).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_zero_budget_for_one_reason_blocks_no_other() {
-    let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&["--settle-time=2s"]);
-    let history = History::record(&sandbox).await;
-    let budgets = json!([{"nodes": "2"}, {"nodes": "1", "reasons": ["Empty", "Drifted"]}, {"nodes": "0", "reasons": ["Underutilized"]}]);
-    let budgeted =
-        |types: &[&str]| consolidating(one_at_a_time(pool_of(types))).set("spec.disruption.budgets", budgets.clone());
-    let on = |instance_type: &str, app: &str, cpu: &str| {
-        apart(deployment(app, 2, cpu), term(app, HOSTNAME)).pod("nodeSelector", json!({TYPE: instance_type}))
-    };
-    let drifting = deployment("drifting", 2, "9");
-    sandbox.apply(&[class(), budgeted(&[S, M, XL]), on(S, "passing", "1"), on(M, "light", "100m")]);
-    sandbox.running("light", 2).await;
-    sandbox.apply(&[drifting]);
-    sandbox.running("drifting", 2).await;
-    sandbox.running("passing", 2).await;
-    let (light, old) = (sandbox.uids("light").await, sandbox.running("drifting", 2).await);
-    for pod in &old {
-        let claim = sandbox.node(pod.node()).await.text("/metadata/ownerReferences/0/name").to_owned();
-        sandbox.kubectl(&format!("annotate --overwrite nodeclaim {claim} tenon.sh/nodepool-digest=1:earlier"));
-    }
-    sandbox.kubectl("delete deployment passing");
-
-    let has_moved =
-        async || sandbox.pods("drifting").await.iter().all(|pod| old.iter().all(|old| old.node() != pod.node()));
-    sandbox
-        .wait("the empty and drifted nodes have gone", async || has_moved().await && sandbox.live_instances() == 4)
-        .await;
-    sandbox.claim_saying("DisruptionBlocked", "allow 0 at a time for the reason Underutilized").await;
-    assert_eq!(
-        (sandbox.uids("light").await, sandbox.instances().len(), sandbox.events("Underutilized").await.len()),
-        (light, 8, 0)
-    );
-    history.replay(&sandbox, |state, _| assert!(disrupted(state) <= 1)).await;
-}
-
 mod smoke {
     use super::*;
 
@@ -189,5 +153,48 @@ mod smoke {
         sandbox.wait("the old node has gone", async || sandbox.price() == 2.0).await;
         sandbox.running("web", 3).await;
         assert_eq!(sandbox.launched_types(), [XL, M]);
+    }
+}
+
+/// Edge cases that planner tests decide too.
+mod slow {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn a_zero_budget_for_one_reason_blocks_no_other() {
+        let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&["--settle-time=2s"]);
+        let history = History::record(&sandbox).await;
+        let budgets = json!([{"nodes": "2"}, {"nodes": "1", "reasons": ["Empty", "Drifted"]}, {"nodes": "0", "reasons": ["Underutilized"]}]);
+        let budgeted = |types: &[&str]| {
+            consolidating(one_at_a_time(pool_of(types))).set("spec.disruption.budgets", budgets.clone())
+        };
+        let on = |instance_type: &str, app: &str, cpu: &str| {
+            apart(deployment(app, 2, cpu), term(app, HOSTNAME)).pod("nodeSelector", json!({TYPE: instance_type}))
+        };
+        let drifting = deployment("drifting", 2, "9");
+        sandbox.apply(&[class(), budgeted(&[S, M, XL]), on(S, "passing", "1"), on(M, "light", "100m")]);
+        sandbox.running("light", 2).await;
+        sandbox.apply(&[drifting]);
+        sandbox.running("drifting", 2).await;
+        sandbox.running("passing", 2).await;
+        let (light, old) = (sandbox.uids("light").await, sandbox.running("drifting", 2).await);
+        for pod in &old {
+            let claim = sandbox.node(pod.node()).await.text("/metadata/ownerReferences/0/name").to_owned();
+            sandbox.kubectl(&format!("annotate --overwrite nodeclaim {claim} tenon.sh/nodepool-digest=1:earlier"));
+        }
+        sandbox.kubectl("delete deployment passing");
+
+        let has_moved =
+            async || sandbox.pods("drifting").await.iter().all(|pod| old.iter().all(|old| old.node() != pod.node()));
+        sandbox
+            .wait("the empty and drifted nodes have gone", async || has_moved().await && sandbox.live_instances() == 4)
+            .await;
+        sandbox.claim_saying("DisruptionBlocked", "allow 0 at a time for the reason Underutilized").await;
+        assert_eq!(
+            (sandbox.uids("light").await, sandbox.instances().len(), sandbox.events("Underutilized").await.len()),
+            (light, 8, 0)
+        );
+        history.replay(&sandbox, |state, _| assert!(disrupted(state) <= 1)).await;
     }
 }

@@ -23,20 +23,6 @@ async fn staggered() -> Sandbox {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_soft_hostname_preference_adds_no_node() {
-    let mut sandbox = staggered().await;
-    let preference = json!([{"weight": 100, "podAffinityTerm": term("web", HOSTNAME)}]);
-    let web = |replicas| {
-        deployment("web", replicas, "250m").pod(&format!("affinity.podAntiAffinity.{PREFERRED}"), preference.clone())
-    };
-    burst(&mut sandbox, &[class(), pool_of(&[M]).set("spec.limits.nodes", 32), web(48)], 48, &[]).await;
-    sandbox.running("web", 48).await;
-    sandbox.apply(&[web(100)]);
-    sandbox.running("web", 100).await;
-    assert_eq!(sandbox.launched_types(), [M; 7]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn replicas_return_to_their_zonal_volumes() {
     let sandbox = Sandbox::start().await;
     let zones = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -80,11 +66,6 @@ async fn attach_limits_cause_launches_in_one_round(replicas: u32, more_nodes: us
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_volumes_need_one_more_node() {
     attach_limits_cause_launches_in_one_round(20, 1).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn fifty_volumes_need_seven_more_nodes() {
-    attach_limits_cause_launches_in_one_round(50, 7).await;
 }
 
 /// Eight nodes, each exactly full, which few other assignments would fit.
@@ -139,4 +120,31 @@ async fn binding_makes_a_tight_plan_come_true() {
     sandbox.running("large", 8).await;
     sandbox.settled(0).await;
     assert_eq!(sandbox.launched_types(), [M; 8]);
+}
+
+/// Edge cases that planner tests decide too.
+mod slow {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn fifty_volumes_need_seven_more_nodes() {
+        attach_limits_cause_launches_in_one_round(50, 7).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn a_soft_hostname_preference_adds_no_node() {
+        let mut sandbox = staggered().await;
+        let preference = json!([{"weight": 100, "podAffinityTerm": term("web", HOSTNAME)}]);
+        let web = |replicas| {
+            deployment("web", replicas, "250m")
+                .pod(&format!("affinity.podAntiAffinity.{PREFERRED}"), preference.clone())
+        };
+        burst(&mut sandbox, &[class(), pool_of(&[M]).set("spec.limits.nodes", 32), web(48)], 48, &[]).await;
+        sandbox.running("web", 48).await;
+        sandbox.apply(&[web(100)]);
+        sandbox.running("web", 100).await;
+        assert_eq!(sandbox.launched_types(), [M; 7]);
+    }
 }

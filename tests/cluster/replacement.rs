@@ -43,37 +43,6 @@ async fn edits_to_a_pool_a_class_and_a_profile_roll_the_nodes_once() {
     assert_eq!((sandbox.instances().len(), check_safety(&sandbox, history, 4).await), (6, 8));
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn an_expired_node_waits_for_its_blocker_and_launches_nothing_meanwhile() {
-    let sandbox = Sandbox::start().await;
-    let protected = deployment("protected", 1, "1500m")
-        .set("spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
-    sandbox.apply(&[
-        class(),
-        pool_of(&[S]).pod("expireAfter", "15s"),
-        pdb("web", 0),
-        deployment("web", 1, "1500m"),
-        protected,
-    ]);
-    let (web, protected) = (sandbox.running("web", 1).await.remove(0), sandbox.running("protected", 1).await.remove(0));
-    for pod in [&web, &protected] {
-        sandbox.node_where(pod.node(), "has expired", |node| node.hold() == "Retiring").await;
-    }
-    sandbox.claim_saying("DisruptionBlocked", "PDB default/web allows no disruption").await;
-    sandbox.claim_saying("DisruptionBlocked", "do-not-disrupt is set on default/protected").await;
-    assert_eq!((sandbox.instances().len(), sandbox.events("Evicted").await.len()), (2, 0));
-
-    sandbox.apply(&[pool_of(&[S]), pdb("web", 1)]);
-    sandbox.kubectl(&format!("annotate pod {} karpenter.sh/do-not-disrupt-", protected.name()));
-    sandbox
-        .wait("the old instances are gone", async || {
-            sandbox.instances()[..2].iter().all(|instance| instance["state"] == "terminated")
-        })
-        .await;
-    sandbox.settled(0).await;
-    assert_eq!((sandbox.instances().len(), sandbox.events("Expired").await.len()), (4, 2));
-}
-
 mod smoke {
     use super::*;
 
@@ -102,5 +71,43 @@ mod smoke {
             })
             .await;
         assert_eq!((sandbox.instances().len(), sandbox.live_instances()), (2, 1));
+    }
+}
+
+/// Edge cases that planner tests decide too.
+mod slow {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn an_expired_node_waits_for_its_blocker_and_launches_nothing_meanwhile() {
+        let sandbox = Sandbox::start().await;
+        let protected = deployment("protected", 1, "1500m")
+            .set("spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+        sandbox.apply(&[
+            class(),
+            pool_of(&[S]).pod("expireAfter", "15s"),
+            pdb("web", 0),
+            deployment("web", 1, "1500m"),
+            protected,
+        ]);
+        let (web, protected) =
+            (sandbox.running("web", 1).await.remove(0), sandbox.running("protected", 1).await.remove(0));
+        for pod in [&web, &protected] {
+            sandbox.node_where(pod.node(), "has expired", |node| node.hold() == "Retiring").await;
+        }
+        sandbox.claim_saying("DisruptionBlocked", "PDB default/web allows no disruption").await;
+        sandbox.claim_saying("DisruptionBlocked", "do-not-disrupt is set on default/protected").await;
+        assert_eq!((sandbox.instances().len(), sandbox.events("Evicted").await.len()), (2, 0));
+
+        sandbox.apply(&[pool_of(&[S]), pdb("web", 1)]);
+        sandbox.kubectl(&format!("annotate pod {} karpenter.sh/do-not-disrupt-", protected.name()));
+        sandbox
+            .wait("the old instances are gone", async || {
+                sandbox.instances()[..2].iter().all(|instance| instance["state"] == "terminated")
+            })
+            .await;
+        sandbox.settled(0).await;
+        assert_eq!((sandbox.instances().len(), sandbox.events("Expired").await.len()), (4, 2));
     }
 }

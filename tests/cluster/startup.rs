@@ -93,22 +93,6 @@ async fn failing_rounds(flag: &str, broken: Value, mended: Value) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn nodes_that_never_open_do_not_pile_up() {
-    let never_ready = pool_of(&[M]).pod("startupTaints", json!([{"key": "cni-not-ready", "effect": "NoSchedule"}]));
-    failing_rounds("--initialization-timeout=8s", never_ready, pool_of(&[M])).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn nodes_that_never_register_do_not_pile_up() {
-    failing_rounds(
-        "--registration-timeout=8s",
-        class().set("spec.amiFamily", "Custom").set("spec.userData", "#!/bin/sh"),
-        class(),
-    )
-    .await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn instances_that_die_before_they_join_back_their_pool_off() {
     let sandbox = Sandbox::without_controller(&["--catalog", CATALOG, "--boot-time", "10m"]).await.with_controller(&[]);
     let lighter = pool("lighter").requiring(TYPE, "In", &[M]);
@@ -120,4 +104,27 @@ async fn instances_that_die_before_they_join_back_their_pool_off() {
     sandbox.wait("a third is launched", async || sandbox.instances().len() > 2).await;
     assert_eq!(sandbox.launched_types(), [S, S, M]);
     sandbox.saying("nodepool/default", "NodeRegistrationHealthy", "its instance is gone").await;
+}
+
+/// Edge cases that planner tests decide too.
+mod slow {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn nodes_that_never_register_do_not_pile_up() {
+        failing_rounds(
+            "--registration-timeout=8s",
+            class().set("spec.amiFamily", "Custom").set("spec.userData", "#!/bin/sh"),
+            class(),
+        )
+        .await;
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "slow: make test-slow"]
+    async fn nodes_that_never_open_do_not_pile_up() {
+        let never_ready = pool_of(&[M]).pod("startupTaints", json!([{"key": "cni-not-ready", "effect": "NoSchedule"}]));
+        failing_rounds("--initialization-timeout=8s", never_ready, pool_of(&[M])).await;
+    }
 }

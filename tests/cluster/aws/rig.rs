@@ -28,7 +28,8 @@ impl Front {
         let policy = std::env::var("TENON_IAM_POLICY").unwrap_or(format!("{root}/deploy/iam-policy.json"));
         let mut python = command(tools().join("moto/bin/python"));
         isolate(&mut python).env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
-        python.args(["-B", &format!("{root}/tests/cluster/aws/front")]).arg(sandbox.dir.path()).args([&policy, types]);
+        python.env("PYTHONPYCACHEPREFIX", tools().join("pycache"));
+        python.arg(format!("{root}/tests/cluster/aws/front")).arg(sandbox.dir.path()).args([&policy, types]);
         let mut child =
             python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("moto is missing: run `make test`");
         let (input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
