@@ -45,6 +45,35 @@ async fn kubelets_follow_their_user_data_and_refuse_what_a_real_one_would() {
     let taint = sandbox
         .try_kubectl(&[&as_kubelet, "--as-group=system:nodes", "taint", "node", node.name(), "a=b:NoSchedule"], "");
     assert!(String::from_utf8_lossy(&taint.stderr).contains("not allowed to modify taints"), "NodeRestriction is off");
+    pods_fail_their_probes_and_take_time_to_stop(&sandbox, node.name()).await;
+}
+
+async fn pods_fail_their_probes_and_take_time_to_stop(sandbox: &Sandbox, node: &str) {
+    let slow = |name: &str, delay: &str, grace: u32| {
+        let annotations = json!({"pod-delete.stage.kwok.x-k8s.io/delay": delay});
+        let placed = pod(name, "100m").pod("nodeName", node).pod("terminationGracePeriodSeconds", grace);
+        placed.set("metadata.annotations", annotations)
+    };
+    let sick = pod("sick", "0").pod("nodeName", node).set("metadata.labels.kwok~x-k8s~io/stage", "unhealthy");
+    sandbox.apply(&[sick, slow("lingering", "1h", 3600), slow("delayed", "2s", 3600), slow("killed", "1h", 2)]);
+    assert!(!sandbox.running("sick", 1).await[0].has("Ready"));
+    for (annotation, is_ready) in [("sandbox.tenon.sh/unready=true", false), ("sandbox.tenon.sh/unready-", true)] {
+        sandbox.kubectl(&format!("annotate pod web {annotation}"));
+        let follows = async || sandbox.running("web", 1).await[0].has("Ready") == is_ready;
+        sandbox.wait("its readiness follows the annotation", follows).await;
+    }
+    for app in ["lingering", "delayed", "killed"] {
+        sandbox.running(app, 1).await;
+    }
+    sandbox.kubectl("delete pod lingering delayed killed --wait=false");
+    for app in ["delayed", "killed"] {
+        sandbox.wait("the pod has stopped", async || sandbox.pods(app).await.is_empty()).await;
+    }
+    let lingering = sandbox.pods("lingering").await.remove(0);
+    assert!(lingering.is_deleting() && lingering.has("Ready"));
+    sandbox.apply(&[pod("early", "450m").pod("nodeName", node)]);
+    let is_refused = async || sandbox.pods("early").await[0].text("/status/reason") == "OutOfcpu";
+    sandbox.wait("a pod that is stopping still holds its room", is_refused).await;
 }
 
 /// The processes whose command lines name the sandbox's directory.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Event, Pod, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -26,6 +26,11 @@ const STALL: &str = "sandbox.tenon.sh/stall";
 const START_DELAY: &str = "sandbox.tenon.sh/start-delay-ms";
 /// A runtime handler that works once this pod has started.
 const INSTALLS: &str = "sandbox.tenon.sh/installs";
+/// While a pod has this, or kwok's label for the same, it runs and is not Ready.
+const UNREADY: &str = "sandbox.tenon.sh/unready";
+const KWOK_STAGE: &str = "kwok.x-k8s.io/stage";
+/// How long its containers take to stop, within its grace period.
+const STOP_DELAY: &str = "pod-delete.stage.kwok.x-k8s.io/delay";
 const POLL: Duration = Duration::from_millis(100);
 
 pub enum PodEvent {
@@ -41,7 +46,11 @@ enum Stage {
         since: Instant,
         is_stuck: bool,
     },
-    Running,
+    Running {
+        is_ready: bool,
+    },
+    /// Deleted, and still holding its resources.
+    Stopping,
     Ended,
 }
 
@@ -67,8 +76,10 @@ impl<'a> PodRunner<'a> {
 
     /// After a reboot every container has to start again. Their statuses do not say so yet.
     pub fn lose_containers(&mut self) {
-        for tracked in
-            self.pods.iter_mut().filter(|tracked| matches!(tracked.stage, Stage::Running | Stage::Starting { .. }))
+        for tracked in self
+            .pods
+            .iter_mut()
+            .filter(|tracked| matches!(tracked.stage, Stage::Running { .. } | Stage::Starting { .. } | Stage::Stopping))
         {
             (tracked.stage, tracked.is_due) = (Stage::Starting { since: Instant::now(), is_stuck: false }, true);
         }
@@ -113,7 +124,9 @@ impl<'a> PodRunner<'a> {
         let outcome = self.next_stage(&self.pods[index]).await;
         let tracked = &mut self.pods[index];
         match outcome {
-            Ok(stage) => (tracked.stage, tracked.is_due) = (stage, matches!(stage, Stage::Starting { .. })),
+            Ok(stage) => {
+                (tracked.stage, tracked.is_due) = (stage, matches!(stage, Stage::Starting { .. } | Stage::Stopping))
+            }
             // The pod is gone or has been replaced, so there is nothing left to do.
             Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if (400..429).contains(&status.code) && status.code != 403) =>
             {
@@ -127,10 +140,19 @@ impl<'a> PodRunner<'a> {
     async fn next_stage(&self, Tracked { pod, stage, .. }: &Tracked) -> Result<Stage> {
         let Some(spec) = &pod.spec else { return Ok(Stage::Ended) };
         match *stage {
+            Stage::Running { .. } | Stage::Stopping if stops_at(pod).is_some_and(|end| Timestamp::now() < end) => {
+                Ok(Stage::Stopping)
+            }
             _ if pod.metadata.deletion_timestamp.is_some() => self.delete(pod).await.map(|()| Stage::Ended),
             Stage::New => self.admit(pod, spec).await,
             Stage::Starting { since, is_stuck } => self.start(pod, spec, since, is_stuck).await,
-            Stage::Running if pod.annotations().contains_key(FINISH) => self.finish(pod, spec).await,
+            Stage::Running { .. } if pod.annotations().contains_key(FINISH) => self.finish(pod, spec).await,
+            Stage::Running { is_ready } if is_ready != passes_probes(pod) => {
+                let started = last_start(pod).unwrap_or_else(Timestamp::now);
+                let mut status = status(spec, "Running", !is_ready, &json!({"running": {"startedAt": started}}));
+                status.as_object_mut().map(|fields| fields.remove("startTime"));
+                self.set_status(pod, status).await.map(|()| Stage::Running { is_ready: !is_ready })
+            }
             stage => Ok(stage),
         }
     }
@@ -138,7 +160,8 @@ impl<'a> PodRunner<'a> {
     async fn admit(&self, pod: &Pod, spec: &PodSpec) -> Result<Stage> {
         let Machine { settings, allocatable, .. } = self.machine;
         let holding = self.pods.iter().filter(|other| {
-            !matches!(other.stage, Stage::New | Stage::Ended) && other.pod.metadata.deletion_timestamp.is_none()
+            let is_stopped = other.pod.metadata.deletion_timestamp.is_some() && stops_at(&other.pod).is_none();
+            !matches!(other.stage, Stage::New | Stage::Ended) && !is_stopped
         });
         let held = holding.map(|other| &other.requests).sum();
         let Some(refusal) = admission::refusal(spec, &settings.allowed_unsafe_sysctls, allocatable, &held) else {
@@ -153,19 +176,20 @@ impl<'a> PodRunner<'a> {
         let delay = pod.annotations().get(START_DELAY).and_then(|text| text.parse().ok()).map(Duration::from_millis);
         // Times are kept to the second, and no machine restarts a container within one.
         let now = Timestamp::now();
-        let last_start = pod.status.as_ref().and_then(|status| {
-            status.container_statuses.as_ref()?.first()?.state.as_ref()?.running.as_ref()?.started_at.as_ref()
-        });
+
         if pod.annotations().contains_key(STALL)
             || since.elapsed() < delay.unwrap_or_default()
-            || last_start.is_some_and(|last| last.0.as_second() >= now.as_second())
+            || last_start(pod).is_some_and(|last| last.as_second() >= now.as_second())
         {
             return Ok(Stage::Starting { since, is_stuck });
         }
         if let Some(cause) = self.sandbox_failure(spec).await? {
             if !is_stuck {
-                self.set_status(pod, status(spec, "Pending", &json!({"waiting": {"reason": "ContainerCreating"}})))
-                    .await?;
+                self.set_status(
+                    pod,
+                    status(spec, "Pending", false, &json!({"waiting": {"reason": "ContainerCreating"}})),
+                )
+                .await?;
                 self.warn(pod, "FailedCreatePodSandBox", &format!("Failed to create pod sandbox: {cause}")).await?;
             }
             return Ok(Stage::Starting { since, is_stuck: true });
@@ -173,16 +197,17 @@ impl<'a> PodRunner<'a> {
         if pod.labels().get("tenon.sh/role").is_some_and(|role| role == "probe") {
             return self.finish(pod, spec).await;
         }
-        self.set_status(pod, status(spec, "Running", &json!({"running": {"startedAt": now}}))).await?;
+        let is_ready = passes_probes(pod);
+        self.set_status(pod, status(spec, "Running", is_ready, &json!({"running": {"startedAt": now}}))).await?;
         if let Some(handler) = pod.annotations().get(INSTALLS) {
             self.machine.set_runtime(handler.clone(), RuntimeState::Working);
         }
-        Ok(Stage::Running)
+        Ok(Stage::Running { is_ready })
     }
 
     async fn finish(&self, pod: &Pod, spec: &PodSpec) -> Result<Stage> {
         let finished = json!({"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": Timestamp::now()}});
-        self.set_status(pod, status(spec, "Succeeded", &finished)).await.map(|()| Stage::Ended)
+        self.set_status(pod, status(spec, "Succeeded", false, &finished)).await.map(|()| Stage::Ended)
     }
 
     async fn sandbox_failure(&self, spec: &PodSpec) -> Result<Option<String>> {
@@ -229,14 +254,30 @@ impl<'a> PodRunner<'a> {
     }
 }
 
-fn status(spec: &PodSpec, phase: &str, container_state: &Value) -> Value {
+fn passes_probes(pod: &Pod) -> bool {
+    !pod.annotations().contains_key(UNREADY) && pod.labels().get(KWOK_STAGE).is_none_or(|stage| stage != "unhealthy")
+}
+
+fn last_start(pod: &Pod) -> Option<Timestamp> {
+    let container = pod.status.as_ref()?.container_statuses.as_ref()?.first()?;
+    Some(container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0)
+}
+
+/// For a deleted pod that asks for time. Its deletion timestamp is the end of its grace period.
+fn stops_at(pod: &Pod) -> Option<Timestamp> {
+    let killed = pod.metadata.deletion_timestamp.as_ref()?.0;
+    let delay: SignedDuration = pod.annotations().get(STOP_DELAY)?.parse().ok()?;
+    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds?);
+    killed.checked_sub(grace.checked_sub(delay.min(grace))?).ok()
+}
+
+fn status(spec: &PodSpec, phase: &str, ready: bool, container_state: &Value) -> Value {
     let now = Timestamp::now();
-    let ready = phase == "Running";
     let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
     let containers = spec.containers.iter().map(|container| {
         json!({
             "name": container.name, "image": container.image, "imageID": "", "restartCount": 0,
-            "ready": ready, "started": ready, "state": container_state,
+            "ready": ready, "started": phase == "Running", "state": container_state,
         })
     });
     json!({
