@@ -9,21 +9,19 @@ use crate::objects::Object;
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_pods_and_pools_are_explained_and_hold_up_no_others() {
     let sandbox = Sandbox::start().await;
-    let bad_schedule = pool("broken")
-        .set("spec.weight", 50)
+    let invalid = pool("broken").set("spec.weight", 50).requiring("karpenter.sh/capacity-type", "In", &["free"]);
+    let bad_schedule = pool("default")
         .set("spec.disruption.budgets", json!([{"nodes": "1", "schedule": "a b c d e", "duration": "1h"}]));
     let arm = pod("arm", "1").pod("nodeSelector", json!({"kubernetes.io/arch": "arm64"}));
-    sandbox.apply(&[class(), pool("default"), bad_schedule, arm, pod("huge", "64"), pod("web", "1")]);
+    sandbox.apply(&[class(), invalid, bad_schedule, arm, pod("huge", "64"), pod("web", "1")]);
     sandbox.running("web", 1).await;
     let event = sandbox.event("NoNodeFits", "kubernetes.io/arch In [arm64] rules out the 4 instance types left").await;
     assert_eq!(event["involvedObject"]["name"], "arm");
     sandbox.event("NoNodeFits", "it requests cpu 64, and the most that any has left after daemons is 16").await;
-    let names_schedule = |pool: &Value| {
-        pool.condition("Ready").is_some_and(|ready| ready.text("/message").contains("budgets.0.schedule"))
-    };
-    sandbox
-        .wait("the pool says what is wrong", async || sandbox.list("NodePool").await.iter().any(names_schedule))
-        .await;
+    for (kind, cause) in [("Ready", "neither spot nor on-demand"), ("FieldsHonoured", "budgets.0.schedule")] {
+        let names_it = |pool: &Value| pool.condition(kind).is_some_and(|shown| shown.text("/message").contains(cause));
+        sandbox.wait("a pool says what is wrong", async || sandbox.list("NodePool").await.iter().any(names_it)).await;
+    }
     assert_eq!(sandbox.launched_types(), [S]);
 
     let mut plan = command(env!("CARGO_BIN_EXE_tenon"));

@@ -1,4 +1,5 @@
 use serde_json::json;
+use tenon_api::node_pool::BudgetReason;
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -95,4 +96,32 @@ fn a_claim_that_is_not_launched_yet_is_charged_for_its_largest_type() {
         plan(&[pool("default").set("spec.limits.cpu", 6), unlaunched, deployment("web", 6, "1")]).unplaced(),
         [("web", 2)]
     );
+}
+
+fn with_schedule(schedule: &str) -> serde_json::Value {
+    pool("default").set("spec.disruption.budgets", json!([{"nodes": "1", "schedule": schedule, "duration": "30m"}]))
+}
+
+#[test]
+fn a_step_in_a_schedule_runs_from_its_number_to_the_end_of_the_field() {
+    let is_active = |schedule: &str, time: &str| {
+        let budget = &snapshot(&[with_schedule(schedule)]).pools[0].budgets[0];
+        budget.allows(BudgetReason::Drifted, 9, format!("2026-01-{time}:00Z").parse().unwrap()).is_some()
+    };
+    assert_eq!(["05T00:10", "05T03:10", "05T18:10"].map(|time| is_active("0 0/6 * * *", time)), [true, false, true]);
+    assert_eq!(["05T01:10", "05T02:10", "05T20:10"].map(|time| is_active("0 1,10/5 * * *", time)), [true, false, true]);
+    // The 4th is a Sunday, and the week ends on Saturday.
+    for schedule in ["0 0 * * 1/2", "0 0 * * mon/2"] {
+        assert_eq!(["04T00:10", "05T00:10", "09T00:10"].map(|time| is_active(schedule, time)), [false, true, true]);
+    }
+}
+
+#[test]
+fn a_schedule_that_cannot_be_read_stops_disruption_and_no_launch() {
+    for schedule in ["0 25 * * *", "CRON_TZ=Europe/Berlin 0 9 * * *", "a b c d e"] {
+        let planned = plan(&[with_schedule(schedule), pod("web", "1")]);
+        let budgets = &planned.snapshot.pools[0].budgets;
+        let allowed: Vec<_> = budgets.iter().map(|budget| budget.allows(BudgetReason::Empty, 9, now())).collect();
+        assert_eq!((planned.types(), allowed), (vec![S], vec![Some(0)]));
+    }
 }

@@ -10,8 +10,8 @@ impl Cluster {
     pub fn unsupported(&self, pools: &[Pool]) -> Vec<String> {
         let about = |kind: &'static str, name: String| move |message: String| format!("{kind} {name}: {message}");
         let mut messages = Vec::new();
-        for pool in self.pools.values() {
-            messages.extend(pool.spec.ignored_fields().into_iter().map(about("NodePool", pool.name_any())));
+        for pool in pools {
+            messages.extend(pool.ignored_fields().into_iter().map(about("NodePool", pool.name.clone())));
         }
         for pool in pools {
             messages.extend(pool.unguarded_reboots().map(about("NodePool", pool.name.clone())));

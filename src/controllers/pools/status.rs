@@ -83,7 +83,7 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
         }
         None => conditions.remove(keys::REBOOTS_GUARDED),
     }
-    set_fields_honoured(conditions, &pool.source.spec.ignored_fields(), now);
+    set_fields_honoured(conditions, &pool.ignored_fields(), now);
     conditions.observe(pool.source.metadata.generation);
     status
 }

@@ -13,6 +13,9 @@ use crate::error::FieldError;
 use crate::pod::Pod;
 use crate::pod::selector::LabelSelector;
 
+/// The last minute, hour, day, month and weekday.
+const FIELD_ENDS: [u8; 5] = [59, 23, 31, 12, 6];
+
 #[derive(Clone, Debug)]
 pub struct Budget {
     amount: usize,
@@ -64,7 +67,17 @@ fn cron(schedule: &str) -> Result<Cron, String> {
     if !text.starts_with('@') && text.split_whitespace().count() != 5 {
         return Err(format!("{schedule:?} does not have the five fields of a cron schedule"));
     }
-    text.parse().map_err(|error| format!("{schedule:?} is not a cron schedule: {error}"))
+    let fields: Vec<String> = text.split_whitespace().zip(FIELD_ENDS).map(with_ranges).collect();
+    fields.join(" ").parse().map_err(|error| format!("{schedule:?} is not a cron schedule: {error}"))
+}
+
+/// To Karpenter, `N/step` runs from N to the end of its field.
+fn with_ranges((field, end): (&str, u8)) -> String {
+    let terms = field.split(',').map(|term| match term.split_once('/') {
+        Some((start, step)) if !start.contains(['-', '*', '?']) => format!("{start}-{end}/{step}"),
+        _ => term.to_owned(),
+    });
+    terms.collect::<Vec<_>>().join(",")
 }
 
 /// Whether a firing lies in (now - lasts, now].

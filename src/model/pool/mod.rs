@@ -164,6 +164,13 @@ impl Pool {
         })
     }
 
+    /// Its settings that take no effect, each with what happens instead.
+    pub fn ignored_fields(&self) -> Vec<String> {
+        let unreadable = budgets(&self.source.spec).err().filter(|_| self.invalid.is_none());
+        let closure = unreadable.map(|error| format!("it allows no disruption, as a budget cannot be read: {error}"));
+        self.source.spec.ignored_fields().into_iter().chain(closure).collect()
+    }
+
     /// Whether the provider has yet to say what it can launch, as after a restart or an edit of its class.
     pub fn is_resolving(&self) -> bool {
         // Callers can set the field, so it is the only record. The words come from the type on both sides.

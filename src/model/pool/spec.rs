@@ -32,7 +32,12 @@ pub(crate) fn budgets(spec: &NodePoolSpec) -> Result<Vec<Budget>, FieldError> {
 /// Checks what the CRD cannot, and for files, which no API server has seen, what it would have.
 pub fn validate(spec: &NodePoolSpec) -> Result<(), FieldError> {
     limits(spec)?;
-    budgets(spec)?;
+    // No CRD can check a schedule. One that is wrong stops disruption, and is no reason to stop launches.
+    let mut unscheduled = spec.clone();
+    for schedule in unscheduled.disruption.budgets.iter_mut().filter_map(|budget| budget.schedule.as_mut()) {
+        "@daily".clone_into(schedule);
+    }
+    budgets(&unscheduled)?;
     duration::parse_or_never(&spec.disruption.consolidate_after)
         .map_err(|cause| FieldError::new(&["spec", "disruption", "consolidateAfter"], cause))?;
     for (key, value) in &metadata(spec).labels {
