@@ -86,3 +86,24 @@ fn a_taint_on_a_new_node_that_already_has_a_workload_is_taken_at_its_word() {
     let released = with_condition(claim("a", 4), "Initialized", "Initialized", "2026-01-05T11:59:00Z");
     assert_eq!(plan(&[released, tainted, replica("old", "1", "a"), pod("new", "1")]).types(), [S]);
 }
+
+#[test]
+fn a_pod_that_is_being_resized_holds_the_most_that_it_has_been_given() {
+    let held = |wanted: &str, allocated: &str, applied: &str, reason: &str| {
+        let status = |name: &str| {
+            json!([{
+                "name": name, "image": "pause", "imageID": "", "ready": true, "restartCount": 0,
+                "allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": applied}},
+            }])
+        };
+        let resized = replica("old", "0", "a")
+            .pod("containers", json!([container("main", wanted)]))
+            .pod("initContainers", json!([container("sidecar", wanted).set("restartPolicy", "Always")]))
+            .set("status.containerStatuses", status("main"))
+            .set("status.initContainerStatuses", status("sidecar"))
+            .set("status.conditions", json!([{"type": "PodResizePending", "status": "True", "reason": reason}]));
+        16 - snapshot(&[node("a", 16), resized]).nodes[0].free().cpu / 1000
+    };
+    assert_eq!([held("1", "1", "3", ""), held("1", "3", "1", ""), held("5", "1", "1", "Deferred")], [6, 6, 10]);
+    assert_eq!(held("64", "1", "1", "Infeasible"), 2);
+}

@@ -131,3 +131,17 @@ fn absurd_requests_do_not_overflow() {
     ]);
     assert_eq!((planned.types(), planned.unplaced()), (vec![S], vec![("absurd", 1_000_000)]));
 }
+
+#[test]
+fn tolerations_compare_whole_numbers() {
+    let is_tolerated = |taint: &str, operator: &str, bound: &str| {
+        let tainted = pool("default").pod("taints", json!([{"key": "sla", "value": taint, "effect": "NoSchedule"}]));
+        let tolerant =
+            pod("web", "1").pod("tolerations", json!([{"key": "sla", "operator": operator, "value": bound}]));
+        plan(&[tainted, tolerant]).unplaced().is_empty()
+    };
+    assert!(is_tolerated("1000", "Gt", "950") && is_tolerated("800", "Lt", "950") && is_tolerated("0", "Gt", "-1"));
+    for (taint, operator) in [("950", "Gt"), ("950", "Lt"), ("800", "Gt"), ("high", "Gt"), ("0990", "Gt"), ("", "Lt")] {
+        assert!(!is_tolerated(taint, operator, "950"), "{taint} {operator}");
+    }
+}

@@ -123,6 +123,9 @@ impl Pod {
         let condition = |kind: &str| status?.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let owner = Owner::of(&pod.metadata);
         let mut shape = PodShape::parse(spec, pod.labels()).map_err(|error| error.under(&["spec"]))?;
+        if let Some(status) = status.filter(|status| status.container_statuses.is_some()) {
+            shape.requests = requests::held_by(spec, status).map_err(|error| error.under(&["spec"]))?;
+        }
         let nominated = status.and_then(|status| status.nominated_node_name.clone()).filter(|name| !name.is_empty());
         let mut daemon_node = None;
         let role = match pod.labels().get(keys::ROLE).map(String::as_str).filter(|_| owner == Owner::Node) {

@@ -1,6 +1,6 @@
 //! What a pod requests, by Kubernetes' own formula.
 
-use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodStatus, ResourceRequirements};
 use tenon_provider::Resources;
 use tenon_provider::quantity::QuantityMap;
 
@@ -22,9 +22,35 @@ fn requests_of(resources: &Option<ResourceRequirements>) -> Option<&QuantityMap>
 /// The larger of what the pod needs while it runs and at any step of its start, plus its overhead
 /// and one pod slot. Pod-level requests replace the containers' figure.
 pub fn pod_requests(spec: &PodSpec) -> Result<Resources, FieldError> {
+    total(spec, wanted_by)
+}
+
+fn wanted_by(container: &Container) -> Result<Resources, FieldError> {
+    parse_map(requests_of(&container.resources), &["resources", "requests"])
+}
+
+/// What the scheduler counts for a pod on a node. While a container is resized in place, that is the most
+/// of what it wants, was allotted and runs with. A size that its node can never give is left out.
+pub(crate) fn held_by(spec: &PodSpec, status: &PodStatus) -> Result<Resources, FieldError> {
+    let mut conditions = status.conditions.iter().flatten();
+    let is_infeasible =
+        conditions.any(|found| found.type_ == "PodResizePending" && found.reason.as_deref() == Some("Infeasible"));
+    total(spec, |container| {
+        let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+        let Some(reported) = statuses.find(|reported| reported.name == container.name && reported.resources.is_some())
+        else {
+            return wanted_by(container);
+        };
+        let mut held = if is_infeasible { Resources::default() } else { wanted_by(container)? };
+        held.raise_to(&parse_map(reported.allocated_resources.as_ref(), &["allocatedResources"])?);
+        held.raise_to(&parse_map(requests_of(&reported.resources), &["resources", "requests"])?);
+        Ok(held)
+    })
+}
+
+fn total(spec: &PodSpec, size: impl Fn(&Container) -> Result<Resources, FieldError>) -> Result<Resources, FieldError> {
     let of = |list: &str, index: usize, container: &Container| {
-        parse_map(requests_of(&container.resources), &["resources", "requests"])
-            .map_err(|error| error.under(&[list, &index.to_string()]))
+        size(container).map_err(|error| error.under(&[list, &index.to_string()]))
     };
     let (mut total, mut starting) = (Resources::default(), Resources::default());
     for (index, container) in spec.init_containers.iter().flatten().enumerate() {

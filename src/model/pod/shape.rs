@@ -97,8 +97,31 @@ fn blocker(spec: &PodSpec) -> Option<String> {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Toleration {
     key: Option<String>,
-    value: Option<String>,
+    value: Option<TaintValue>,
     effect: Option<Effect>,
+}
+
+/// What a toleration asks of a taint's value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum TaintValue {
+    Equal(String),
+    Above(i64),
+    Below(i64),
+}
+
+impl TaintValue {
+    fn matches(&self, value: &str) -> bool {
+        match self {
+            Self::Equal(wanted) => wanted == value,
+            Self::Above(bound) => whole_number(value).is_some_and(|value| value > *bound),
+            Self::Below(bound) => whole_number(value).is_some_and(|value| value < *bound),
+        }
+    }
+}
+
+/// Kubernetes takes no plus sign and no leading zero.
+fn whole_number(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 impl Toleration {
@@ -106,7 +129,9 @@ impl Toleration {
     fn parse(toleration: &core::Toleration) -> Option<Self> {
         let value = match toleration.operator.as_deref() {
             Some("Exists") => None,
-            None | Some("" | "Equal") => Some(toleration.value.clone().unwrap_or_default()),
+            None | Some("" | "Equal") => Some(TaintValue::Equal(toleration.value.clone().unwrap_or_default())),
+            Some("Gt") => Some(TaintValue::Above(whole_number(toleration.value.as_ref()?)?)),
+            Some("Lt") => Some(TaintValue::Below(whole_number(toleration.value.as_ref()?)?)),
             Some(_) => return None,
         };
         let effect = match toleration.effect.as_deref() {
@@ -118,7 +143,7 @@ impl Toleration {
 
     fn tolerates(&self, taint: &Taint) -> bool {
         self.key.as_ref().is_none_or(|key| *key == taint.key)
-            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.value.as_ref().is_none_or(|value| value.matches(&taint.value))
             && self.effect.is_none_or(|effect| effect == taint.effect)
     }
 }
