@@ -2,8 +2,9 @@ use serde_json::{Value, json};
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Source};
 use tenon_model::Snapshot;
+use tenon_planner::Options;
 use tenon_planner::disruption::consolidation::{Move, Outcome, Search};
-use tenon_planner::disruption::{self, Policy, Reason, Step};
+use tenon_planner::disruption::{self, Policy, Reason, Settings, Step};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -65,6 +66,20 @@ fn an_estimated_price_is_no_reason_to_replace_a_node() {
         "a > "
     );
     assert_eq!(summary(&search(M, &[loaded("a", XL, &["3"])]).found.unwrap()), "a > f1.l");
+}
+
+#[test]
+fn a_move_is_described_with_the_charge_for_a_node_on_both_sides() {
+    let describe = |node_cost: f64| {
+        let settings = Settings { planner: Options { node_cost: node_cost.into(), ..UNHURRIED }, ..SETTINGS };
+        let snapshot = snapshot(&[vec![eager()], loaded("a", XL, &["3"])].concat());
+        let found = Search::default().next(&snapshot, settings, &Policy::default()).found.unwrap();
+        let text = found.describe();
+        let prices = text.split('$').skip(1).map(|rest| rest[..6].parse::<f64>().unwrap());
+        prices.map(|dollars| (dollars * 1e4).round() as i64).collect::<Vec<_>>()
+    };
+    let plain = describe(0.0);
+    assert_eq!(describe(1.0), [plain[0] + 10_000, plain[1] + 10_000, 10_000]);
 }
 
 #[test]

@@ -203,10 +203,16 @@ impl Move {
     pub fn describe(&self) -> String {
         let pods: u32 = self.snapshot.pending.iter().map(|workload| workload.count).sum();
         let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let destination = match self.plan.nodes.len() {
+        let instances = self.nodes.iter().filter_map(|index| self.snapshot.price_of(&self.snapshot.nodes[*index]));
+        // The old nodes' price includes --node-cost, so the new ones' must.
+        let charge = Price((self.price.0 - instances.sum::<Price>().0) / self.nodes.len().max(1) as i64);
+        let mut destination = match self.plan.nodes.len() {
             0 => "room that other nodes have free".to_owned(),
-            new => format!("{} at {}", count(new, "new node"), self.plan.price()),
+            new => format!("{} at {}", count(new, "new node"), Price(self.plan.price().0 + charge.0 * new as i64)),
         };
+        if charge.0 > 0 {
+            destination += &format!(", counting {charge} for each node");
+        }
         format!(
             "{} on {} at {} an hour can move to {destination}",
             count(pods as usize, "pod"),
