@@ -116,14 +116,6 @@ impl Context {
         self.patch::<core::Node>(&node.name, patch).await.map(drop)
     }
 
-    pub async fn remove_node(&self, node: &NodeRecord) -> Result<()> {
-        let finalizers = with_finalizer(&node.finalizers, keys::FINALIZER, false);
-        if finalizers != node.finalizers {
-            self.patch_node(node, json!({"metadata": {"finalizers": finalizers}})).await?;
-        }
-        self.delete::<core::Node>(&node.name, Some(node.uid.clone())).await
-    }
-
     pub async fn update_claim(
         &self,
         claim: &NodeClaim,

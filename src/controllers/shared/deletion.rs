@@ -1,14 +1,18 @@
-//! The one way in which a claim is deleted.
+//! The one way in which a claim is deleted, and the one for a Node.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt};
-use tenon_api::NodeClaim;
-use tenon_model::Node;
+use serde_json::json;
+use tenon_api::{NodeClaim, keys, with_finalizer};
+use tenon_model::{Node, NodeRecord};
 use tenon_planner::lifecycle::{Cause, Deletion, Doubt, backoff};
 use tenon_provider::NoticeKind;
 
 use super::context::Context;
+use super::drain;
 use crate::clock::now;
+use crate::requests::all;
 
 impl Context {
     /// Returns the doubt, if a fresh read raised one and the claim stays.
@@ -28,6 +32,18 @@ impl Context {
                 "keeping the claim, as a fresh read does not show that {why}"
             );
         }))
+    }
+
+    /// For a machine that has ended. Kubernetes takes up to a minute to collect the pods that were left on it,
+    /// and the node that is there for their successors would look unneeded meanwhile.
+    pub async fn remove_node(&self, node: &NodeRecord) -> Result<()> {
+        let left = self.pods_on(&node.name).await?;
+        let finalizers = with_finalizer(&node.finalizers, keys::FINALIZER, false);
+        if finalizers != node.finalizers {
+            self.patch_node(node, json!({"metadata": {"finalizers": finalizers}})).await?;
+        }
+        self.delete::<core::Node>(&node.name, Some(node.uid.clone())).await?;
+        all(left.iter().filter(|pod| !pod.is_node_bound()).map(|pod| drain::delete(self, pod, 0)).collect()).await
     }
 
     pub async fn delete_claim(&self, claim: &NodeClaim, deletion: Deletion) -> Result<()> {

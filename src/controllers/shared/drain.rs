@@ -29,8 +29,7 @@ pub async fn take(context: &Context, node: &NodeRecord, step: Step) -> Result<Op
 
 async fn remove(context: &Context, removals: Removals) -> Result<Option<String>> {
     for pod in &removals.overdue {
-        let api = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
-        timed(api.delete_opt(&pod.name, &this_pod(pod).grace_period(removals.grace_seconds))).await?;
+        delete(context, pod, removals.grace_seconds).await?;
         context.events.warning(
             pod.reference(),
             "Deleted",
@@ -43,6 +42,12 @@ async fn remove(context: &Context, removals: Removals) -> Result<Option<String>>
         obstacle = obstacle.or(refusal.map(|refusal| (pod, refusal)));
     }
     Ok(obstacle.map(|(pod, refusal)| format!("{} cannot be evicted yet: {refusal}", pod.id())))
+}
+
+/// Whatever protects it.
+pub async fn delete(context: &Context, pod: &Pod, grace_seconds: u32) -> Result<()> {
+    let pods = Api::<core::Pod>::namespaced(context.client.clone(), &pod.namespace);
+    timed(pods.delete_opt(&pod.name, &this_pod(pod).grace_period(grace_seconds))).await.map(drop)
 }
 
 pub fn this_pod(pod: &Pod) -> DeleteParams {
