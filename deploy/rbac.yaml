@@ -74,6 +74,9 @@ rules:
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses/status]
     verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
   # Only to warn that they are not supported.
   - apiGroups: [karpenter.sh]
     resources: [nodeoverlays]

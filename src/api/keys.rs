@@ -3,7 +3,10 @@
 pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// That label's value when a drain has set it, and not a user.
+pub const EXCLUDED_BY_DRAIN: &str = "karpenter";
 
 /// On a Node whose cordon is Tenon's. The value is the reason.
 pub const HOLD: &str = "tenon.sh/hold";
@@ -19,6 +22,8 @@ pub const HOLD_RETIRING: &str = "Retiring";
 pub const OTHER_HOLDS: &str = "tenon.sh/other-holds";
 /// On a held Node: until when pending pods may count on its room.
 pub const BRIEF_UNTIL: &str = "tenon.sh/brief-until";
+/// On a Node whose startup hold is lifted for a moment: the pod that is let on.
+pub const OPEN_FOR: &str = "tenon.sh/open-for";
 /// On a Node with a profile: how far its gates are on its present boot, as JSON.
 pub const BOOT: &str = "tenon.sh/boot";
 /// On a Node: `true` tells its boot gate that Tenon will lift a cordon.
@@ -67,6 +72,10 @@ pub const ROOM: &str = "tenon.sh/room";
 pub const KEPT_UNTIL: &str = "tenon.sh/kept-until";
 /// On a NodeClaim: the kind of obstacle that its `DisruptionBlocked` condition describes.
 pub const BLOCKED_BY: &str = "tenon.sh/blocked-by";
+/// On a NodeClaim whose Node has had its `do-not-disrupt` too. From then on only the Node's counts.
+pub const PROTECTION_COPIED: &str = "tenon.sh/do-not-disrupt-copied";
+/// On a NodeClaim: when the cloud said that its instance is about to end.
+pub const INTERRUPTED: &str = "tenon.sh/interrupted";
 /// On a NodeClaim: the digests of its pool's template and of its class.
 pub const POOL_DIGEST: &str = "tenon.sh/nodepool-digest";
 pub const CLASS_DIGEST: &str = "tenon.sh/nodeclass-digest";
@@ -90,6 +99,8 @@ pub const INITIALIZED: &str = "Initialized";
 pub const STARTUP_STALLED: &str = "StartupStalled";
 pub const DISRUPTION_REASON: &str = "DisruptionReason";
 pub const DISRUPTION_BLOCKED: &str = "DisruptionBlocked";
+/// The reason of `DisruptionBlocked` on a node that should go, and cannot.
+pub const BLOCKED: &str = "Blocked";
 pub const DRIFTED: &str = "Drifted";
 pub const DRAINED: &str = "Drained";
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";

@@ -172,6 +172,11 @@ impl NodeClaim {
         self.annotation(keys::EXPECTED_LABELS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
+    /// How many pods of each `namespace/workload` it was launched for.
+    pub fn planned_pods(&self) -> BTreeMap<String, u32> {
+        self.annotation(keys::PLANNED_PODS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations().get(key).map(String::as_str)
     }

@@ -92,6 +92,7 @@ impl Args {
         decisions.daemon_timeout = self.daemon_timeout;
         decisions.registration_timeout = self.registration_timeout;
         decisions.initialization_timeout = self.gates.initialization_timeout;
+        decisions.binding_timeout = self.gates.binding_timeout;
         decisions.brief_hold = self.gates.brief_hold;
         decisions.holds_replacements = self.steering != Steering::Off;
         Settings {

@@ -117,6 +117,7 @@ impl Replica {
             metrics: shared.metrics.clone(),
             settings: self.settings.clone(),
             evicting: Default::default(),
+            refused_evictions: Default::default(),
             opening: Default::default(),
             launching: Default::default(),
             node_names: Default::default(),

@@ -94,7 +94,12 @@ pub fn node(node: &Value, staying: &HashSet<String>) -> Vec<Change> {
         what: "remove Tenon's taints",
         write: Write::Patch(json!({"spec": {"taints": taints}})),
     });
-    [lift, untaint, without_annotations(node, REMOVE_ANNOTATIONS, is_ours)].into_iter().flatten().collect()
+    let is_excluded = node["metadata"]["labels"][keys::EXCLUDE_FROM_LOAD_BALANCERS] == keys::EXCLUDED_BY_DRAIN;
+    let include = (is_staying && is_excluded).then(|| Change {
+        what: "return it to its load balancers",
+        write: Write::Patch(json!({"metadata": {"labels": {keys::EXCLUDE_FROM_LOAD_BALANCERS: null}}})),
+    });
+    [lift, untaint, include, without_annotations(node, REMOVE_ANNOTATIONS, is_ours)].into_iter().flatten().collect()
 }
 
 /// For a NodePool or an EC2NodeClass.

@@ -10,13 +10,14 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use k8s_openapi::api::storage::v1::{CSINode, StorageClass};
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use kube::Resource;
 use kube::core::ClusterResourceScope;
 use schemars::JsonSchema;
 use serde_json::Value;
 use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
 use tenon_cluster::Stored;
+use tenon_cluster::store::devices::{DeviceClass, ResourceClaim, ResourceSlice};
 use tenon_cluster::watch::unsupported;
 use tenon_model::FieldError;
 use tenon_model::pool::spec;
@@ -74,6 +75,10 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         Kind::stored::<core::LimitRange>(),
         Kind::stored::<StorageClass>(),
         Kind::stored::<CSINode>(),
+        Kind::stored::<VolumeAttachment>(),
+        Kind::stored::<DeviceClass>(),
+        Kind::stored::<ResourceSlice>(),
+        Kind::stored::<ResourceClaim>(),
         Kind::stored::<RuntimeClass>(),
         Kind::stored::<PriorityClass>(),
         Kind::stored::<PodDisruptionBudget>(),

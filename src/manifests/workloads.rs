@@ -178,7 +178,7 @@ impl Declared {
         has("Pod", &pod.name)
             || match &pod.owner {
                 Owner::StatefulSet(name) => has("StatefulSet", name),
-                Owner::Job(name) => has("Job", name) || has_parent("CronJob", name),
+                Owner::Job(name) | Owner::Other(name) if has("Job", name) || has_parent("CronJob", name) => true,
                 Owner::Other(name) => {
                     has("ReplicaSet", name) || has("ReplicationController", name) || has_parent("Deployment", name)
                 }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use tenon_api::keys;
 use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint};
 
 use crate::node::attach_limits::AttachLimits;
 use crate::node::room::DaemonRoom;
 use crate::node::{Node, Stage};
+use crate::pod::Pod;
 use crate::pod::daemon::Daemon;
+use crate::pod::owner::Owner;
+use crate::pod::pdb::Pdb;
 use crate::pod::placement::Peer;
 use crate::pod::shape::PodShape;
 use crate::pod::storms::Storm;
-use crate::pod::{Owner, Pod};
-use crate::pool::Pool;
-use crate::pool::budget::Pdb;
+use crate::pool::history::Setback;
+use crate::pool::{Pool, digests};
 
 /// What the scheduler's default limit on requests lets it get through.
 const PODS_PER_SECOND: u64 = 50;
@@ -87,6 +90,28 @@ impl Snapshot {
 
     pub fn nodes_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
         self.nodes.iter().filter(|node| node.pool_name() == Some(&pool.name))
+    }
+
+    /// Why the pool launches nothing for this workload for now.
+    pub fn setback<'a>(&self, pool: &'a Pool, workload: &Workload) -> Option<&'a Setback> {
+        let setbacks = Some(&pool.history.setbacks).filter(|setbacks| !setbacks.is_empty())?;
+        setbacks.get(&workload.id()).filter(|setback| self.now < setback.ends_for(&workload.shape))
+    }
+
+    /// The static pods to expect on a pool's new nodes: those of the newest that has shown its own.
+    pub fn static_pods(&self, pool: &Pool) -> Vec<Arc<Pod>> {
+        let class = pool.class_facts();
+        let shown = self.nodes_of(pool).filter_map(|node| {
+            let claim = node.claim.as_ref().filter(|_| node.record.is_some())?;
+            let digests = digests::stored(claim, keys::CLASS_DIGEST).zip(class.as_ref());
+            let has_shown = node.stage == Stage::Serving || node.static_pods().next().is_some();
+            (has_shown && digests.is_none_or(|(launched, class)| launched == class.digest))
+                .then_some((&claim.metadata.creation_timestamp, node))
+        });
+        match shown.max_by_key(|(created, _)| *created) {
+            Some((_, node)) => node.static_pods().cloned().collect(),
+            None => pool.history.static_pods.clone(),
+        }
     }
 
     /// How much of a resource a new node of this type would offer, attachment slots included.

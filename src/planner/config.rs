@@ -19,6 +19,8 @@ pub struct Config {
     pub registration_timeout: Duration,
     /// How long a node has from joining to passing its gates.
     pub initialization_timeout: Duration,
+    /// How long the scheduler may leave a pod off an open node that seems to have room, before Tenon takes its word.
+    pub binding_timeout: Duration,
     /// How long pods wait for a held node before capacity is found elsewhere.
     pub brief_hold: Duration,
     /// Whether a replacement stays closed until it is its pods' turn to move. That needs steering.
@@ -35,6 +37,7 @@ impl Config {
             daemon_timeout: Duration::from_secs(60),
             registration_timeout: Duration::from_secs(15 * 60),
             initialization_timeout: Duration::from_secs(15 * 60),
+            binding_timeout: Duration::from_secs(5 * 60),
             brief_hold: Duration::from_secs(2 * 60),
             holds_replacements: true,
         }

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tenon_api::keys;
 use tenon_model::NodeRecord;
 use tenon_provider::{Effect, Taint};
 
@@ -17,6 +18,7 @@ pub struct NodeWrite {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     Label(String, String),
+    RemoveLabel(String),
     AddTaint(Taint),
     RemoveTaint(Taint),
 }
@@ -45,6 +47,12 @@ impl NodeWrite {
         })
     }
 
+    /// Comes before a node's first eviction. Empty if it is out of its load balancers already.
+    pub fn leaving_load_balancers(node: &NodeRecord) -> Self {
+        let label = Edit::Label(keys::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), keys::EXCLUDED_BY_DRAIN.to_owned());
+        Self::of_edits(Vec::from_iter((!node.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS)).then_some(label)))
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -60,6 +68,7 @@ impl NodeWrite {
         for edit in &self.edits {
             match edit {
                 Edit::Label(key, value) => patch["metadata"]["labels"][key] = json!(value),
+                Edit::RemoveLabel(key) => patch["metadata"]["labels"][key] = Value::Null,
                 Edit::AddTaint(taint) if taints.iter().any(|present| present.same_slot(taint)) => {}
                 Edit::AddTaint(taint) => taints.push(taint.clone()),
                 Edit::RemoveTaint(taint) => taints.retain(|present| !present.same_slot(taint)),

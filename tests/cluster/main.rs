@@ -10,6 +10,7 @@ mod cases;
 mod consolidation;
 mod crds;
 mod differential;
+mod draining;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod gate;
@@ -35,6 +36,7 @@ mod startup;
 mod sysctls;
 mod takeover;
 mod termination;
+mod useless;
 mod watches;
 mod webhook;
 mod words;

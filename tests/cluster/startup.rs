@@ -68,6 +68,44 @@ async fn a_node_whose_startup_taint_stays_is_replaced() {
     assert_eq!(sandbox.launched_types(), [S, S]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn the_hold_keeps_out_no_pod_that_would_end_it_or_that_has_no_cause_to_wait() {
+    let sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
+    let history = History::record(&sandbox).await;
+    let tainted = |name: &str, effect: &str| pool(name).pod("startupTaints", json!([{"key": name, "effect": effect}]));
+    let on = |pool: &str, workload: Value| workload.pod("nodeSelector", json!({"karpenter.sh/nodepool": pool}));
+    let operator = deployment("operator", 1, "100m").pod("tolerations", json!([{"key": "mesh", "operator": "Exists"}]));
+    sandbox.apply(&[
+        class(),
+        tainted("mesh", "NoSchedule"),
+        tainted("soft", "PreferNoSchedule"),
+        daemon_set("agent", "100m"),
+        on("mesh", operator),
+        on("mesh", pod("web", "1")),
+        on("soft", pod("batch", "1")),
+    ]);
+    sandbox.unschedulable("operator", 1).await;
+    let sandbox = sandbox.with_controller(&[]);
+
+    let node = sandbox.running("operator", 1).await[0].node().to_owned();
+    sandbox.node_where(&node, "is held again", |node| node.hold() == "Startup").await;
+    sandbox.kubectl(&format!("taint node {node} mesh-"));
+    assert_eq!(sandbox.running("web", 1).await[0].node(), node);
+
+    let soft = sandbox.running("batch", 1).await[0].node().to_owned();
+    assert!(!sandbox.claim_saying("Initialized", "soft:PreferNoSchedule").await.has("Initialized"));
+    sandbox.kubectl(&format!("taint node {soft} soft-"));
+    sandbox.settled(1).await;
+    assert_eq!(sandbox.launched_types(), [S, S]);
+    history
+        .replay(&sandbox, |state, pod| {
+            if ["web", "batch"].contains(&pod.label("app")) && state.binds(pod) {
+                assert!(state.pods_on(pod.node()).any(Object::is_daemon), "{} came before the daemon", pod.name());
+            }
+        })
+        .await;
+}
+
 /// `broken` makes every new node fail, and `mended` cures that.
 async fn failing_rounds(flag: &str, broken: Value, mended: Value) {
     let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;

@@ -9,10 +9,6 @@ use tenon_planner::disruption::{self, Policy, Reason, Settings, Step};
 use crate::fixtures::*;
 use crate::world::*;
 
-fn eager() -> Value {
-    pool("default").set("spec.disruption", json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}))
-}
-
 fn search_with(objects: &[Value], policy: &Policy) -> Outcome {
     Search::default().next(&snapshot(objects), SETTINGS, policy)
 }
@@ -133,7 +129,7 @@ fn each_reason_to_stay_is_named() {
         ),
         (eager(), edited(light(), 0, "metadata.annotations.tenon~sh/kept-until", "2026-01-05T12:01:00Z"), "called off"),
         (eager(), [light(), vec![pod("waiting", "1")]].concat(), "pending pods are counting on"),
-        (eager().set("spec.limits.nodes", 1), light(), "would exceed its limits"),
+        (eager().set("spec.limits.cpu", 2), light(), "would exceed its limits"),
         (eager(), edited(light(), 2, "spec.nodeSelector", json!({TYPE: XL})), "saves enough"),
         (
             eager().pod("requirements", json!([{"key": TYPE, "operator": "Exists", "minValues": 3}])),

@@ -55,7 +55,7 @@ fn budget(nodes: &str, reasons: &[&str]) -> Value {
 
 fn under_repair(name: &str) -> Vec<Value> {
     let mut objects = full(name);
-    objects[0] = with_condition(objects[0].clone(), "DisruptionReason", "DaemonRepair", LONG_AGO);
+    objects[0] = with_condition(objects[0].clone(), "DisruptionReason", "DaemonRepair", "2026-01-05T11:59:00Z");
     objects
 }
 
@@ -107,7 +107,10 @@ fn each_blocker_is_named() {
     let cases = [
         (edited(1, "metadata.annotations", protect.clone()), "the node has karpenter.sh/do-not-disrupt"),
         (edited(2, "metadata.annotations", protect), "karpenter.sh/do-not-disrupt is set on default/a-web"),
-        (edited(2, "spec.tolerations", json!([{"operator": "Exists"}])), "cannot keep off default/a-web"),
+        (
+            [edited(2, "spec.tolerations", json!([{"operator": "Exists"}])), vec![pdb("web", 0)]].concat(),
+            "cannot keep off default/a-web",
+        ),
         (edited(0, "metadata.annotations", replacement), "already a replacement"),
         (with(pdb("web", 0)), "PDB default/web allows no disruption of default/a-web"),
         (with(disabled), "daemonRepair: Disabled"),
@@ -157,7 +160,7 @@ fn eviction_waits_until_the_new_capacity_is_open() {
 #[test]
 fn a_repair_is_abandoned_when_its_reason_or_its_capacity_goes() {
     assert_eq!(steps(&snapshot(&under_repair("a"))), [Step::Abandon("its daemons fit now".into())]);
-    let no_room = stuck(&[under_repair("a"), vec![pool("default").set("spec.limits.nodes", 1)]].concat());
+    let no_room = stuck(&[under_repair("a"), vec![pool("default").set("spec.limits.cpu", 4)]].concat());
     assert!(matches!(steps(&no_room).as_slice(), [Step::Abandon(why)] if why.contains("nowhere to go")));
 }
 

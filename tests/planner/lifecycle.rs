@@ -1,19 +1,18 @@
-//! A claim's next step, the evidence that its deletion needs, and what that does to its pool.
+//! A claim's next step, and the evidence that its deletion needs.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_api::NodeClaim;
-use tenon_model::{LaunchBackoff, Stage};
+use tenon_model::Stage;
 use tenon_planner::Config;
 use tenon_planner::disruption::{self, Reason};
 use tenon_planner::lifecycle::launch::{Setback, Supply};
 use tenon_planner::lifecycle::startup::{Start, State};
-use tenon_planner::lifecycle::{Cause, Doubt, FreshRead, Step, backoff, claims, interruption, next_step};
+use tenon_planner::lifecycle::{Cause, Doubt, FreshRead, Step, claims, next_step};
 use tenon_planner::readiness::gate::GateChecker;
-use tenon_provider::{InstanceState, NoticeKind, ProviderError};
+use tenon_provider::{InstanceState, ProviderError};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -21,7 +20,11 @@ use crate::world::*;
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 fn step(objects: &[Value]) -> Option<Step> {
-    let snapshot = snapshot(objects);
+    step_with(objects, &[])
+}
+
+fn step_with(objects: &[Value], refused: &[Value]) -> Option<Step> {
+    let snapshot = cluster(objects, refused).snapshot(now());
     next_step(&GateChecker::new(&snapshot, TIMEOUT), &snapshot.nodes[0], &Config::new(UNHURRIED))
 }
 
@@ -53,6 +56,64 @@ fn typed(claim: Value) -> NodeClaim {
 fn confirm(cause: Cause, objects: &[Value]) -> Result<Cause, Doubt> {
     let deletion = cause.confirm(&typed(registered()), &fresh(objects), now())?;
     Ok(deletion.cause().clone())
+}
+
+/// It joined a minute ago, and Tenon holds it.
+fn held_with(taints: Value) -> Vec<Value> {
+    let joined = "2026-01-05T11:59:00Z";
+    let claim =
+        with_condition(launched(), "Registered", "Registered", joined).set("spec.startupTaints", taints.clone());
+    let node = node("a", 2)
+        .set("spec.taints", taints)
+        .set("spec.unschedulable", true)
+        .set("metadata.annotations.tenon~sh/hold", "Startup")
+        .set("metadata.labels.karpenter~sh/initialized", "true")
+        .set("status.conditions.0.lastTransitionTime", joined);
+    vec![claim, node]
+}
+
+#[test]
+fn a_hold_lets_in_a_pod_that_only_the_cordon_keeps_out() {
+    let held = held_with(json!([{"key": "agent-not-ready", "effect": "NoSchedule"}]));
+    let operator = pod("operator", "1").pod("tolerations", json!([{"key": "agent-not-ready", "operator": "Exists"}]));
+    let with = |objects: &[Value], pod: &Value| step_with(objects, std::slice::from_ref(pod));
+    for ready in ["True", "False"] {
+        let step = with(&edited(held.clone(), 1, "status.conditions.0.status", ready), &operator);
+        assert!(matches!(&step, Some(Step::LetIn(_, pod)) if pod == "default/operator"), "{step:?}");
+    }
+    let users_cordon = edited(held.clone(), 1, "metadata.annotations", json!({}));
+    let too_big = operator.clone().pod("containers.0.resources.requests.cpu", "3");
+    for step in [with(&held, &pod("web", "1")), with(&held, &too_big), with(&users_cordon, &operator)] {
+        assert!(matches!(step, Some(Step::Start(_))), "{step:?}");
+    }
+    let ajar = edited(users_cordon, 1, "metadata.annotations.tenon~sh/open-for", "default/operator");
+    let ajar = edited(ajar, 1, "spec.unschedulable", false);
+    assert!(matches!(with(&ajar, &operator), Some(Step::Start(_))));
+    assert!(matches!(with(&ajar, &operator.pod("nodeName", "a")), Some(Step::HoldAgain(_))));
+}
+
+#[test]
+fn a_startup_taint_that_blocks_no_pod_keeps_no_cordon() {
+    let held = held_with(json!([{"key": "warming", "effect": "PreferNoSchedule"}]));
+    assert!(matches!(step(&held), Some(Step::OpenWithout(lack)) if lack.contains("warming")));
+    let opened = edited(edited(held, 1, "metadata.annotations", json!({})), 1, "spec.unschedulable", false);
+    let Some(Step::Start(Start { state: State::Waiting { reason, .. }, .. })) = step(&opened) else { panic!() };
+    assert_eq!(reason, "StartupTaintsExist");
+}
+
+#[test]
+fn a_device_that_never_comes_keeps_out_no_other_pod_and_a_dynamic_one_is_not_awaited() {
+    let held = edited(held_with(json!([])), 0, "spec.resources.requests.example~com/device", "1");
+    let long_ready = edited(held.clone(), 1, "status.conditions.0.lastTransitionTime", LONG_AGO);
+    let just_ready = edited(held.clone(), 1, "status.conditions.0.lastTransitionTime", NOW);
+    let with = |objects: &[Value], more: Value| step(&[objects, &[more]].concat());
+    assert!(matches!(with(&long_ready, pod("web", "1")), Some(Step::OpenWithout(_))));
+    for step in [with(&just_ready, pod("web", "1")), step(&long_ready)] {
+        assert!(matches!(step, Some(Step::Start(Start { state: State::Waiting { .. }, .. }))), "{step:?}");
+    }
+    let class =
+        object("resource.k8s.io/v1", "DeviceClass", "device").set("spec.extendedResourceName", "example.com/device");
+    assert!(matches!(with(&held, class), Some(Step::Start(start)) if start.is_ready()));
 }
 
 #[test]
@@ -122,52 +183,6 @@ fn what_the_tables_suggest_is_dropped_if_a_fresh_read_disagrees() {
             && !is_gone(None, &[], NOW)
             && !is_gone(Some(InstanceState::Stopped), &[], LONG_AGO)
     );
-}
-
-#[test]
-fn any_early_end_backs_the_pool_off_but_for_capacity_spot_and_choice() {
-    let dead = FreshRead { instance: Some(InstanceState::Terminated), ..FreshRead::default() };
-    let counts = |cause: Cause, claim: Value, fresh: &FreshRead| {
-        let claim = typed(claim);
-        let deletion = cause.confirm(&claim, fresh, now()).unwrap();
-        backoff::after_deletion(None, &claim, &deletion, &Config::new(UNHURRIED), now()).is_some()
-    };
-    let failures = [
-        Cause::InstanceGone,
-        Cause::NodeGone,
-        Cause::NodeDeleted,
-        Cause::NotLaunched(TIMEOUT),
-        Cause::Notice(NoticeKind::Stopping),
-    ];
-    for cause in failures {
-        assert!(counts(cause.clone(), registered(), &dead), "{cause}");
-        assert!(!counts(cause, with_condition(registered(), "Initialized", "Initialized", NOW), &dead));
-    }
-    for cause in [Cause::NoCapacity(String::new()), Cause::Notice(NoticeKind::SpotInterruption), Cause::NodeDeleted] {
-        assert!(!counts(cause.clone(), registered(), &fresh(&[])), "{cause}");
-    }
-}
-
-#[test]
-fn the_gap_grows_once_for_each_round_and_ends_when_a_node_opens() {
-    let fail = |last: Option<&LaunchBackoff>, created: Timestamp, time: Timestamp| {
-        let claim = typed(launched().set("metadata.creationTimestamp", created.to_string()));
-        let deletion = interruption::react(&claim, NoticeKind::Stopping, time).deletion.unwrap();
-        backoff::after_deletion(last, &claim, &deletion, &Config::new(UNHURRIED), time)
-    };
-    let (mut last, mut gaps, mut time): (_, _, Timestamp) = (None, Vec::new(), LONG_AGO.parse().unwrap());
-    for _ in 0..6 {
-        let created = time;
-        time += Duration::from_secs(1);
-        last = fail(last.as_ref(), created, time);
-        assert_eq!(fail(last.as_ref(), created, time), last, "a sibling counted again");
-        gaps.push(last.as_ref().unwrap().until.duration_since(time).as_secs());
-    }
-    assert_eq!(gaps, [0, 225, 675, 1575, 1800, 1800]);
-    for (opened, remains) in [(LONG_AGO, true), (NOW, false)] {
-        let snapshot = snapshot(&[with_condition(registered(), "Initialized", "Initialized", opened), node("a", 2)]);
-        assert_eq!(backoff::review(last.as_ref(), &snapshot, &snapshot.pools[0]).is_some(), remains);
-    }
 }
 
 /// The claim that is planned for one pod, and what could launch it.

@@ -4,6 +4,7 @@
 
 mod assignment;
 mod backlog;
+mod backoff;
 mod checker;
 mod consolidation;
 mod constraints;
@@ -13,14 +14,17 @@ mod disruption;
 mod fixtures;
 mod histories;
 mod holds;
+mod leaving;
 mod lifecycle;
 mod packing;
 mod pools;
 mod preferences;
 mod profiles;
 mod replacement;
+mod room;
 mod termination;
 mod topology;
 mod variety;
 mod volumes;
+mod waits;
 mod world;

@@ -129,9 +129,7 @@ fn changing_a_profile_drifts_its_nodes_and_attaching_one_does_not() {
 }
 
 fn drifted(name: &str) -> Vec<Value> {
-    let mut objects = edited(loaded(name, M, &["3"]), 0, "metadata.annotations.tenon~sh/nodepool-digest", "1:old");
-    objects[0] = with_condition(objects[0].take(), "Drifted", "NodePoolDrifted", LONG_AGO);
-    objects
+    drifted_with(name, &["3"])
 }
 
 fn protected(objects: Vec<Value>) -> Vec<Value> {
@@ -146,10 +144,10 @@ fn drift_respects_protection_unless_there_is_a_termination_grace_period() {
         matches!(steps(&protected(drifted("a"))).as_slice(), [Step::Report(why)] if why.contains("do-not-disrupt"))
     );
     assert!(matches!(steps(&with_grace(protected(drifted("a")))).as_slice(), [Step::Begin(..)]));
-    // The protected pod is not evicted, but left to the drain's deadline, once it has somewhere to go.
+    // The protected pod is left to the drain's deadline, and its node is launched shortly before that.
     let underway = leaving(with_grace(protected(drifted("a"))), "Drifted");
-    assert_eq!(steps(&underway), []);
-    assert!(matches!(steps(&[underway, loaded("b", L, &["1"])].concat()).as_slice(), [Step::Delete(_)]));
+    assert!(matches!(steps(&underway).as_slice(), [Step::Delete(_)]));
+    assert_eq!(plan(&underway).types(), [""; 0]);
 }
 
 #[test]
@@ -211,7 +209,7 @@ fn expiry_starts_as_early_as_the_queue_and_the_schedule_need() {
         [0, 0, 1, 1]
     );
     assert_eq!(begun("2h25m", 1, json!([{"nodes": "0", "schedule": "1 12 * * *", "duration": "8h"}])), 1);
-    assert_eq!([begun("2h5m", 3, json!([{"nodes": "0"}])), begun("1h", 3, json!([{"nodes": "0"}]))], [0, 3]);
+    assert_eq!([begun("2h5m", 3, json!([{"nodes": "0"}])), begun("1h", 3, json!([{"nodes": "0"}]))], [0, 1]);
 }
 
 #[test]
@@ -222,9 +220,11 @@ fn an_expired_node_whose_pods_cannot_move_is_closed_and_gets_no_replacement() {
 }
 
 #[test]
-fn an_expired_node_of_a_pool_at_its_limit_goes_first() {
-    let objects = [leaving(expiring("a", "1h"), "Expired"), vec![pool("default").set("spec.limits.nodes", 1)]].concat();
-    assert!(matches!(steps(&objects).as_slice(), [Step::Delete(_)]));
+fn an_expired_node_waits_for_its_replacement_unless_the_limit_allows_none() {
+    let with =
+        |limit: &str| steps(&[leaving(expiring("a", "1h"), "Expired"), vec![pool("default").set(limit, 1)]].concat());
+    assert_eq!(with("spec.limits.nodes"), []);
+    assert!(matches!(with("spec.limits.cpu").as_slice(), [Step::Delete(_)]));
 }
 
 #[test]

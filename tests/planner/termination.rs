@@ -1,12 +1,15 @@
 //! No machine ends before its drain has, whatever the tables say.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tenon_api::NodeClaim;
 use tenon_planner::Config;
+use tenon_planner::lifecycle::evictions::Refusals;
 use tenon_planner::lifecycle::orphans::{self, Collection, Loss};
 use tenon_planner::lifecycle::termination::{Ending, Step, Termination, ending};
-use tenon_planner::lifecycle::{Cause, FreshRead, drain};
+use tenon_planner::lifecycle::{Cause, FreshRead, claimless, drain};
 use tenon_provider::{CapacityType, Instance, InstanceState, OfferingId};
 
 use crate::fixtures::*;
@@ -28,7 +31,8 @@ fn step_with(tables: &[Value], read: &FreshRead, attached: &[&str], is_taint_ref
     let (snapshot, config) = (snapshot(tables), Config::new(UNHURRIED));
     let (node, attached) = (&snapshot.nodes[0], attached.iter().map(|name| (*name).to_owned()).collect());
     let claim = node.claim.as_ref().unwrap();
-    let state = Termination { node, claim, attached, is_taint_refused, config: &config, now: now() };
+    let refused = drain::Refused { taint: is_taint_refused, label: false };
+    let state = Termination { node, claim, attached, refused, config: &config, now: now() };
     assert_ne!(state.next_step(), Some(Step::Terminate));
     state.next_step().unwrap_or_else(|| state.after_read(read))
 }
@@ -129,7 +133,9 @@ fn instance(claim_uid: &str) -> Instance {
 
 #[test]
 fn an_orphan_is_drained_first_and_karpenters_is_collected_only_if_it_never_registered() {
-    let collect = |claim_uid: &str, objects: &[Value]| orphans::collect(&instance(claim_uid), &fresh(objects), now());
+    let collect = |claim_uid: &str, objects: &[Value]| {
+        orphans::collect(&instance(claim_uid), &fresh(objects), Default::default(), now())
+    };
     let unregistered =
         node("a", 2).set("spec.taints", json!([{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]));
     assert_eq!(
@@ -161,4 +167,38 @@ fn what_is_left_of_an_instance_that_has_ended_goes_with_it() {
         [loss(&[claimless], None), loss(&[node("a", 2)], ended), loss(&[deleted(), closed()], None)],
         [None, None, None]
     );
+}
+
+#[test]
+fn a_deleted_node_that_has_no_claim_is_drained_and_then_ended() {
+    let theirs = closed()
+        .set("metadata.labels.karpenter~k8s~aws/ec2nodeclass", "default")
+        .set("metadata.finalizers", json!(["karpenter.sh/termination"]));
+    let going = theirs.clone().set("metadata.deletionTimestamp", NOW);
+    let is_due = |objects: &[Value]| claimless::due(&snapshot(objects).nodes[0]).is_some();
+    assert!(is_due(std::slice::from_ref(&going)) && !is_due(&[theirs]) && !is_due(&[deleted(), going.clone()]));
+
+    let drain = |objects: &[Value]| claimless::drain(&fresh(objects), Default::default(), now());
+    assert_eq!(removals(Step::Drain(drain(&[going.clone(), replica("web", "1", "a")]).unwrap()))[1], ["web"]);
+    assert_eq!(drain(&[going]), None);
+
+    let (running, claims): (_, [NodeClaim; 1]) = ([instance("")], [serde_json::from_value(claim("a", 2)).unwrap()]);
+    let id = &running[0].provider_id;
+    assert_eq!(claimless::ending(id, &running, claims.iter()), Ending::Wait);
+    assert_eq!(claimless::ending(id, &running, [].iter()), Ending::Terminate);
+    assert_eq!(claimless::ending(id, &[], [].iter()), Ending::Finish);
+}
+
+#[test]
+fn a_refused_eviction_is_tried_ever_more_slowly_and_holds_up_no_other() {
+    let pods = fresh(&loaded("a", M, &["1", "1"])).pods;
+    let (mut refusals, mut tries) = (Refusals::default(), 0);
+    for time in (0..6000).map(|tick| now() + Duration::from_millis(10) * tick) {
+        if refusals.standing(&pods[0], time).is_none() {
+            refusals.record(&pods[0], "no".into(), time);
+            tries += 1;
+        }
+        assert_eq!((refusals.standing(&pods[0], time), refusals.standing(&pods[1], time)), (Some("no"), None));
+    }
+    assert_eq!(tries, 12);
 }

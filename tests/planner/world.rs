@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tenon_cluster::Cluster;
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Source};
 use tenon_model::Snapshot;
-use tenon_planner::disruption::Settings;
+use tenon_planner::disruption::consolidation::{Outcome, Search};
+use tenon_planner::disruption::{self, Policy, Settings, Step};
 use tenon_planner::lifecycle::FreshRead;
 use tenon_planner::{self as planner, Options, Plan};
 use tenon_provider::{Guesses, InstanceState};
@@ -43,11 +45,24 @@ pub fn fixture_catalog() -> Catalog {
 
 /// Adds the fixture's class, and its pool unless there is one.
 pub fn snapshot(objects: &[Value]) -> Snapshot {
+    cluster(objects, &[]).snapshot(now())
+}
+
+/// The same, with pods that are stored and that the scheduler has refused.
+pub fn cluster(objects: &[Value], refused: &[Value]) -> Cluster {
     let default_pool = (!objects.iter().any(|object| object["kind"] == "NodePool")).then(|| pool("default"));
-    snapshot_with(
-        &fixture_catalog(),
-        &[class()].into_iter().chain(default_pool).chain(objects.to_vec()).collect::<Vec<_>>(),
-    )
+    let all: Vec<Value> = [class()].into_iter().chain(default_pool).chain(objects.to_vec()).collect();
+    let source = Source { name: "test".into(), text: list(&all) };
+    let mut loaded = manifests::load(&[source], &fixture_catalog(), Default::default());
+    assert_eq!(loaded.errors, []);
+    for pod in refused {
+        let verdict = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+        let uid = pod["metadata"]["name"].clone();
+        let pod = pod.clone().set("metadata.namespace", "default").set("metadata.uid", uid);
+        let pod = serde_json::from_value(pod.set("status.conditions", verdict)).unwrap();
+        loaded.cluster.observe::<k8s_openapi::api::core::v1::Pod>(pod).unwrap();
+    }
+    loaded.cluster
 }
 
 pub struct Planned {
@@ -224,4 +239,42 @@ pub fn fresh(objects: &[Value]) -> FreshRead {
         pods: node.map(|node| node.pods).unwrap_or_default(),
         instance: Some(InstanceState::Running),
     }
+}
+
+/// A node with these pods whose pool has long had another template.
+pub fn drifted_with(name: &str, pods: &[&str]) -> Vec<Value> {
+    let mut objects = edited(loaded(name, M, pods), 0, "metadata.annotations.tenon~sh/nodepool-digest", "1:old");
+    objects[0] = with_condition(objects[0].take(), "Drifted", "NodePoolDrifted", LONG_AGO);
+    objects
+}
+
+/// A pool that consolidates at once, and with no budget.
+pub fn eager() -> Value {
+    pool("default").set("spec.disruption", json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}))
+}
+
+pub fn steps_of(snapshot: &Snapshot) -> Vec<Step> {
+    disruption::decide(snapshot, SETTINGS).steps.into_iter().map(|(_, step)| step).collect()
+}
+
+/// The names of the nodes that a disruption begins on.
+pub fn begun(snapshot: &Snapshot) -> Vec<String> {
+    let steps = disruption::decide(snapshot, SETTINGS).steps.into_iter();
+    steps
+        .filter(|(_, step)| matches!(step, Step::Begin(..)))
+        .map(|(node, _)| snapshot.nodes[node].name.clone())
+        .collect()
+}
+
+pub fn consolidated(objects: &[Value]) -> Outcome {
+    Search::default().next(&snapshot(objects), SETTINGS, &Policy::default())
+}
+
+/// A PDB as its controller reports it.
+pub fn pdb_with(app: &str, healthy: i32, desired: i32, expected: i32) -> Value {
+    let status = json!({
+        "currentHealthy": healthy, "desiredHealthy": desired, "expectedPods": expected,
+        "disruptionsAllowed": (healthy - desired).max(0),
+    });
+    pdb(app, 0).set("spec.maxUnavailable", Value::Null).set("spec.minAvailable", desired).set("status", status)
 }

@@ -22,6 +22,20 @@ groups:
         annotations:
           summary: Node {{ $labels.node_name }} has been cordoned by Tenon for 15 minutes
           description: Run `tenon explain node {{ $labels.node_name }}` to see what it waits for.
+      - alert: TenonNodeStuck
+        expr: max by (node_name, cause) (tenon_node_waiting) > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node_name }} has been {{ $labels.cause }} for 45 minutes
+          description: Run `tenon explain node {{ $labels.node_name }}` to see what it waits for.
+      - alert: TenonLaunchesInVain
+        expr: max by (nodepool) (tenon_pods_backed_off) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodes that NodePool {{ $labels.nodepool }} launches for {{ $value }} pods keep failing, or do not help them
+          description: The pods' NoNodeFits events say why. An edit of the pool or its class ends their wait.
       - alert: TenonDaemonStuck
         expr: max by (daemonset) (tenon_daemon_pods_stuck) > 0
         for: 30m
@@ -42,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: NodePool {{ $labels.nodepool }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource_type }} limit
-          description: At the limit, pods stay Pending and nodes cannot be replaced.
+          description: At the limit, pods stay Pending.
       - alert: TenonStepsFailing
         expr: sum by (controller) (increase(controller_runtime_reconcile_errors_total[10m])) > 5
         for: 15m

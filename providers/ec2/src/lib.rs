@@ -3,6 +3,7 @@
 
 pub mod allocatable;
 pub mod catalog;
+pub mod ebs;
 pub mod images;
 mod instance_types;
 pub mod interruption;

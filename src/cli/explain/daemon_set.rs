@@ -15,7 +15,13 @@ const EXAMPLES: usize = 3;
 pub fn explain(question: &Question) -> Result<Answer> {
     let snapshot = question.snapshot;
     let is_named = |daemon: &Daemon| daemon.namespace == question.namespace && daemon.name == question.name;
-    let known = || snapshot.daemons.iter().map(|daemon| (daemon.namespace.as_str(), daemon.name.as_str()));
+    let known = || {
+        snapshot
+            .daemons
+            .iter()
+            .filter(|daemon| !daemon.is_static())
+            .map(|daemon| (daemon.namespace.as_str(), daemon.name.as_str()))
+    };
     let index = snapshot.daemons.iter().position(is_named).ok_or_else(|| not_found("DaemonSet", question, known()))?;
     let daemon = &snapshot.daemons[index];
     let homes = snapshot.nodes.iter().enumerate().filter(|(_, node)| daemon.lands_on(*node, &node.taints));

@@ -78,7 +78,7 @@ fn pending(question: &Question, pod: &Pod) -> (Vec<String>, bool) {
 
 fn no_place(question: &Question, unplaced: &Unplaced) -> Vec<String> {
     let snapshot = question.snapshot;
-    let obstacles = explain::obstacles(snapshot, &snapshot.pending[unplaced.workload].shape, question.options);
+    let obstacles = explain::obstacles_of(snapshot, &snapshot.pending[unplaced.workload], question.options);
     // The reason may be one that holds in every pool, such as a rule about other pods.
     if unplaced.reason != explain::of_pools(snapshot, &obstacles) {
         return vec![format!("No node can be launched for it: {}.", unplaced.reason)];

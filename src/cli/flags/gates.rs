@@ -13,6 +13,9 @@ pub struct GateArgs {
     /// How long a node has from joining to passing its gates before it is replaced
     #[arg(long, env = "TENON_INITIALIZATION_TIMEOUT", default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
     pub initialization_timeout: Duration,
+    /// How long the scheduler may refuse a pod the room that Tenon sees, before another node is found for it
+    #[arg(long, env = "TENON_BINDING_TIMEOUT", default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
+    pub binding_timeout: Duration,
     /// How long a kubelet may leave its lease unrenewed before its node is held
     #[arg(long, env = "TENON_LEASE_TIMEOUT", default_value = "20s", value_parser = parse_duration, value_name = "DURATION")]
     pub lease_timeout: Duration,

@@ -3,7 +3,10 @@
 pub mod admission;
 mod attachments;
 mod daemons;
+mod devices;
 mod ignored_fields;
+mod local_disks;
+mod pending;
 mod pools;
 mod profiles;
 mod runtimes;
@@ -16,20 +19,22 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::{NodeProfile, duration, keys};
-use tenon_model::snapshot::{displaced, workloads};
-use tenon_model::{AttachLimits, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Stage, Storm};
+use tenon_model::snapshot::workloads;
+use tenon_model::{AttachLimits, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Storm};
 use tenon_provider::condition::Truth;
 use tenon_provider::labels;
 
 use crate::store::Cluster;
 use attachments::Attachments;
+use local_disks::LocalDisks;
+use volumes::Storage;
 
 /// A pod that the scheduler has not tried after this long shows that it is behind.
 const SCHEDULER_LAG: Duration = Duration::from_secs(3);
 
 impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
-        let pools: Vec<Pool> = self.pools.values().map(|pool| pools::pool(pool, self, now)).collect();
+        let pools: Vec<Pool> = self.pools.values().map(|pool| pools::pool(pool, self)).collect();
         let mut nodes = self.join_nodes_and_claims(&pools);
         let attach_limits = self.attach_limits();
         for node in &mut nodes {
@@ -42,7 +47,10 @@ impl Cluster {
                 own_type,
             );
         }
-        let mut attachments = Attachments::new(self, &attach_limits);
+        let disks = LocalDisks::new(self);
+        disks.grant(&mut nodes, now);
+        devices::grant(&mut nodes, self, now);
+        let mut attachments = Attachments::new(Storage { cluster: self, limits: &attach_limits, disks: &disks });
         let mut unschedulable = Vec::new();
         let mut index: Option<HashMap<String, usize>> = None;
         let mut find = |nodes: &[Node], name: &String| {
@@ -76,28 +84,19 @@ impl Cluster {
                 None => untried.extend(Some(pod).filter(|pod| pod.is_queued(now))),
             }
         }
+        for (node, slot) in attachments.left_behind() {
+            if let Some(allocatable) = find(&nodes, node).map(|node| &mut nodes[node].allocatable) {
+                allocatable.set(&slot, allocatable.get(&slot) - 1);
+            }
+        }
         let scheduler_lags = untried.iter().any(|pod| duration::has_passed(SCHEDULER_LAG, pod.created, now));
         if scheduler_lags {
-            unschedulable.extend(backlog(&unschedulable, untried));
+            unschedulable.extend(pending::backlog(&unschedulable, untried));
         }
         nodes.iter_mut().for_each(|node| node.settle(now));
         let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
-        let leaving =
-            nodes.iter().filter(|node| node.stage == Stage::Leaving || node.is_making_room()).flat_map(displaced);
         let mut pending = self.declared.clone();
-        pending.extend(workloads(unschedulable.iter().chain(leaving)));
-        let storms = Storm::among(&rejected, now);
-        for storm in storms.iter().filter(|storm| storm.is_raging) {
-            let cause = storm
-                .rejection()
-                .map(|rejection| format!("kubelets keep rejecting its siblings with {}", rejection.reason));
-            for workload in pending
-                .iter_mut()
-                .filter(|workload| workload.leaving.is_none() && storm.is_of(&workload.namespace, &workload.name))
-            {
-                Arc::make_mut(&mut workload.shape).blocker.clone_from(&cause);
-            }
-        }
+        pending.extend(workloads(unschedulable.iter()));
         let daemons =
             self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
                 let newest =
@@ -105,7 +104,7 @@ impl Cluster {
                 // The template was checked when it was stored.
                 daemons::daemon(set, newest, self).ok()
             });
-        Snapshot {
+        let mut snapshot = Snapshot {
             now,
             daemons: daemons.collect(),
             pools,
@@ -114,16 +113,27 @@ impl Cluster {
             namespaces: self.namespaces.values().map(|namespace| (**namespace).clone()).collect(),
             attach_limits,
             scheduler_lags,
+            storms: Storm::among(&rejected, now),
             rejected,
-            storms,
             pdbs: self.pdbs.values().cloned().collect(),
             unavailable: self.observations.unavailable(now).cloned().collect(),
+        };
+        for pool in &snapshot.pools {
+            let pods = snapshot.static_pods(pool);
+            snapshot.daemons.extend(pods.iter().map(|pod| Daemon::of_static_pod(pod, &pool.name)));
         }
+        pending::heed_storms(&mut snapshot);
+        pending::heed_refusals(&mut snapshot, self.observations.launches());
+        pending::add_displaced(&mut snapshot);
+        snapshot
     }
 
     pub fn attach_limits(&self) -> AttachLimits {
         let instance_type = |node: &str| self.nodes.named(node)?.labels.get(labels::INSTANCE_TYPE);
-        AttachLimits::learn(self.node_slots.values().map(|slots| (&**slots, instance_type(&slots.node))))
+        let reported = self.node_slots.values().map(|slots| (&**slots, instance_type(&slots.node)));
+        let mut limits = AttachLimits::learn(reported, tenon_ec2::ebs::attachments);
+        LocalDisks::new(self).teach(&mut limits, self);
+        limits
     }
 
     fn join_nodes_and_claims(&self, pools: &[Pool]) -> Vec<Node> {
@@ -170,13 +180,4 @@ impl Cluster {
         }
         nodes
     }
-}
-
-/// When the scheduler is refusing pods and cannot keep up, waiting for its word on the rest would split a
-/// burst into several plans. A pod of higher priority than those it refused might preempt, so that one waits.
-fn backlog<'a>(refused: &[&Arc<Pod>], mut untried: Vec<&'a Arc<Pod>>) -> Vec<&'a Arc<Pod>> {
-    let highest =
-        refused.iter().filter(|pod| pod.nominated.is_none() || pod.is_steered).map(|pod| pod.shape.priority).max();
-    untried.retain(|pod| !pod.is_node_bound() && Some(pod.shape.priority) <= highest);
-    untried
 }

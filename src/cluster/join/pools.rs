@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
 use tenon_api::NodePool;
 use tenon_model::{ClassProblem, Pool};
 
-use super::{profiles, runtimes};
+use super::{devices, profiles, runtimes};
 use crate::store::Cluster;
 
-pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) -> Pool {
+pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster) -> Pool {
     let reference = &source.spec.template.spec.node_class_ref;
     let instance_types = match reference.is_ec2() {
         true => cluster.instance_types(&reference.name),
@@ -21,7 +20,9 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster, now: Timestamp) ->
     let guesses =
         cluster.observations.resolution(&reference.name).map(|known| known.guesses.clone()).unwrap_or_default();
     let mut pool = Pool::new(source, cluster.classes.index().for_pool(stored_class), instance_types, guesses);
-    pool.brake = cluster.observations.backoff(&pool.name).filter(|backoff| now < backoff.until).cloned();
+    let history = cluster.observations.launches().pools.get(&pool.name);
+    pool.history = history.filter(|history| history.version == pool.version()).cloned().unwrap_or_default();
+    pool.dynamic_resources = devices::supplied(cluster);
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));
     let profile = profiles::merge(sources.map(|profile| &**profile), cluster, |runtime| {

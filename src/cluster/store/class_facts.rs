@@ -48,7 +48,7 @@ fn facts(class: &EC2NodeClass) -> ClassFacts {
         subnets: status.subnets.into_iter().map(|subnet| subnet.id).collect(),
         security_groups: status.security_groups.into_iter().map(|group| group.id).collect(),
         sysctls: user_data::allowed_sysctls(&class.spec),
-        leaves_nodes_alone: class.spec.leaves_nodes_alone(),
+        leaves_nodes_alone: class.spec.sets_every_node_apart(),
         optional_devices: &[EFA],
         instance_profile: class.spec.role.as_ref().and(status.instance_profile),
     }

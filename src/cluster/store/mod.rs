@@ -1,6 +1,7 @@
 //! Everything that Tenon knows of a cluster, one table for each kind.
 
 mod class_facts;
+pub mod devices;
 pub mod observations;
 mod pod_index;
 mod table;
@@ -29,6 +30,7 @@ use tenon_model::{ClassProblem, FieldError, NodeRecord, Pdb, Pod, Workload};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
 use class_facts::FactsByClass;
+use devices::{AllocatedDevices, DeviceClass, DeviceSlice, ResourceClaim, ResourceSlice, SuppliedResource};
 use observations::{Observations, Subject};
 use pod_index::PodIndex;
 use table::{Index, Table};
@@ -53,6 +55,9 @@ pub struct Cluster {
     pub storage_classes: Table<ClassRecord>,
     pub node_slots: Table<NodeSlots>,
     pub attached: Table<AttachmentRecord>,
+    pub device_classes: Table<SuppliedResource>,
+    pub device_slices: Table<DeviceSlice>,
+    pub device_claims: Table<AllocatedDevices>,
     pub observations: Observations,
     pub is_from_files: bool,
     /// The API server's, which new nodes are taken to share.
@@ -179,6 +184,9 @@ stored!(core::PersistentVolume => volumes: VolumeRecord, |volume, _| VolumeRecor
 stored!(StorageClass => storage_classes: ClassRecord, |class, _| Ok(ClassRecord::of(&class)));
 stored!(CSINode => node_slots: NodeSlots, |node, _| Ok(NodeSlots::of(&node)));
 stored!(VolumeAttachment => attached: AttachmentRecord, |attachment, _| Ok(AttachmentRecord::of(attachment)));
+stored!(DeviceClass => device_classes: SuppliedResource, |class, _| Ok(SuppliedResource::of(&class)));
+stored!(ResourceSlice => device_slices: DeviceSlice, |slice, _| Ok(DeviceSlice::of(&slice)));
+stored!(ResourceClaim => device_claims: AllocatedDevices, |claim, _| Ok(AllocatedDevices::of(&claim)));
 stored!(PriorityClass => priority_classes);
 stored!(NodeClaim => claims);
 stored!(NodePool => pools);
@@ -222,7 +230,7 @@ fn check_overhead(class: &RuntimeClass) -> Result<(), FieldError> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tenon_model::{LaunchBackoff, LearnedSize};
+    use tenon_model::LearnedSize;
 
     use super::*;
     use crate::{ClassResolution, NodeChange};
@@ -249,7 +257,7 @@ mod tests {
 
         let seen = &mut cluster.observations;
         seen.set_resolution("a".into(), ClassResolution::new(&class, Ok(types.clone())));
-        seen.set_backoff("a", Some(LaunchBackoff { rounds: 1, last_failure: now, until: now, cause: String::new() }));
+        seen.edit_launches(|history| _ = history.pools.insert("a".into(), Arc::default()));
         seen.learn_daemon_sizes(
             [("default/a".into(), LearnedSize { revision: "1".into(), requests: Default::default() })].into(),
         );
@@ -260,7 +268,7 @@ mod tests {
             let seen = &cluster.observations;
             let of_node = [seen.refusals("a").count() == 1, seen.pods_changed("a").is_some()];
             [
-                [Arc::strong_count(&types) > 1, seen.backoff("a").is_some(), !seen.daemon_sizes().is_empty()]
+                [Arc::strong_count(&types) > 1, !seen.launches().pools.is_empty(), !seen.daemon_sizes().is_empty()]
                     .as_slice(),
                 &of_node,
             ]

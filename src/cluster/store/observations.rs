@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{EC2NodeClass, duration};
-use tenon_model::{LaunchBackoff, LearnedSize, LeaseState, Network};
+use tenon_model::{LaunchHistory, LearnedSize, LeaseState, Network};
 use tenon_provider::{Guesses, InstanceType, OfferingId};
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Observations {
     pod_changes: BTreeMap<String, Timestamp>,
     /// By provider ID.
     networks: BTreeMap<String, Arc<Network>>,
-    backoffs: BTreeMap<String, LaunchBackoff>,
+    launches: LaunchHistory,
     /// By resource: since when its watch has been failing, if it is.
     watches: BTreeMap<String, Option<Timestamp>>,
 }
@@ -47,6 +47,7 @@ pub enum NodeChange {
     DisruptedTaint,
     InitializedLabel,
     LabelsAndTaints,
+    LoadBalancerLabel,
     StartupTaints,
     SysctlLabels,
 }
@@ -58,6 +59,7 @@ impl fmt::Display for NodeChange {
             Self::DisruptedTaint => "disrupted taint",
             Self::InitializedLabel => "initialized label",
             Self::LabelsAndTaints => "labels and taints",
+            Self::LoadBalancerLabel => "label for load balancers",
             Self::StartupTaints => "startup taints",
             Self::SysctlLabels => "sysctl labels",
         })
@@ -106,7 +108,7 @@ impl Observations {
             unavailable,
             refusals,
             pod_changes,
-            backoffs,
+            launches,
             lease_states: _,
             networks: _,
             watches: _,
@@ -116,7 +118,7 @@ impl Observations {
         unavailable.retain(|_, until| now < *until);
         refusals.retain(|name, refused| !refused.is_empty() && exists(Subject::Node, name));
         pod_changes.retain(|name, _| exists(Subject::Node, name));
-        backoffs.retain(|name, _| exists(Subject::Pool, name));
+        launches.pools.retain(|name, _| exists(Subject::Pool, name));
     }
 
     pub fn daemon_sizes(&self) -> &BTreeMap<String, LearnedSize> {
@@ -176,12 +178,14 @@ impl Observations {
         std::mem::replace(&mut self.networks, networks) != self.networks
     }
 
-    pub fn backoff(&self, pool: &str) -> Option<&LaunchBackoff> {
-        self.backoffs.get(pool)
+    pub fn launches(&self) -> &LaunchHistory {
+        &self.launches
     }
 
-    pub fn set_backoff(&mut self, pool: &str, backoff: Option<LaunchBackoff>) -> bool {
-        set(&mut self.backoffs, pool.to_owned(), backoff)
+    pub fn edit_launches(&mut self, edit: impl FnOnce(&mut LaunchHistory)) -> bool {
+        let before = self.launches.clone();
+        edit(&mut self.launches);
+        self.launches != before
     }
 
     /// Each watched resource, with since when its watch has been failing.

@@ -5,11 +5,18 @@ use k8s_openapi::api::storage::v1::{StorageClass, VolumeAttachment};
 use kube::ResourceExt;
 use tenon_api::{Operator, Requirement};
 use tenon_model::node::attach_limits::EBS;
+use tenon_model::pod::requests::parse_map;
 use tenon_model::{FieldError, NodeSelector};
 use tenon_provider::labels;
+use tenon_provider::quantity::QuantityMap;
+
+fn bytes(amounts: Option<&QuantityMap>) -> i64 {
+    parse_map(amounts, &[]).unwrap_or_default().get("storage")
+}
 
 #[derive(Debug, PartialEq)]
 pub struct ClaimRecord {
+    pub(crate) bytes: i64,
     pub(crate) volume: Option<String>,
     pub(crate) class: Option<String>,
     /// The node that the scheduler has already chosen to provision it for.
@@ -24,6 +31,7 @@ impl ClaimRecord {
         let selected_node = claim.annotations().get("volume.kubernetes.io/selected-node").cloned();
         let spec = claim.spec.unwrap_or_default();
         Self {
+            bytes: bytes(spec.resources.as_ref().and_then(|resources| resources.requests.as_ref())),
             volume: spec.volume_name.filter(|name| !name.is_empty()),
             class: spec.storage_class_name,
             selected_node,
@@ -39,6 +47,12 @@ impl ClaimRecord {
 pub struct VolumeRecord {
     pub(crate) driver: Option<String>,
     pub(crate) reachable_from: NodeSelector,
+    /// The hostname of the node whose own disk it is.
+    pub(crate) host: Option<String>,
+    pub(crate) class: Option<String>,
+    pub(crate) bytes: i64,
+    /// The namespace and name of its claim.
+    pub(crate) claim: Option<(String, String)>,
 }
 
 impl VolumeRecord {
@@ -55,7 +69,16 @@ impl VolumeRecord {
             }
         }
         let in_tree = spec.and_then(|spec| spec.aws_elastic_block_store.as_ref()).map(|_| EBS.to_owned());
-        Ok(Self { driver: spec.and_then(|spec| Some(spec.csi.as_ref()?.driver.clone())).or(in_tree), reachable_from })
+        let is_local = spec.is_some_and(|spec| spec.local.is_some() || spec.host_path.is_some());
+        let claim = spec.and_then(|spec| spec.claim_ref.clone());
+        Ok(Self {
+            driver: spec.and_then(|spec| Some(spec.csi.as_ref()?.driver.clone())).or(in_tree),
+            host: reachable_from.only_node().filter(|_| is_local).map(str::to_owned),
+            reachable_from,
+            class: spec.and_then(|spec| spec.storage_class_name.clone()),
+            bytes: bytes(spec.and_then(|spec| spec.capacity.as_ref())),
+            claim: claim.map(|claim| (claim.namespace.unwrap_or_default(), claim.name.unwrap_or_default())),
+        })
     }
 }
 
@@ -82,7 +105,7 @@ impl ClassRecord {
         };
         Self {
             name: class.name_any(),
-            volume: VolumeRecord { driver, reachable_from },
+            volume: VolumeRecord { driver, reachable_from, ..VolumeRecord::default() },
             waits_for_pod: class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
             is_default: class
                 .annotations()
@@ -95,11 +118,13 @@ impl ClassRecord {
 #[derive(Debug, PartialEq)]
 pub struct AttachmentRecord {
     pub(crate) node: String,
+    pub(crate) driver: String,
     pub(crate) volume: Option<String>,
 }
 
 impl AttachmentRecord {
     pub(crate) fn of(attachment: VolumeAttachment) -> Self {
-        Self { node: attachment.spec.node_name, volume: attachment.spec.source.persistent_volume_name }
+        let spec = attachment.spec;
+        Self { node: spec.node_name, driver: spec.attacher, volume: spec.source.persistent_volume_name }
     }
 }

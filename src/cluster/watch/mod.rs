@@ -23,6 +23,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::store::Stored;
+use crate::store::devices::{DeviceClass, ResourceClaim, ResourceSlice};
 use cache::Cache;
 use follow::follow;
 use raw::Raw;
@@ -67,10 +68,14 @@ impl Watches {
         watches.add::<NodePool>(need_crds).await?;
         watches.add::<NodeClaim>(need_crds).await?;
         watches.add::<EC2NodeClass>(need_crds).await?;
-        // Only the controller terminates nodes.
-        if need_crds {
-            watches.add::<VolumeAttachment>(true).await?;
+        // Only the controller terminates nodes, and cannot do without these.
+        match need_crds {
+            true => watches.add::<VolumeAttachment>(true).await?,
+            false => watches.add_if_allowed::<VolumeAttachment>().await?,
         }
+        watches.add_if_allowed::<DeviceClass>().await?;
+        watches.add_if_allowed::<ResourceSlice>().await?;
+        watches.add_if_allowed::<ResourceClaim>().await?;
         Self::fill(watches, need_crds).await
     }
 
@@ -119,6 +124,17 @@ impl Watches {
 
     async fn add<K: Stored>(&mut self, required: bool) -> Result<()> {
         self.add_kind(ApiResource::erase::<K>(&()), apply::<K>, required).await
+    }
+
+    /// For a kind that the cluster may lack, or that a role from an earlier release does not cover.
+    async fn add_if_allowed<K: Stored>(&mut self) -> Result<()> {
+        match self.add::<K>(false).await {
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
+                tracing::warn!("planning without {}, which this role may not list", K::plural(&()));
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     async fn add_kind(&mut self, kind: ApiResource, apply: fn(&Cache, Event<Raw>), required: bool) -> Result<()> {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
+use tenon_cluster::NodeChange;
 use tenon_model::{Node, Snapshot};
 use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks, verdicts};
 use tenon_planner::lifecycle::Cause;
@@ -19,6 +20,7 @@ use tenon_planner::lifecycle::Cause;
 use crate::clock::now;
 use crate::readiness::steering;
 use crate::shared::context::Context;
+use crate::shared::drain;
 use crate::shared::tasks::{Next, Tasks};
 use consolidation::Consolidator;
 use pod_changes::PodChanges;
@@ -70,7 +72,9 @@ pub async fn run(context: Arc<Context>) {
             match step {
                 Step::Report(_) => {}
                 Step::Evict => draining.push(index),
-                Step::Begin(..) | Step::MakeRoom(..) | Step::Hold | Step::Retire if is_evicting => {}
+                // An empty node has been unwanted for longer than a wave lasts.
+                Step::Begin(reason, _) if is_evicting && reason != Reason::Empty => {}
+                Step::MakeRoom(..) | Step::Hold | Step::Retire if is_evicting => {}
                 Step::Begin(..) | Step::MakeRoom(..) | Step::Force(_) => {
                     if let Err(error) = take(&context, node, step).await {
                         tracing::warn!(node = node.name, "could not start a disruption: {error:#}");
@@ -115,10 +119,9 @@ fn sync_taints(context: &Arc<Context>, snapshot: &Snapshot, tasks: &mut Tasks) {
     for node in &snapshot.nodes {
         let Some((write, record)) = marks::taint(node, now()).zip(node.record.clone()) else { continue };
         let context = context.clone();
-        tasks.spawn(
-            &node.name,
-            async move { context.patch_node(&record, write.merged(&record)).await.map(|()| Next::Now) },
-        );
+        tasks.spawn(&node.name, async move {
+            drain::write(&context, &record, NodeChange::DisruptedTaint, &write).await.map(|()| Next::Now)
+        });
     }
 }
 

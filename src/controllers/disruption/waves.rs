@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
-use tenon_cluster::Cluster;
-use tenon_model::{Node, Owner, Pod, Snapshot};
-use tenon_planner::disruption::waves::{is_as_seen, is_closed};
+use tenon_cluster::{Cluster, NodeChange};
+use tenon_model::{Node, Owner, Pod, Snapshot, Stage};
+use tenon_planner::NodeWrite;
+use tenon_planner::disruption::waves::is_as_seen;
 use tenon_planner::disruption::{Step, Wave};
+use tokio::time::Instant;
 
 use super::{RETRY_SOON, mark};
 use crate::readiness::steering;
@@ -17,16 +18,15 @@ use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::Next;
 
-const CONCURRENT_EVICTIONS: usize = 16;
-/// A workload that was scaled down meanwhile makes no successor.
-const SUCCESSOR_WAIT: Duration = Duration::from_secs(45);
-/// A StatefulSet makes the successor only once the pod has gone. This much of its grace is waited for.
-const LONGEST_GRACE: u32 = 120;
+/// An owner that has made no pod in this time is making none, as after a scale-down.
+const OWNERS_TIME: Duration = Duration::from_secs(5);
+/// For successors that the scheduler is slow to try.
+const LONGEST_WAIT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(50);
 const AFTER_REFUSAL: Next = Next::After(Duration::from_secs(1));
 
-/// By namespace and controller.
-type Counts<'a> = HashMap<&'a str, HashMap<&'a str, usize>>;
+/// By namespace and controller: its pods that the planner can see, bound or pending, and those yet to be tried.
+type Counts<'a> = HashMap<&'a str, HashMap<&'a str, (usize, usize)>>;
 
 /// `draining` has every node of the moves that the wave's pods belong to.
 pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<usize>, wave: Wave) -> Result<Next> {
@@ -38,20 +38,28 @@ pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<u
     if wave.pods.is_empty() {
         return Ok(Next::Now);
     }
+    if !wave.pods.iter().any(|pod| drain::is_due(&context, pod)) {
+        return Ok(AFTER_REFUSAL);
+    }
     let draining: Vec<&Node> = draining.into_iter().map(|index| &snapshot.nodes[index]).collect();
+    let has_turn = |node: &Node| wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
     for node in &draining {
-        let has_turn = wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
-        if !is_closed(node) || (has_turn && !is_as_seen(node, &context.pods_on(&node.name).await?)) {
+        if !node.is_closed_for_move() || (has_turn(node) && !is_as_seen(node, &context.pods_on(&node.name).await?)) {
             return Ok(Next::After(Duration::from_millis(250)));
         }
     }
     for claim in draining.iter().filter_map(|node| node.claim.as_ref()) {
         mark(&context, claim, &Step::Evict).await?;
     }
+    let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_turn(node));
+    for record in leaving.filter_map(|node| node.record.as_deref()) {
+        let label = NodeWrite::leaving_load_balancers(record);
+        if !label.is_empty() && !drain::refused(&context, Some(record)).label {
+            drain::write(&context, record, NodeChange::LoadBalancerLabel, &label).await?;
+        }
+    }
     let before = context.cache.read(|cluster| siblings(cluster, &wave.pods));
-    let evictions: Vec<_> = wave.pods.iter().map(|pod| drain::evict(&context, pod)).collect();
-    let outcomes: Vec<Result<Option<String>>> =
-        futures::stream::iter(evictions).buffered(CONCURRENT_EVICTIONS).collect().await;
+    let outcomes = drain::evict_all(&context, &wave.pods).await;
     let mut evicted = Vec::new();
     for (pod, outcome) in wave.pods.iter().zip(&outcomes) {
         match outcome {
@@ -69,41 +77,48 @@ pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<u
     Ok(if evicted.is_empty() { AFTER_REFUSAL } else { Next::Now })
 }
 
-/// For the controller of each of these pods, how many of its pods the planner can see, bound or pending.
 fn siblings<'a>(cluster: &Cluster, pods: &'a [Arc<Pod>]) -> Counts<'a> {
     let mut counts = Counts::new();
     for pod in pods.iter().filter(|pod| pod.owner != Owner::None) {
-        counts.entry(&pod.namespace).or_default().insert(pod.workload(), 0);
+        counts.entry(&pod.namespace).or_default().insert(pod.workload(), (0, 0));
     }
-    let is_seen =
-        |pod: &&Arc<Pod>| (pod.node.is_some() || pod.unschedulable) && pod.deleted_at.is_none() && !pod.finished;
     for (namespace, counts) in &mut counts {
-        for pod in cluster.pods.in_namespace(namespace).filter(is_seen) {
-            counts.get_mut(pod.workload()).into_iter().for_each(|count| *count += 1);
+        for pod in cluster.pods.in_namespace(namespace).filter(|pod| pod.deleted_at.is_none() && !pod.finished) {
+            let Some((seen, untried)) = counts.get_mut(pod.workload()) else { continue };
+            if pod.node.is_some() || pod.unschedulable {
+                *seen += 1;
+            } else if pod.shape.blocker.is_none() {
+                *untried += 1;
+            }
         }
     }
     counts
 }
 
+/// A StatefulSet makes a successor only once its pod has gone. The planner keeps the room for that one.
 async fn await_successors(context: &Context, evicted: &[Arc<Pod>], before: &Counts<'_>) {
-    let has_arrived = |cluster: &Cluster| {
-        let is_going = |pod: &Arc<Pod>| {
-            cluster.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid || now.deleted_at.is_some())
-        };
-        let is_whole = |(namespace, counts): (&&str, &HashMap<&str, usize>)| {
-            counts
-                .iter()
-                .all(|(owner, count)| Some(count) >= before.get(namespace).and_then(|before| before.get(owner)))
-        };
-        evicted.iter().all(is_going) && siblings(cluster, evicted).iter().all(is_whole)
+    let is_going = |cluster: &Cluster, pod: &Pod| {
+        cluster.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid || now.deleted_at.is_some())
     };
-    let stateful = evicted.iter().filter(|pod| matches!(pod.owner, Owner::StatefulSet(_)));
-    let grace = stateful.map(|pod| pod.grace_seconds.min(LONGEST_GRACE)).max().unwrap_or(0);
+    let is_whole = |(namespace, counts): (&&str, &HashMap<&str, (usize, usize)>)| {
+        let had = |owner| before.get(namespace).and_then(|before| before.get(owner)).map_or(0, |(seen, _)| *seen);
+        counts.iter().all(|(owner, (seen, _))| *seen >= had(owner))
+    };
     let mut changes = context.cache.changes();
-    let arrival = async {
-        while !context.cache.read(has_arrived) && changes.changed().await.is_ok() {
-            tokio::time::sleep(POLL).await;
+    let (started, mut changed, mut last) = (Instant::now(), Instant::now(), Counts::new());
+    while started.elapsed() < LONGEST_WAIT {
+        let (are_going, counts) = context
+            .cache
+            .read(|cluster| (evicted.iter().all(|pod| is_going(cluster, pod)), siblings(cluster, evicted)));
+        let has_untried = counts.values().flat_map(HashMap::values).any(|(_, untried)| *untried > 0);
+        if !are_going || has_untried || counts != last {
+            changed = Instant::now();
         }
-    };
-    tokio::time::timeout(SUCCESSOR_WAIT + Duration::from_secs(grace.into()), arrival).await.ok();
+        if are_going && (counts.iter().all(is_whole) || changed.elapsed() >= OWNERS_TIME) {
+            return;
+        }
+        last = counts;
+        tokio::time::timeout_at(changed + OWNERS_TIME, changes.changed()).await.ok();
+        tokio::time::sleep(POLL).await;
+    }
 }

@@ -60,6 +60,9 @@ async fn act_on(context: &Context, notice: &Notice) -> Result<()> {
     if reaction.ends_drain {
         context.annotate_claim(&claim, keys::DEADLINE, Some(now().to_string())).await?;
     }
+    if reaction.is_imminent {
+        context.annotate_claim(&claim, keys::INTERRUPTED, Some(now().to_string())).await?;
+    }
     match reaction.deletion {
         Some(deletion) => context.delete_claim(&claim, deletion).await,
         None => Ok(()),

@@ -1,5 +1,6 @@
 //! Takes each claim one step further: register, hold, release, and in the end terminate.
 
+mod claimless;
 pub mod interruptions;
 pub mod orphans;
 mod registration;
@@ -13,7 +14,7 @@ use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
 use tenon_cluster::NodeChange;
 use tenon_model::{Node, Snapshot};
-use tenon_planner::lifecycle::{Step, next_step};
+use tenon_planner::lifecycle::{self, Step, next_step};
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_provider::labels;
 
@@ -40,6 +41,11 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener,
     let mut ready = Vec::new();
     tasks.set_pause(PAUSE_AT_REST);
     for node in &snapshot.nodes {
+        if let Some(provider_id) = lifecycle::claimless::due(node).map(str::to_owned) {
+            let (context, name) = (context.clone(), node.name.clone());
+            tasks
+                .spawn(&format!("Node {name}"), async move { claimless::advance(&context, &name, &provider_id).await });
+        }
         let Some(claim) = node.claim.clone() else { continue };
         spawn_refusal_steps(context, node, &claim, tasks);
         let Some(step) = next_step(&checker, node, &context.settings.decisions) else { continue };
@@ -101,7 +107,15 @@ async fn take(
         (Step::Start(start), Some(record)) => {
             return startup::advance(context, node, claim, record, start, released_for).await;
         }
-        (Step::Register | Step::Start(_), None) => {}
+        (Step::LetIn(write, pod), Some(record)) => {
+            context.write_holds(record, &write).await?;
+            let message =
+                format!("Lifting the hold for a moment: only the cordon keeps out {pod}, which tolerates its taints");
+            context.events.normal(record.reference(), "HoldCapped", &message);
+        }
+        (Step::HoldAgain(write), Some(record)) => drop(context.write_holds(record, &write).await?),
+        (Step::OpenWithout(lack), Some(record)) => return startup::open_without(context, record, &lack).await,
+        (Step::Register | Step::Start(_) | Step::LetIn(..) | Step::HoldAgain(_) | Step::OpenWithout(_), None) => {}
         (Step::Delete(cause), _) => {
             return Ok(context.delete_if_confirmed(node, claim, cause).await?.map_or(Next::Now, |_| AFTER_DOUBT));
         }

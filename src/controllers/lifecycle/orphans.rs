@@ -74,7 +74,7 @@ fn note_networks(context: &Context, instances: &[Instance]) {
 pub(super) async fn collect(context: &Context, orphan: &Instance) -> Result<()> {
     let name = orphans::node_of(&context.cache.snapshot(), orphan).map(|node| node.name.clone());
     let fresh = context.read_afresh(&orphan.provider_id, name.as_deref()).await?;
-    match (orphans::collect(orphan, &fresh, now()), &fresh.node) {
+    match (orphans::collect(orphan, &fresh, drain::refused(context, fresh.node.as_ref()), now()), &fresh.node) {
         (Collection::Drain(step), Some(node)) => {
             let obstacle = drain::take(context, node, step).await?.map(|obstacle| format!(": {obstacle}"));
             let message = format!(

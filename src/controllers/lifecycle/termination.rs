@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
-use tenon_cluster::NodeChange;
 use tenon_model::{Node, NodeRecord};
 use tenon_planner::lifecycle::drain::Step as DrainStep;
 use tenon_planner::lifecycle::termination::{self, Ending, Step, Termination};
@@ -26,10 +25,7 @@ pub async fn advance(context: &Context, node: &Node, claim: &NodeClaim) -> Resul
         node,
         claim,
         attached: context.cache.read(|cluster| cluster.volumes_to_detach(node)),
-        is_taint_refused: node
-            .record
-            .as_ref()
-            .is_some_and(|record| context.is_refused(record, NodeChange::DisruptedTaint)),
+        refused: drain::refused(context, node.record.as_deref()),
         config: &context.settings.decisions,
         now: now(),
     };
@@ -107,9 +103,7 @@ async fn end(
         context.remove_node(record).await?;
     }
     // Nothing in Kubernetes removes a daemon pod that was still Pending when its node went.
-    for pod in &node.waiting_daemons {
-        drain::evict(context, pod).await?;
-    }
+    drain::evict_all(context, &node.waiting_daemons).await.into_iter().collect::<Result<Vec<_>>>()?;
     context.set_finalizer(&claim, keys::FINALIZER, false).await?;
     tracing::info!(nodeclaim = claim.name_any(), provider_id, "terminated");
     Ok(Next::Now)

@@ -12,6 +12,7 @@ use tenon_cluster::Cache;
 use tenon_model::{NODES, Node, Pod, Snapshot, Stage};
 use tenon_planner as planner;
 use tenon_planner::disruption::{blocker, consolidation};
+use tenon_planner::lifecycle::waits;
 use tenon_planner::provision::review::{self, Comparison};
 use tenon_provider::{Price, Resources};
 
@@ -84,6 +85,7 @@ impl ClusterGauges {
         pools(&mut sheet, &snapshot);
         sheet.0.register_collector(Box::new(Inventory { snapshot: snapshot.clone(), pods }));
         eligible_nodes(&mut sheet, &snapshot);
+        waiting_nodes(&mut sheet, &snapshot);
         let Prices { fleet, fresh, bound, .. } = self.prices(&snapshot, options);
         sheet.single("tenon_fleet_dollars_per_hour", "What the pools' nodes cost", fleet.into());
         sheet.single("tenon_fleet_planned_dollars_per_hour", "What a fresh plan for their pods costs", fresh.into());
@@ -110,8 +112,14 @@ fn pools(sheet: &mut Sheet, snapshot: &Snapshot) {
     let usage = sheet.family("karpenter_nodepools_usage", "The capacity of a pool's nodes");
     let limit = sheet.family("karpenter_nodepools_limit", "A pool's limits");
     let blocked = sheet.family("tenon_nodepool_blocked", "1 for a pool that cannot launch");
+    let backed_off =
+        sheet.family("tenon_pods_backed_off", "Pending pods for which a pool's launches keep coming to nothing");
     for pool in &snapshot.pools {
         let labels = pairs([("nodepool", &pool.name)]);
+        let has_failed = |id: &str| pool.history.setbacks.get(id).is_some_and(|setback| setback.backoff.rounds > 1);
+        let failing =
+            snapshot.pending.iter().filter(|workload| !pool.history.setbacks.is_empty() && has_failed(&workload.id()));
+        backed_off(labels.clone(), failing.map(|workload| f64::from(workload.count)).sum());
         let capacity: Resources = snapshot.nodes_of(pool).map(|node| &node.capacity).sum();
         let nodes = (NODES, snapshot.nodes_of(pool).count() as i64);
         capacity.iter().chain([nodes]).for_each(|(name, amount)| add_resource(&usage, &labels, name, amount));
@@ -137,6 +145,16 @@ fn node_states(sheet: &mut Sheet, snapshot: &Snapshot) {
             let pool = node.pool_name().unwrap_or_default();
             held(pairs([("node_name", &node.name), ("nodepool", pool), ("reason", reason)]), 1.0);
         }
+    }
+}
+
+fn waiting_nodes(sheet: &mut Sheet, snapshot: &Snapshot) {
+    let waiting = sheet.family("tenon_node_waiting", "1 for each node that waits for something with no end of its own");
+    for (node, cause) in snapshot.nodes.iter().filter_map(|node| Some((node, waits::cause(node)?))) {
+        waiting(
+            pairs([("node_name", &node.name), ("nodepool", node.pool_name().unwrap_or_default()), ("cause", cause)]),
+            1.0,
+        );
     }
 }
 
@@ -169,7 +187,7 @@ fn waiting_pods(sheet: &mut Sheet, snapshot: &Snapshot) {
     let stuck = sheet.family("tenon_daemon_pods_stuck", "A DaemonSet's pods that cannot be bound to a serving node");
     let serving = snapshot.nodes.iter().filter(|node| node.stage == Stage::Serving);
     let waiting: Vec<_> = serving.flat_map(|node| &node.waiting_daemons).filter(|pod| pod.unschedulable).collect();
-    for daemon in &snapshot.daemons {
+    for daemon in snapshot.daemons.iter().filter(|daemon| !daemon.is_static()) {
         stuck(pairs([("daemonset", &daemon.id())]), waiting.iter().filter(|pod| daemon.owns(pod)).count() as f64);
     }
 }

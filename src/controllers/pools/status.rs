@@ -23,6 +23,7 @@ pub async fn run(context: Arc<Context>) {
     loop {
         tasks.next_pass().await;
         let snapshot = context.cache.snapshot();
+        context.edit_launches(|history| backoff::review(history, &snapshot));
         for pool in snapshot.pools.iter().filter(|pool| pool.source.spec.template.spec.node_class_ref.is_ec2()) {
             let (context, source, status) =
                 (context.clone(), pool.source.clone(), pool_status(&context, &snapshot, pool));
@@ -72,9 +73,17 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
     );
     conditions.set_unless(keys::NODE_CLASS_READY, "NodeClassNotReady", pool.class_problem.as_deref(), now);
     conditions.derive_ready(&[keys::VALIDATION_SUCCEEDED, keys::NODE_CLASS_READY], now);
-    let failure = review_backoff(context, snapshot, pool);
+    let failure =
+        context.cache.read(|cluster| cluster.observations.launches().pools.get(&pool.name)?.failed_start.clone());
     if failure.is_some() || snapshot.nodes_of(pool).any(|node| node.stage == Stage::Serving) {
-        conditions.set_unless(keys::REGISTRATION_HEALTHY, "NodesFailing", failure.as_deref(), now);
+        conditions.set_unless(
+            keys::REGISTRATION_HEALTHY,
+            "NodesFailing",
+            failure.as_ref().map(|(_, cause)| cause.as_str()),
+            now,
+        );
+    } else if !conditions.is_true(keys::REGISTRATION_HEALTHY) {
+        conditions.remove(keys::REGISTRATION_HEALTHY);
     }
     match pool.unguarded_reboots() {
         Some(warning) => {
@@ -86,17 +95,6 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
     set_fields_honoured(conditions, &pool.ignored_fields(), now);
     conditions.observe(pool.source.metadata.generation);
     status
-}
-
-/// Returns why the pool's launches are still backed off, if they are.
-fn review_backoff(context: &Context, snapshot: &Snapshot, pool: &Pool) -> Option<String> {
-    let mut cause = None;
-    context.cache.update(|cluster| {
-        let backoff = backoff::review(cluster.observations.backoff(&pool.name), snapshot, pool);
-        cause = backoff.as_ref().map(|backoff| backoff.cause.clone());
-        cluster.observations.set_backoff(&pool.name, backoff)
-    });
-    cause
 }
 
 fn profile_status(context: &Context, snapshot: &Snapshot, profile: &NodeProfile) -> NodeProfileStatus {

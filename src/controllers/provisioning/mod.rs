@@ -4,6 +4,7 @@ mod batch;
 pub mod daemon_sizes;
 mod launch;
 pub mod launch_batches;
+mod useless;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,13 +65,18 @@ pub async fn run(context: Arc<Context>) {
 
 async fn provision(context: &Context) -> Result<()> {
     let _launching = context.launching.lock().await;
-    let snapshot = context.cache.snapshot();
-    if snapshot.pending.is_empty() {
-        return Ok(());
-    }
-    let (input, options, started) = (snapshot.clone(), context.settings.decisions.planner, Instant::now());
-    let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
-    context.metrics.count_plan(&plan, started.elapsed());
+    let (snapshot, plan, started) = loop {
+        let snapshot = context.cache.snapshot();
+        if snapshot.pending.is_empty() {
+            return Ok(());
+        }
+        let (input, options, started) = (snapshot.clone(), context.settings.decisions.planner, Instant::now());
+        let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
+        context.metrics.count_plan(&plan, started.elapsed());
+        if !useless::learn(context, &snapshot, &plan).await {
+            break (snapshot, plan, started);
+        }
+    };
     report(context, &snapshot, &plan);
     if plan.nodes.is_empty() {
         return Ok(());

@@ -72,8 +72,9 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Arc<Snapshot>, tasks: &mut Tas
         if !verdict.evictions.is_empty() {
             let context = context.clone();
             tasks.spawn(&format!("pods of {}", node.name), async move {
-                for pod in &verdict.evictions {
-                    if let Some(refusal) = drain::evict(&context, pod).await? {
+                for (pod, outcome) in verdict.evictions.iter().zip(drain::evict_all(&context, &verdict.evictions).await)
+                {
+                    if let Some(refusal) = outcome? {
                         context.events.warning(
                             pod.reference(),
                             "EvictionBlocked",

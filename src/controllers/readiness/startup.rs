@@ -15,6 +15,14 @@ use crate::shared::tasks::Next;
 
 const AWAIT_TURN: Next = Next::After(Duration::from_millis(100));
 
+pub async fn open_without(context: &Context, record: &NodeRecord, lack: &str) -> Result<Next> {
+    if !steering::open(context, record).await? {
+        return Ok(AWAIT_TURN);
+    }
+    context.events.normal(record.reference(), "HoldCapped", &format!("Not holding the node, although {lack}"));
+    Ok(Next::Now)
+}
+
 /// `released_for` is the pod for whose sake the node opens although a gate has not passed.
 pub async fn advance(
     context: &Context,

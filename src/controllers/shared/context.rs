@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use tenon_api::node_claim::NodeClaimStatus;
 use tenon_api::{Cloud, NodeClaim, keys, with_finalizer};
 use tenon_cluster::{Cache, Stored};
-use tenon_model::NodeRecord;
+use tenon_model::{LaunchHistory, NodeRecord};
+use tenon_planner::lifecycle::evictions::Refusals;
 use tenon_provider::OfferingId;
 use tokio::time::Instant;
 
@@ -40,6 +41,7 @@ pub struct Context {
     pub is_without_pools: bool,
     /// Read-locked during each eviction request.
     pub evicting: tokio::sync::RwLock<()>,
+    pub refused_evictions: std::sync::Mutex<Refusals>,
     /// Locked from the snapshot that claims are planned on until they are written, so that limits cannot be raced.
     pub launching: tokio::sync::Mutex<()>,
     /// Locked while nodes are being opened to their pods.
@@ -149,6 +151,10 @@ impl Context {
             Some(new) => self.update_claim(&saved, |status, _| *status = new).await,
             None => Ok(saved),
         }
+    }
+
+    pub fn edit_launches(&self, edit: impl FnOnce(&mut LaunchHistory)) {
+        self.cache.update(|cluster| cluster.observations.edit_launches(edit));
     }
 
     pub fn avoid(&self, offerings: &[OfferingId]) {

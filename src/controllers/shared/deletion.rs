@@ -48,12 +48,9 @@ impl Context {
 
     pub async fn delete_claim(&self, claim: &NodeClaim, deletion: Deletion) -> Result<()> {
         // First, or the pods that the deletion frees could be planned for in the same pool.
-        if let Some(pool) = claim.pool_name() {
-            self.cache.update(|cluster| {
-                let last = cluster.observations.backoff(pool);
-                let backoff = backoff::after_deletion(last, claim, &deletion, &self.settings.decisions, now());
-                cluster.observations.set_backoff(pool, backoff)
-            });
+        if deletion.is_failed_start(claim) {
+            let (snapshot, config) = (self.cache.snapshot(), &self.settings.decisions);
+            self.edit_launches(|history| backoff::after_deletion(history, &snapshot, claim, &deletion, config));
         }
         self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
         let cause = deletion.cause();

@@ -1,30 +1,47 @@
 //! Closes a node and evicts its pods, through the Eviction API so that PDBs hold.
 
+use std::sync::{Arc, MutexGuard, PoisonError};
+
 use anyhow::Result;
+use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 use tenon_api::keys;
 use tenon_cluster::NodeChange;
 use tenon_model::{NodeRecord, Pod};
-use tenon_planner::lifecycle::drain::{Removals, Step};
+use tenon_planner::NodeWrite;
+use tenon_planner::lifecycle::drain::{Refused, Removals, Step};
+use tenon_planner::lifecycle::evictions::Refusals;
 
 use super::context::Context;
 use crate::requests::{is_stale, status_code, timed};
 
+const CONCURRENT_EVICTIONS: usize = 16;
+
 /// Returns what keeps a pod from being evicted, if anything does.
 pub async fn take(context: &Context, node: &NodeRecord, step: Step) -> Result<Option<String>> {
     match step {
-        Step::Taint(write) => {
-            let outcome = context.patch_node(node, write.merged(node)).await;
-            // Past its deadline, a node goes without a taint that cannot be written, whatever the reason.
-            let failure = outcome.as_ref().err().filter(|error| !is_stale(error));
-            context.note_refusal(node, NodeChange::DisruptedTaint, failure.map(|error| format!("{error:#}")));
-            outcome.map(|()| None)
+        Step::Taint(change) => write(context, node, NodeChange::DisruptedTaint, &change).await.map(|()| None),
+        Step::LeaveLoadBalancers(change) => {
+            write(context, node, NodeChange::LoadBalancerLabel, &change).await.map(|()| None)
         }
-        Step::LeaveLoadBalancers(write) => context.patch_node(node, write.merged(node)).await.map(|()| None),
         Step::Remove(removals) => remove(context, removals).await,
     }
+}
+
+/// A drain may go on without a change that cannot be written, whatever the reason.
+pub async fn write(context: &Context, node: &NodeRecord, what: NodeChange, change: &NodeWrite) -> Result<()> {
+    let outcome = context.patch_node(node, change.merged(node)).await;
+    let failure = outcome.as_ref().err().filter(|error| !is_stale(error));
+    context.note_refusal(node, what, failure.map(|error| format!("{error:#}")));
+    outcome
+}
+
+pub fn refused(context: &Context, node: Option<&NodeRecord>) -> Refused {
+    let is_refused = |what| node.is_some_and(|node| context.is_refused(node, what));
+    Refused { taint: is_refused(NodeChange::DisruptedTaint), label: is_refused(NodeChange::LoadBalancerLabel) }
 }
 
 async fn remove(context: &Context, removals: Removals) -> Result<Option<String>> {
@@ -37,9 +54,8 @@ async fn remove(context: &Context, removals: Removals) -> Result<Option<String>>
         );
     }
     let mut obstacle = removals.protected.first().map(|pod| (pod, format!("it has {}", keys::DO_NOT_DISRUPT)));
-    for pod in &removals.evictions {
-        let refusal = evict(context, pod).await?;
-        obstacle = obstacle.or(refusal.map(|refusal| (pod, refusal)));
+    for (pod, outcome) in removals.evictions.iter().zip(evict_all(context, &removals.evictions).await) {
+        obstacle = obstacle.or(outcome?.map(|refusal| (pod, refusal)));
     }
     Ok(obstacle.map(|(pod, refusal)| format!("{} cannot be evicted yet: {refusal}", pod.id())))
 }
@@ -54,8 +70,24 @@ pub fn this_pod(pod: &Pod) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None })
 }
 
-/// Returns the API server's words if it refuses.
-pub async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
+fn refusals(context: &Context) -> MutexGuard<'_, Refusals> {
+    context.refused_evictions.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn is_due(context: &Context, pod: &Pod) -> bool {
+    refusals(context).standing(pod, Timestamp::now()).is_none()
+}
+
+/// The one way in which pods are evicted. Each outcome has the API server's words if it refuses, or lately did.
+pub async fn evict_all(context: &Context, pods: &[Arc<Pod>]) -> Vec<Result<Option<String>>> {
+    let evictions: Vec<_> = pods.iter().map(|pod| evict(context, pod)).collect();
+    futures::stream::iter(evictions).buffered(CONCURRENT_EVICTIONS).collect().await
+}
+
+async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
+    if let Some(words) = refusals(context).standing(pod, Timestamp::now()) {
+        return Ok(Some(words.to_owned()));
+    }
     let options = EvictParams { delete_options: Some(this_pod(pod)), ..Default::default() };
     let pods = Api::<core::Pod>::namespaced(context.no_retry_client.clone(), &pod.namespace);
     let _evicting = context.evicting.read().await;
@@ -68,7 +100,10 @@ pub async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
         }
         Err(error) => match (status_code(&error), error.downcast_ref()) {
             (Some(404 | 409), _) => Ok(None),
-            (_, Some(kube::Error::Api(status))) => Ok(Some(status.message.clone())),
+            (_, Some(kube::Error::Api(status))) => {
+                refusals(context).record(pod, status.message.clone(), Timestamp::now());
+                Ok(Some(status.message.clone()))
+            }
             _ => Err(error),
         },
     }

@@ -17,7 +17,7 @@ pub fn template(node: &NodeRecord, role: &str, name: &str, image: &str) -> Value
         "metadata": {
             "name": name,
             "labels": {keys::ROLE: role},
-            "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
+            "annotations": {keys::SAFE_TO_EVICT: "true"},
             "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid, "controller": true}],
         },
         "spec": spec(role, image),

@@ -9,8 +9,7 @@ use tenon_provider::Resources;
 /// Attachment slots are planned as a resource with this prefix and the driver's name.
 pub const ATTACHMENTS: &str = "attachable-volumes-csi-";
 pub const EBS: &str = "ebs.csi.aws.com";
-/// Until a node says otherwise. Most types allow 25 or more, less what extra network interfaces take.
-const ASSUMED_EBS_LIMIT: i64 = 24;
+const NO_LIMIT: i64 = i32::MAX as i64;
 
 /// The slots that a node's drivers report.
 #[derive(Debug, PartialEq)]
@@ -34,44 +33,56 @@ pub fn slot(driver: &str) -> String {
     format!("{ATTACHMENTS}{driver}")
 }
 
-/// The slots to expect on a new node: the fewest that nodes of its type report, or else that any do.
+/// The slots to expect on a new node, by resource and instance type. One type says nothing of another.
 #[derive(Clone, Debug, Default)]
-pub struct AttachLimits(BTreeMap<String, (i64, BTreeMap<String, i64>)>);
+pub struct AttachLimits {
+    learned: BTreeMap<String, BTreeMap<String, i64>>,
+    /// For a type that has no node. Other drivers are taken to have no limit until one shows it.
+    estimate_ebs: Option<fn(&str) -> i64>,
+}
 
 impl AttachLimits {
-    /// Each node's slots come with its instance type.
-    pub fn learn<'a>(reported: impl Iterator<Item = (&'a NodeSlots, Option<&'a String>)>) -> Self {
-        let mut limits: BTreeMap<String, (i64, BTreeMap<String, i64>)> = BTreeMap::new();
+    /// Each node's slots come with its instance type. The fewest that a type's nodes report count.
+    pub fn learn<'a>(
+        reported: impl Iterator<Item = (&'a NodeSlots, Option<&'a String>)>,
+        estimate_ebs: fn(&str) -> i64,
+    ) -> Self {
+        let mut learned: BTreeMap<String, BTreeMap<String, i64>> = [(slot(EBS), BTreeMap::new())].into();
         for (slots, instance_type) in reported {
             for (resource, count) in
                 slots.by_resource.iter().filter_map(|(resource, count)| Some((resource, (*count)?)))
             {
-                let (fewest, by_type) = limits.entry(resource.clone()).or_insert((count, BTreeMap::new()));
-                let of_type = by_type.entry(instance_type.cloned().unwrap_or_default()).or_insert(count);
-                (*fewest, *of_type) = (count.min(*fewest), count.min(*of_type));
+                let by_type = learned.entry(resource.clone()).or_default();
+                let fewest = by_type.entry(instance_type.cloned().unwrap_or_default()).or_insert(count);
+                *fewest = count.min(*fewest);
             }
         }
-        limits.entry(slot(EBS)).or_insert((ASSUMED_EBS_LIMIT, BTreeMap::new()));
-        Self(limits)
+        Self { learned, estimate_ebs: Some(estimate_ebs) }
+    }
+
+    pub fn expect(&mut self, resource: String, by_type: BTreeMap<String, i64>) {
+        self.learned.insert(resource, by_type);
     }
 
     pub fn covers(&self, resource: &str) -> bool {
-        self.0.contains_key(resource)
+        self.learned.contains_key(resource)
     }
 
     pub fn expected(&self, resource: &str, instance_type: &str) -> Option<i64> {
-        self.0.get(resource).map(|(fewest, by_type)| by_type.get(instance_type).copied().unwrap_or(*fewest))
+        let estimate = self.estimate_ebs.filter(|_| resource.strip_prefix(ATTACHMENTS) == Some(EBS));
+        let reported = self.learned.get(resource)?.get(instance_type).copied();
+        Some(reported.or(estimate.map(|estimate| estimate(instance_type))).unwrap_or(NO_LIMIT))
     }
 
     /// Sets the slots of a node that exists or is on its way. The scheduler sets no limit where no
     /// driver reports one, but on Tenon's own nodes a driver is expected to.
     pub fn grant(&self, allocatable: &mut Resources, reported: Option<&NodeSlots>, own_type: Option<&str>) {
-        for resource in self.0.keys() {
+        for resource in self.learned.keys() {
             let limit = match reported.and_then(|slots| slots.by_resource.get(resource)) {
                 Some(reported) => *reported,
                 None => own_type.and_then(|instance_type| self.expected(resource, instance_type)),
             };
-            allocatable.set(resource, limit.unwrap_or(i64::from(i32::MAX)));
+            allocatable.set(resource, limit.unwrap_or(NO_LIMIT));
         }
     }
 }

@@ -143,11 +143,9 @@ impl Node {
     /// Works out `taints` and `expected_labels`, once the node has its pods.
     pub fn settle(&mut self, now: Timestamp) {
         let is_idle = self.workload_pods().next().is_none();
-        let unstalled = self.claim.as_ref().filter(|claim| !claim.is_stalled());
-        let opened = unstalled.map(|claim| claim.true_since(keys::INITIALIZED));
-        let is_new = opened.is_some_and(|since| since.is_none_or(|since| !duration::has_passed(SETTLING, since, now)));
+        let is_new = self.is_new(now);
         let is_brief = self.record.as_ref().is_some_and(|record| record.is_briefly_held(now));
-        let is_starting = matches!(opened, Some(None));
+        let is_starting = self.claim.as_ref().is_some_and(|claim| !claim.has_started());
         let is_settling = is_new && is_idle && self.record.as_ref().is_none_or(|record| record.ready);
 
         let mut taints = match &self.claim {
@@ -159,7 +157,11 @@ impl Node {
             taint.key != Taint::CORDON && taint.key != Taint::DISRUPTED && !(is_brief && self.is_temporary(taint))
         });
         let is_lasting = |record: &NodeRecord| !(is_brief || (is_starting && record.is_held_for(&[Hold::Startup])));
-        if self.is_making_room() || self.record.as_ref().is_some_and(|record| record.cordoned && is_lasting(record)) {
+        let is_cordoned = self.record.as_ref().is_some_and(|record| record.cordoned && is_lasting(record));
+        // A node that should go may be open only because its hold was refused.
+        let verdict = self.claim.as_ref().and_then(|claim| claim.condition(keys::DISRUPTION_BLOCKED));
+        let is_due = self.refusal.is_some() && verdict.is_some_and(|verdict| verdict.reason == keys::BLOCKED);
+        if is_cordoned || is_due || self.is_making_room() {
             taints.push(Taint::new(Taint::CORDON, Effect::NoSchedule));
         }
         self.taints = taints;
@@ -170,6 +172,19 @@ impl Node {
             (None, Some(profile)) if is_brief => profile.expected_labels.clone(),
             _ => Labels::new(),
         };
+    }
+
+    /// Whether it is starting or has only just opened, so that its agents may still be setting it up.
+    pub fn is_new(&self, now: Timestamp) -> bool {
+        let claim = self.claim.as_ref().filter(|claim| !claim.is_stalled());
+        let opened = claim.map(|claim| claim.true_since(keys::INITIALIZED));
+        opened.is_some_and(|since| since.is_none_or(|since| !duration::has_passed(SETTLING, since, now)))
+    }
+
+    /// When it was first open to pods, as far as is known.
+    pub fn opened(&self) -> Option<Timestamp> {
+        let created = self.record.as_ref().filter(|_| self.stage != Stage::Starting)?.created;
+        Some(self.claim.as_ref().and_then(|claim| claim.true_since(keys::INITIALIZED)).unwrap_or(created))
     }
 
     /// Whether Kubernetes, an agent or an installer is known to remove this taint as the node starts.
@@ -235,10 +250,22 @@ impl Node {
         self.pods.iter().filter(|pod| !pod.is_node_bound())
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.pods.iter().any(|pod| pod.keeps_its_node())
+    }
+
+    /// Whether it has a pod of this `namespace/workload`.
+    pub fn runs(&self, workload: &str) -> bool {
+        self.pods.iter().any(|pod| workload.split_once('/') == Some((&pod.namespace, pod.workload())))
+    }
+
+    pub fn static_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(|pod| pod.is_static())
+    }
+
     /// How many pods of each `namespace/workload` the node was launched for.
     pub fn planned_pods(&self) -> BTreeMap<String, u32> {
-        let text = self.claim.as_ref().and_then(|claim| claim.annotation(keys::PLANNED_PODS));
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        self.claim.as_deref().map(NodeClaim::planned_pods).unwrap_or_default()
     }
 
     /// Whether the scheduler can bind ordinary pods here right now.

@@ -2,9 +2,11 @@
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::keys;
+use tenon_provider::Taint;
 use tenon_provider::condition::Truth;
 
 use super::hold::Hold;
+use super::record::NodeRecord;
 use super::{Node, Stage};
 use crate::pod::Pod;
 
@@ -30,6 +32,14 @@ impl Node {
     pub fn displaces(&self, pod: &Pod) -> bool {
         let is_listed = || self.room.as_ref().is_some_and(|room| room.pods.contains(&pod.uid));
         !pod.is_node_bound() && (self.stage == Stage::Leaving || is_listed())
+    }
+
+    /// Whether the successors of the pods that it loses cannot land on it.
+    pub fn is_closed_for_move(&self) -> bool {
+        let is_closed = |record: &NodeRecord| {
+            if self.is_making_room() { record.cordoned } else { record.has_taint(Taint::DISRUPTED) }
+        };
+        self.record.as_deref().is_some_and(is_closed)
     }
 
     /// The moves whose pods it was launched for.

@@ -1,6 +1,8 @@
 //! A stored pod, reduced to what Tenon needs.
 
 pub mod daemon;
+pub mod owner;
+pub mod pdb;
 pub mod placement;
 pub mod refusal;
 pub mod rejection;
@@ -16,13 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{self as core, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::{duration, keys};
 use tenon_provider::Labels;
 
 use crate::error::FieldError;
+use owner::Owner;
 use placement::Peer;
 use rejection::Rejection;
 use selector::NodeSelector;
@@ -42,7 +44,7 @@ pub struct Pod {
     pub owner: Owner,
     /// The node that it is bound to.
     pub node: Option<String>,
-    /// For a daemon pod or a placeholder, the node that it is for, bound or not.
+    /// For a daemon pod, a helper or a placeholder, the node that it is for, bound or not.
     pub daemon_node: Option<String>,
     pub nominated: Option<String>,
     /// Whether that nomination is Tenon's rather than the scheduler's.
@@ -83,34 +85,6 @@ pub enum Role {
     Headroom,
 }
 
-/// The controller of a pod, with its name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Owner {
-    None,
-    DaemonSet(String),
-    Job(String),
-    StatefulSet(String),
-    /// The pod mirrors a static pod, or is one of Tenon's own.
-    Node,
-    /// A ReplicaSet, or some other controller that is expected to replace an evicted pod.
-    Other(String),
-}
-
-impl Owner {
-    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
-        let references = || metadata.owner_references.iter().flatten();
-        let Some(owner) = references().find(|owner| owner.controller == Some(true)) else { return Self::None };
-        let name = owner.name.clone();
-        match owner.kind.as_str() {
-            "DaemonSet" => Self::DaemonSet(name),
-            "Job" => Self::Job(name),
-            "StatefulSet" => Self::StatefulSet(name),
-            "Node" => Self::Node,
-            _ => Self::Other(name),
-        }
-    }
-}
-
 impl Pod {
     /// Reduces a pod that was read straight from the API server.
     pub fn read(pod: &core::Pod) -> Result<Self, FieldError> {
@@ -121,7 +95,7 @@ impl Pod {
         let spec = pod.spec.as_ref().ok_or_else(|| FieldError::new(&["spec"], "is missing"))?;
         let status = pod.status.as_ref();
         let condition = |kind: &str| status?.conditions.iter().flatten().find(|condition| condition.type_ == kind);
-        let owner = Owner::of(&pod.metadata);
+        let mut owner = Owner::of(&pod.metadata, spec);
         let mut shape = PodShape::parse(spec, pod.labels()).map_err(|error| error.under(&["spec"]))?;
         if let Some(status) = status.filter(|status| status.container_statuses.is_some()) {
             shape.requests = requests::held_by(spec, status).map_err(|error| error.under(&["spec"]))?;
@@ -138,11 +112,14 @@ impl Pod {
         let containers = status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         let starts =
             containers.filter_map(|container| Some(container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0));
-        if matches!(owner, Owner::DaemonSet(_)) || role.is_some() {
+        let is_helper = owner::is_helper(&pod.metadata, &shape);
+        if matches!(owner, Owner::DaemonSet(_)) || role.is_some() || is_helper {
             // Without its pin to one node, a daemon pod's shape is the same as its siblings'.
-            let pinned = shape.selector.requirements().find(|requirement| requirement.key == NodeSelector::NODE_NAME);
-            daemon_node = spec.node_name.clone().or_else(|| pinned?.values.first().cloned());
+            daemon_node = spec.node_name.clone().or_else(|| shape.selector.only_node().map(str::to_owned));
             shape.selector = NodeSelector::default();
+        }
+        if is_helper {
+            owner = Owner::Node;
         }
         let scheduled = condition("PodScheduled");
         let unschedulable = scheduled.is_some_and(|found| found.reason.as_deref() == Some("Unschedulable"));
@@ -201,13 +178,34 @@ impl Pod {
         }
     }
 
-    /// Daemon and static pods belong to their node, and never move to another.
+    /// Daemon, static and helper pods belong to their node, and never move to another.
     pub fn is_node_bound(&self) -> bool {
         matches!(self.owner, Owner::DaemonSet(_) | Owner::Node)
     }
 
+    /// Whether it mirrors a pod that its kubelet runs from a file.
+    pub fn is_static(&self) -> bool {
+        self.owner == Owner::Node && self.daemon_node.is_none()
+    }
+
+    /// Whether its node is in use by it. A pod that is ending has its successor already, unless that needs its name.
+    pub fn keeps_its_node(&self) -> bool {
+        !self.is_node_bound() && (self.deleted_at.is_none() || matches!(self.owner, Owner::StatefulSet(_)))
+    }
+
+    /// Such a pod is not evicted, as its successor could come straight back. It ends with its node.
+    pub fn tolerates_disruption(&self) -> bool {
+        self.shape.tolerates_disruption()
+    }
+
     pub fn is_protected(&self, now: Timestamp) -> bool {
         self.deleted_at.is_none() && self.protected_until.is_some_and(|until| now < until)
+    }
+
+    /// Whether it is being deleted and will soon have gone. One that is a minute past its grace period has a
+    /// finalizer, or a kubelet that will never confirm its end.
+    pub fn is_stopping(&self, now: Timestamp) -> bool {
+        self.deleted_at.is_some_and(|end| now.duration_since(end).as_mins() < 1)
     }
 
     /// Whether nothing but the scheduler's queue keeps it from being tried. Volumes take their own time,

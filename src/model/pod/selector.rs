@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 use tenon_api::{Operator, Requirement};
-use tenon_provider::Labels;
+use tenon_provider::{Labels, labels};
 
 use crate::error::FieldError;
 
@@ -29,6 +29,18 @@ pub struct NodeSelector {
 impl NodeSelector {
     /// Stands for the `metadata.name` field. The space keeps it apart from every label.
     pub const NODE_NAME: &str = "node name";
+
+    /// The name and hostname of a node that has yet to be launched. Nothing could have asked for it.
+    pub const NEW_NODE: &str = "a new node";
+    /// Stands where a local volume's pin to its host was, and must not exist.
+    pub const LOCAL_DATA: &str = "local data";
+
+    /// The name or hostname of the one node that it is pinned to.
+    pub fn only_node(&self) -> Option<&str> {
+        let required = self.clauses.iter().filter(|terms| terms.len() == 1).flatten().flatten();
+        let mut pins = required.filter(|pin| pin.key == Self::NODE_NAME || pin.key == labels::HOSTNAME);
+        pins.find(|pin| pin.operator == Operator::In && pin.values.len() == 1).map(|pin| pin.values[0].as_str())
+    }
 
     pub fn matches(&self, node: &impl NodeLabels) -> bool {
         self.clauses

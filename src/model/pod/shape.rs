@@ -73,6 +73,15 @@ impl PodShape {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
+    pub(super) fn tolerates_disruption(&self) -> bool {
+        !self.tolerations.is_empty() && self.tolerates(&Taint::new(Taint::DISRUPTED, Effect::NoSchedule))
+    }
+
+    /// Whether it would leave data behind on its node's own disk.
+    pub fn has_local_data(&self) -> bool {
+        self.volume_selector.requirements().any(|requirement| requirement.key == NodeSelector::LOCAL_DATA)
+    }
+
     /// The first taint that keeps this pod away. `PreferNoSchedule` never does.
     pub fn repelled_by<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
         taints.iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !self.tolerates(taint))
@@ -125,6 +134,8 @@ fn whole_number(text: &str) -> Option<i64> {
 }
 
 impl Toleration {
+    pub(super) const EVERYTHING: Self = Self { key: None, value: None, effect: None };
+
     /// `None` for a toleration that can match nothing.
     fn parse(toleration: &core::Toleration) -> Option<Self> {
         let value = match toleration.operator.as_deref() {

@@ -1,17 +1,13 @@
-//! Limits on disruption: a pool's budgets, and PodDisruptionBudgets.
+//! A pool's limits on disruption.
 
 use std::time::Duration;
 
 use croner::Cron;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 use tenon_api::duration;
 use tenon_api::node_pool::{self, BudgetReason};
 
 use crate::error::FieldError;
-use crate::pod::Pod;
-use crate::pod::selector::LabelSelector;
 
 /// The last minute, hour, day, month and weekday.
 const FIELD_ENDS: [u8; 5] = [59, 23, 31, 12, 6];
@@ -85,34 +81,6 @@ fn fired_within(schedule: &Cron, lasts: Duration, now: Timestamp) -> Option<bool
     let start = jiff::Timestamp::from_second(now.as_second()).ok()?.checked_sub(lasts).ok()?;
     let next = schedule.find_next_occurrence(&start.to_zoned_datetime(jiff::tz::TimeZone::UTC), false);
     Some(next.is_ok_and(|next| next.timestamp().as_second() <= now.as_second()))
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pdb {
-    pub namespace: String,
-    pub name: String,
-    selector: Option<LabelSelector>,
-    pub disruptions_allowed: i32,
-    /// Whether a pod that is not Ready may be evicted regardless.
-    pub always_allows_unready: bool,
-}
-
-impl Pdb {
-    pub fn parse(pdb: &PodDisruptionBudget) -> Result<Self, FieldError> {
-        let spec = pdb.spec.clone().unwrap_or_default();
-        let selector = spec.selector.as_ref().map(LabelSelector::parse).transpose();
-        Ok(Self {
-            namespace: pdb.namespace().unwrap_or_default(),
-            name: pdb.name_any(),
-            selector: selector.map_err(|error| error.under(&["spec", "selector"]))?,
-            disruptions_allowed: pdb.status.as_ref().map_or(0, |status| status.disruptions_allowed),
-            always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
-        })
-    }
-
-    pub fn covers(&self, pod: &Pod) -> bool {
-        pod.namespace == self.namespace && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-    }
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ pub struct ClassFacts {
     pub security_groups: BTreeSet<String>,
     /// The patterns that its own user data allows.
     pub sysctls: Vec<String>,
-    /// Whether its nodes may have something that Tenon could not give their successors.
+    /// Whether the nodes that Karpenter launched from it have something that Tenon could not give their successors.
     pub leaves_nodes_alone: bool,
     /// Devices that an instance only gets if its claim asks for them.
     pub optional_devices: &'static [&'static str],

@@ -1,30 +1,30 @@
 //! A NodePool joined with its class and profiles: everything that decides what its nodes are like.
 
-pub mod backoff;
 pub mod budget;
 pub mod class;
 pub mod digests;
+pub mod history;
 pub mod observed;
 pub mod profile;
 pub mod runtime;
 pub mod spec;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use tenon_api::{EC2NodeClass, NodePool, Requirement, duration};
+use tenon_api::{EC2NodeClass, NodePool, Requirement};
 use tenon_provider::{Guesses, InstanceType, Labels, Resources, Taint, labels};
 
 use crate::error::FieldError;
 use crate::pod::sysctls::AllowedSysctls;
-use backoff::LaunchBackoff;
 use budget::Budget;
 use class::{ClassFacts, ClassProblem, FactsCache};
+use history::{LaunchBackoff, PoolHistory};
 use profile::Profile;
 use runtime::Runtime;
-use spec::{budgets, limits, metadata, validate};
+use spec::{budgets, consolidate_after, limits, metadata, validate_launches};
 
 /// The limit that counts nodes rather than a resource.
 pub const NODES: &str = "nodes";
@@ -46,12 +46,15 @@ pub struct Pool {
     pub sysctls: AllowedSysctls,
     class_facts: FactsCache,
     guesses: Arc<Guesses>,
-    /// Set while it waits after nodes that failed to start.
+    /// For callers, to stop all its launches. Tenon's own waits are for one workload each, in `history`.
     pub brake: Option<LaunchBackoff>,
+    pub history: Arc<PoolHistory>,
+    /// The extended resources that a DeviceClass supplies, and that its nodes therefore never advertise.
+    pub dynamic_resources: BTreeSet<String>,
     pub budgets: Vec<Budget>,
     /// Its `consolidateAfter`: how long a node stays empty or quiet before it may go, or `None` to keep it.
     pub empty_after: Option<Duration>,
-    /// The first mistake in its spec. Such a pool launches and disrupts nothing.
+    /// The first mistake in what its launches depend on. Such a pool launches nothing.
     pub invalid: Option<FieldError>,
     /// Why its class cannot launch.
     pub class_problem: Option<String>,
@@ -73,11 +76,12 @@ impl Pool {
         own.insert(labels::NODE_CLASS.to_owned(), class.name.clone());
         let mut requirements = spec.template.spec.requirements.clone();
         requirements.extend(selected.iter().map(|(key, value)| Requirement::equals(key, value)));
-        let invalid = validate(spec).err();
         Self {
             class: class_facts.stored.as_ref().map(|(class, _)| class.clone()),
             source: source.clone(),
             brake: None,
+            history: Arc::default(),
+            dynamic_resources: BTreeSet::new(),
             name,
             weight: spec.weight.unwrap_or(0),
             labels: own,
@@ -89,12 +93,9 @@ impl Pool {
             sysctls: AllowedSysctls::default(),
             class_facts,
             guesses,
-            budgets: budgets(spec)
-                .ok()
-                .filter(|_| invalid.is_none() && spec.replicas.is_none())
-                .unwrap_or_else(|| vec![Budget::closed()]),
-            empty_after: duration::parse_or_never(&spec.disruption.consolidate_after).ok().flatten(),
-            invalid,
+            budgets: budgets(spec).ok().filter(|_| spec.replicas.is_none()).unwrap_or_else(|| vec![Budget::closed()]),
+            empty_after: consolidate_after(spec).ok().flatten(),
+            invalid: validate_launches(spec).err(),
         }
     }
 
@@ -166,9 +167,18 @@ impl Pool {
 
     /// Its settings that take no effect, each with what happens instead.
     pub fn ignored_fields(&self) -> Vec<String> {
-        let unreadable = budgets(&self.source.spec).err().filter(|_| self.invalid.is_none());
-        let closure = unreadable.map(|error| format!("it allows no disruption, as a budget cannot be read: {error}"));
-        self.source.spec.ignored_fields().into_iter().chain(closure).collect()
+        let spec = &self.source.spec;
+        let unreadable = [
+            budgets(spec).err().map(|error| format!("it allows no disruption, as a budget cannot be read: {error}")),
+            consolidate_after(spec).err().map(|error| format!("it is not consolidated: {error}")),
+        ];
+        spec.ignored_fields().into_iter().chain(unreadable.into_iter().flatten()).collect()
+    }
+
+    /// Changes when it or its class is edited or made anew.
+    pub fn version(&self) -> String {
+        let class = self.class.as_ref().map(|class| (&class.metadata.uid, class.metadata.generation));
+        format!("{:?}", (&self.source.metadata.uid, self.source.metadata.generation, class))
     }
 
     /// Whether the provider has yet to say what it can launch, as after a restart or an edit of its class.

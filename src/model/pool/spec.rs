@@ -1,6 +1,7 @@
 //! Reads and checks the fields of a NodePool.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tenon_api::node_pool::{NodePoolSpec, TemplateMetadata};
 use tenon_api::{Operator, Requirement, duration};
@@ -29,17 +30,25 @@ pub(crate) fn budgets(spec: &NodePoolSpec) -> Result<Vec<Budget>, FieldError> {
     spec.disruption.budgets.iter().enumerate().map(parse).collect()
 }
 
-/// Checks what the CRD cannot, and for files, which no API server has seen, what it would have.
+pub(crate) fn consolidate_after(spec: &NodePoolSpec) -> Result<Option<Duration>, FieldError> {
+    duration::parse_or_never(&spec.disruption.consolidate_after)
+        .map_err(|cause| FieldError::new(&["spec", "disruption", "consolidateAfter"], cause))
+}
+
+/// For a file, which no API server has seen.
 pub fn validate(spec: &NodePoolSpec) -> Result<(), FieldError> {
-    limits(spec)?;
-    // No CRD can check a schedule. One that is wrong stops disruption, and is no reason to stop launches.
+    // No CRD can check a schedule, so a cluster would take the pool.
     let mut unscheduled = spec.clone();
     for schedule in unscheduled.disruption.budgets.iter_mut().filter_map(|budget| budget.schedule.as_mut()) {
         "@daily".clone_into(schedule);
     }
     budgets(&unscheduled)?;
-    duration::parse_or_never(&spec.disruption.consolidate_after)
-        .map_err(|cause| FieldError::new(&["spec", "disruption", "consolidateAfter"], cause))?;
+    consolidate_after(spec)?;
+    validate_launches(spec)
+}
+
+pub(crate) fn validate_launches(spec: &NodePoolSpec) -> Result<(), FieldError> {
+    limits(spec)?;
     for (key, value) in &metadata(spec).labels {
         check_syntax(key, value)
             .map_err(|cause| FieldError::new(&["spec", "template", "metadata", "labels", key], cause))?;

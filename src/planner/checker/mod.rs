@@ -101,6 +101,11 @@ fn check_node<'a>(
 ) -> Result<NodeOption<'a>, String> {
     require!(pool.blocker().is_none(), "its pool cannot launch");
     require!(!node.pods.is_empty(), "it has no pods");
+    let mut workloads = node.pods.iter().filter_map(|(workload, _)| snapshot.pending.get(*workload));
+    require!(
+        workloads.all(|workload| snapshot.setback(pool, workload).is_none()),
+        "it is for a workload that is backed off"
+    );
     require!(!snapshot.unavailable.contains(&node.offering), "it is out of capacity");
     require!(
         pool.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value)),
@@ -148,6 +153,14 @@ fn check_new(snapshot: &Snapshot, plan: &Plan, option: &NodeOption, node: &Plann
     let daemons: Vec<usize> = (0..snapshot.daemons.len())
         .filter(|index| snapshot.daemons[*index].lands_on(option, pool.taints()) && !is_left_out(*index))
         .collect();
+    for daemon in daemons.iter().map(|index| &snapshot.daemons[*index]) {
+        let mut peers = node.pods.iter().map(|(workload, _)| snapshot.pending[*workload].as_peer());
+        require!(
+            !peers.any(|peer| daemon.repels(peer, &snapshot.namespaces)),
+            "{} repels one of its pods",
+            daemon.describe()
+        );
+    }
     let present: Vec<&PodShape> = daemons.iter().map(|index| &snapshot.daemons[*index].shape).collect();
     let wanted: Resources = node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload].shape.requests).sum();
     let allocatable = &mut snapshot.allocatable_for(option.instance_type, &wanted);
@@ -218,7 +231,8 @@ fn check_limits<'a>(
             node.instance_types.iter().filter_map(|name| capacities.get(name).copied()).max().unwrap_or(0)
         };
         let added: i128 = nodes.clone().map(largest).sum();
-        let existing: i128 = snapshot.nodes_of(pool).map(|node| amount(&node.capacity)).sum();
+        let staying = snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
+        let existing: i128 = staying.map(|node| amount(&node.capacity)).sum();
         require!(
             added == 0 || added + existing <= i128::from(*limit),
             "NodePool {} would exceed its limit on {name}",

@@ -88,7 +88,7 @@ impl<'a> Outcome<'a> {
             cohorts[position].hosts.push((host, count));
         };
         for (host, node) in snapshot.nodes.iter().enumerate() {
-            for pod in node.pods.iter().filter(|pod| !node.displaces(pod)) {
+            for pod in snapshot.staying_pods(node) {
                 add(
                     pod.as_peer(),
                     &pod.shape,
@@ -189,7 +189,11 @@ impl<'a> Outcome<'a> {
             self.census(&spread.key, |other| other.origin != Origin::Expected && counts(other), is_eligible);
         // Daemons that are still to come may or may not be there when the pod is bound.
         let generous = self.census(&spread.key, counts, is_eligible);
-        let existing = self.hosts.iter().filter(|host| matches!(host, Host::Existing(_)) && is_eligible(host));
+        let is_there = |node| spread.key == labels::HOSTNAME || !self.snapshot.is_going(node);
+        let existing = self
+            .hosts
+            .iter()
+            .filter(|host| matches!(host, Host::Existing(node) if is_there(node)) && is_eligible(host));
         existing.filter_map(|host| host.label(&spread.key)).for_each(|domain| _ = census.entry(domain).or_default());
         let floor = census
             .keys()

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use tenon_api::keys;
-use tenon_model::{Node, Owner, Pod, Snapshot};
-use tenon_provider::{Effect, Taint};
+use tenon_model::{Node, Owner, Pdb, Pod, Snapshot, Stage};
+use tenon_provider::Taint;
 
 use super::Reason;
 
@@ -12,7 +12,7 @@ use super::Reason;
 pub enum Blocker {
     NodeProtected,
     PodsProtected(Vec<String>),
-    /// Pods whose successors could land on the same node again.
+    /// Pods that would end with the node rather than be evicted, while their PDB cannot spare them.
     TolerateDisruption(Vec<String>),
     /// A pod that the Eviction API would refuse now, with its PDBs.
     Pdb(String, Vec<String>),
@@ -26,7 +26,12 @@ impl fmt::Display for Blocker {
             Self::NodeProtected => write!(formatter, "the node has {}", keys::DO_NOT_DISRUPT),
             Self::PodsProtected(pods) => write!(formatter, "{} is set on {}", keys::DO_NOT_DISRUPT, some_of(pods)),
             Self::TolerateDisruption(pods) => {
-                write!(formatter, "the taint {} cannot keep off {}", Taint::DISRUPTED, some_of(pods))
+                write!(
+                    formatter,
+                    "the taint {} cannot keep off {}, which its PDB cannot spare",
+                    Taint::DISRUPTED,
+                    some_of(pods)
+                )
             }
             Self::Pdb(pod, pdbs) if pdbs.len() > 1 => {
                 write!(formatter, "{pod} cannot be evicted, as it has several PDBs: {}", some_of(pdbs))
@@ -53,11 +58,12 @@ pub(super) struct BlockerPolicy {
     /// PDBs and do-not-disrupt on pods.
     pods: bool,
     unfinished: bool,
+    /// Whether pods that no drain evicts have a say too.
     tolerant: bool,
 }
 
 impl BlockerPolicy {
-    const ALL: Self = Self { node: true, pods: true, unfinished: true, tolerant: true };
+    pub const ALL: Self = Self { node: true, pods: true, unfinished: true, tolerant: true };
     pub const NODE_ONLY: Self = Self { node: true, pods: false, unfinished: false, tolerant: false };
 
     /// A node that has to go may lose more than one that would only be cheaper gone. With a
@@ -78,12 +84,14 @@ impl BlockerPolicy {
         !self.pods
     }
 
-    /// A PDB comes last: it is the one blocker that a drain in progress causes and outlasts by itself.
     pub fn blocker(self, snapshot: &Snapshot, node: &Node) -> Option<Blocker> {
-        let on_claim = node.claim.as_ref().and_then(|claim| claim.annotation(keys::DO_NOT_DISRUPT)) == Some("true");
-        if self.node
-            && (on_claim || node.record.as_ref().is_some_and(|record| record.is_annotated(keys::DO_NOT_DISRUPT)))
-        {
+        self.blocker_beside(snapshot, node, &[])
+    }
+
+    /// `beside` has the nodes that are about to be marked too. PDBs come last: theirs are the blockers that a
+    /// drain in progress causes and outlasts by itself.
+    pub fn blocker_beside(self, snapshot: &Snapshot, node: &Node, beside: &[usize]) -> Option<Blocker> {
+        if self.node && is_protected(snapshot, node) {
             return Some(Blocker::NodeProtected);
         }
         let live = || node.pods.iter().filter(|pod| pod.deleted_at.is_none());
@@ -91,17 +99,33 @@ impl BlockerPolicy {
             let pods: Vec<String> = live().filter(|pod| applies && test(pod)).map(|pod| pod.id()).collect();
             (!pods.is_empty()).then_some(pods)
         };
+        // A pod with no owner that means to stay to the end may have named its node, and would never finish.
+        let is_awaited = |pod: &Pod| {
+            is_unfinished(pod) && (self.tolerant || pod.owner != Owner::None || !pod.tolerates_disruption())
+        };
         named(self.pods, &|pod| pod.is_protected(snapshot.now))
             .map(Blocker::PodsProtected)
-            .or_else(|| named(self.unfinished, &is_unfinished).map(Blocker::Unfinished))
+            .or_else(|| named(self.unfinished, &is_awaited).map(Blocker::Unfinished))
+            .or_else(|| self.tolerant.then(|| unspared_tolerant_pod(snapshot, node, beside))?)
+            .or_else(|| live().filter(|pod| self.pods && is_evicted(pod)).find_map(|pod| pdb_blocker(snapshot, pod)))
             .or_else(|| {
-                named(self.tolerant, &|pod| !pod.is_node_bound() && tolerates_disruption(pod))
-                    .map(Blocker::TolerateDisruption)
-            })
-            .or_else(|| {
-                live().filter(|pod| self.pods && !pod.is_node_bound()).find_map(|pod| pdb_blocker(snapshot, pod))
+                // A daemon's pod has no successor, so its PDB never regains what the drain takes.
+                let is_daemon = |pod: &Pod| self.pods && pod.is_node_bound() && is_evicted(pod);
+                overdrawn(snapshot, node, beside, &is_daemon)
             })
     }
+}
+
+/// Karpenter reads only the Node's annotation. A claim's counts unless it is a copy of that, from the template.
+fn is_protected(snapshot: &Snapshot, node: &Node) -> bool {
+    let template = snapshot.pool_of(node).and_then(|pool| pool.source.spec.template.metadata.as_ref());
+    let on_claim = |key: &str| node.claim.as_ref().is_some_and(|claim| claim.annotation(key) == Some("true"));
+    let is_copy = || {
+        on_claim(keys::PROTECTION_COPIED)
+            || template.is_some_and(|template| template.annotations.contains_key(keys::DO_NOT_DISRUPT))
+    };
+    node.record.as_ref().is_some_and(|record| record.is_annotated(keys::DO_NOT_DISRUPT))
+        || (on_claim(keys::DO_NOT_DISRUPT) && (node.record.is_none() || !is_copy()))
 }
 
 /// The first thing that keeps a node from a disruption that respects everything.
@@ -113,19 +137,55 @@ pub(super) fn is_unfinished(pod: &Pod) -> bool {
     matches!(pod.owner, Owner::Job(_) | Owner::None)
 }
 
-pub(super) fn tolerates_disruption(pod: &Pod) -> bool {
-    !pod.shape.tolerations.is_empty() && pod.shape.tolerates(&Taint::new(Taint::DISRUPTED, Effect::NoSchedule))
+fn is_evicted(pod: &Pod) -> bool {
+    pod.owner != Owner::Node && !pod.tolerates_disruption()
 }
 
+fn refused(pod: &Pod, pdbs: &[&Pdb]) -> Blocker {
+    Blocker::Pdb(pod.id(), pdbs.iter().map(|pdb| pdb.id()).collect())
+}
+
+/// For the choice of a node. A pod that is not Ready may be by the time that it is evicted.
 pub(super) fn pdb_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
-    let covering: Vec<_> = snapshot.pdbs.iter().filter(|pdb| pdb.covers(pod)).collect();
+    let covering = snapshot.pdbs_of(pod);
     let blocks = match covering.as_slice() {
         [] => false,
         [pdb] => pdb.disruptions_allowed < 1 && (pod.ready || !pdb.always_allows_unready),
         _ => true,
     };
-    blocks
-        .then(|| Blocker::Pdb(pod.id(), covering.iter().map(|pdb| format!("{}/{}", pdb.namespace, pdb.name)).collect()))
+    blocks.then(|| refused(pod, &covering))
+}
+
+/// What the Eviction API would answer now.
+pub(super) fn eviction_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
+    let covering = snapshot.pdbs_of(pod);
+    Pdb::refuse(&covering, pod).then(|| refused(pod, &covering))
+}
+
+/// A PDB that cannot spare all at once those of its pods that `count`, on this node and the others that go.
+pub(super) fn overdrawn(
+    snapshot: &Snapshot,
+    node: &Node,
+    beside: &[usize],
+    count: &dyn Fn(&Pod) -> bool,
+) -> Option<Blocker> {
+    let counts = |pod: &Pod| pod.ready && pod.deleted_at.is_none() && count(pod);
+    let goes = |(index, other): &(usize, &Node)| {
+        other.stage == Stage::Leaving || other.name == node.name || beside.contains(index)
+    };
+    node.pods.iter().filter(|pod| !snapshot.pdbs.is_empty() && counts(pod)).find_map(|pod| {
+        let pdb = snapshot.pdbs.iter().find(|pdb| pdb.covers(pod))?;
+        let going = snapshot.nodes.iter().enumerate().filter(goes).flat_map(|(_, other)| &other.pods);
+        let taken = going.filter(|other| pdb.covers(other) && counts(other)).count();
+        (taken as i64 > pdb.disruptions_allowed.into()).then(|| refused(pod, &[pdb]))
+    })
+}
+
+pub(super) fn unspared_tolerant_pod(snapshot: &Snapshot, node: &Node, beside: &[usize]) -> Option<Blocker> {
+    match overdrawn(snapshot, node, beside, &|pod| !pod.is_node_bound() && pod.tolerates_disruption())? {
+        Blocker::Pdb(pod, _) => Some(Blocker::TolerateDisruption(vec![pod])),
+        other => Some(other),
+    }
 }
 
 pub(super) fn is_overdue(snapshot: &Snapshot, node: &Node) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{Pool, Snapshot, Stage};
+use tenon_model::{Node, Pool, Snapshot, Stage};
 
 use super::Reason;
 use super::obstacle::Obstacle;
@@ -20,23 +20,34 @@ struct Tally {
     nodes: usize,
     /// Those of them that are leaving, making room or not Ready.
     disrupted: usize,
+    /// Those that are leaving or making room.
+    leaving: usize,
+    /// Those that are leaving because they expire.
+    expiring: usize,
+}
+
+fn is_ready(node: &Node) -> bool {
+    node.record.as_ref().is_some_and(|record| record.ready)
 }
 
 impl<'a> Budgets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut pools: HashMap<&str, Tally> = HashMap::new();
         for node in &snapshot.nodes {
-            let is_ready = node.record.as_ref().is_some_and(|record| record.ready);
+            let is_ready = is_ready(node);
             // A stalled node that is down may never have been up, and must not use the budget that would remove it.
             let is_in_use = |claim: &NodeClaim| {
                 claim.is(keys::INITIALIZED) || (claim.is_stalled() && (is_ready || node.stage == Stage::Leaving))
             };
             let counts =
                 node.claim.as_deref().is_some_and(|claim| is_in_use(claim) && !claim.is(keys::INSTANCE_TERMINATING));
-            if let Some(pool) = node.pool_name().filter(|_| counts) {
-                let tally = pools.entry(pool).or_default();
+            if counts {
+                let tally = pools.entry(node.pool_name().unwrap_or_default()).or_default();
+                let is_leaving = node.stage == Stage::Leaving || node.is_making_room();
                 tally.nodes += 1;
-                tally.disrupted += usize::from(node.stage == Stage::Leaving || node.is_making_room() || !is_ready);
+                tally.disrupted += usize::from(is_leaving || !is_ready);
+                tally.leaving += usize::from(is_leaving);
+                tally.expiring += usize::from(node.disruption_reason() == Some(Reason::Expired.as_str()));
             }
         }
         Self { snapshot, pools }
@@ -57,18 +68,34 @@ impl<'a> Budgets<'a> {
         self.allowance(pool, reason).map_or(usize::MAX, |allowed| allowed.saturating_sub(self.tally(pool).disrupted))
     }
 
-    /// `Err` says why no further node may be disrupted.
-    pub fn check(&self, pool: &Pool, reason: Reason) -> Result<(), Obstacle> {
+    /// `Err` says why this node may not be disrupted. One that is down takes nothing more out of service,
+    /// so the others that are down do not count against it.
+    pub fn check(&self, node: &Node, pool: &Pool, reason: Reason) -> Result<(), Obstacle> {
+        let Tally { disrupted, leaving, .. } = self.tally(pool);
         match self.allowance(pool, reason) {
-            Some(allowed) if self.tally(pool).disrupted >= allowed => {
+            Some(allowed) if allowed <= if is_ready(node) { disrupted } else { leaving } => {
                 Err(Obstacle::Budget { pool: pool.name.clone(), allowed, reason })
             }
             _ => Ok(()),
         }
     }
 
-    pub fn spend(&mut self, pool: &'a Pool) {
-        self.pools.entry(&pool.name).or_default().disrupted += 1;
+    /// One overdue node at a time may always go.
+    pub fn check_overdue(&self, node: &Node) -> Result<(), Obstacle> {
+        let tally = self.pools.get(node.pool_name().unwrap_or_default());
+        match self.snapshot.pool_of(node) {
+            _ if tally.is_none_or(|tally| tally.expiring == 0) => Ok(()),
+            Some(pool) => self.check(node, pool, Reason::Expired),
+            None => Err(Obstacle::other("claims that have no NodePool expire one at a time")),
+        }
+    }
+
+    pub fn spend(&mut self, node: &'a Node, reason: Reason) {
+        let tally = self.pools.entry(node.pool_name().unwrap_or_default()).or_default();
+        let was_counted = !is_ready(node) && node.claim.as_ref().is_some_and(|claim| claim.is(keys::INITIALIZED));
+        tally.disrupted += usize::from(!was_counted);
+        tally.leaving += 1;
+        tally.expiring += usize::from(reason == Reason::Expired);
     }
 
     fn tally(&self, pool: &Pool) -> Tally {

@@ -7,28 +7,34 @@ use tenon_api::{duration, keys};
 use tenon_model::{Node, Stage};
 use tenon_provider::Taint;
 
-use super::blockers::blocker;
+use super::blockers::{BlockerPolicy, blocker};
 use super::obstacle::Obstacle;
 use super::{Pass, Reason, Step};
 
 /// Long enough for a binding that the scheduler began before the taint to have landed.
 const BINDING_TIME: Duration = Duration::from_secs(2);
+/// A replacement that has been starting for this long is left to its own time limits. Its failure then counts,
+/// and one that is only slow serves the next move.
+const SLOW_START: Duration = Duration::from_secs(5 * 60);
 const UNNEEDED: &str = "the pods that it was launched for no longer need it";
 
 impl Pass<'_> {
     pub(super) fn begin_removals(&mut self) {
         let snapshot = self.snapshot;
         let counted_on: HashSet<usize> = self.assignments.seats.iter().map(|assignment| assignment.node).collect();
-        let is_idle = |index: usize, node: &Node| node.workload_pods().next().is_none() && !counted_on.contains(&index);
+        let is_idle = |index: usize, node: &Node| node.is_empty() && !counted_on.contains(&index);
         let has_unassigned = self.assignments.standing.iter().any(|count| *count > 0);
         let moves: HashSet<&str> = snapshot.nodes.iter().filter_map(Node::move_id).collect();
         for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Starting) {
             let is_orphaned = node.replaces().next().is_some() && !node.replaces().any(|id| moves.contains(id));
-            if is_orphaned && is_idle(index, node) && !has_unassigned {
+            let mut created = node.claim.iter().flat_map(|claim| &claim.metadata.creation_timestamp);
+            let is_slow = created.any(|created| duration::has_passed(SLOW_START, created.0, snapshot.now));
+            if is_orphaned && is_idle(index, node) && !has_unassigned && !is_slow {
                 self.push(index, Step::Delete(UNNEEDED.to_owned()));
             }
         }
-        for (index, node, pool) in self.undecided() {
+        for (index, node, pool) in self.in_pools().into_iter().filter(|(.., pool)| pool.source.spec.replicas.is_none())
+        {
             let is_empty = (pool.empty_after.is_some() || node.is_held_replacement()) && is_idle(index, node);
             let since = node.claim.as_ref().and_then(|claim| claim.time(keys::EMPTY_SINCE));
             // A replacement that never opened has no pods to expect back.
@@ -44,28 +50,28 @@ impl Pass<'_> {
             if !since.is_some_and(|since| duration::has_passed(wait, since, snapshot.now)) {
                 continue;
             }
-            let obstacle = blocker(snapshot, node)
+            let obstacle = BlockerPolicy::ALL
+                .blocker_beside(snapshot, node, &self.begun)
                 .map(Obstacle::Blocked)
                 .or_else(|| {
                     self.policy.report_only.contains(&Reason::Empty).then_some(Obstacle::ReportOnly(Reason::Empty))
                 })
-                .or_else(|| self.budgets.check(pool, Reason::Empty).err());
+                .or_else(|| self.budgets.check(node, pool, Reason::Empty).err());
             match obstacle {
                 // It may yet go for another reason, whose budget allows that.
                 Some(obstacle) => {
                     self.report(index, (format!("The node is empty, and stays for now: {obstacle}"), obstacle.kind()))
                 }
                 None => {
-                    self.budgets.spend(pool);
                     let why = if node.is_held_replacement() { UNNEEDED } else { "it runs nothing but daemons" };
-                    self.push(index, Step::Begin(Reason::Empty, why.to_owned()));
+                    self.begin(index, Reason::Empty, Step::Begin(Reason::Empty, why.to_owned()));
                 }
             }
         }
     }
 
     pub(super) fn continue_removal(&self, node: &Node) -> Option<Step> {
-        if let Some(pod) = node.workload_pods().next() {
+        if let Some(pod) = node.pods.iter().find(|pod| pod.keeps_its_node()) {
             return Some(Step::Abandon(format!("{} has landed on it", pod.id())));
         }
         if let Some(blocker) = blocker(self.snapshot, node) {

@@ -12,12 +12,12 @@ use tenon_provider::condition::{Conditions, Truth};
 
 use super::drift::Drift;
 use super::{Reason, Settings, Step};
-use crate::node_write::NodeWrite;
+use crate::node_write::{Edit, NodeWrite};
 use crate::readiness::holds;
 
 /// The reasons of the `DisruptionBlocked` condition: it should go and cannot, it is going and
 /// waits, and consolidation has no use for it.
-pub const BLOCKED: &str = "Blocked";
+pub const BLOCKED: &str = keys::BLOCKED;
 pub const WAITING: &str = "Waiting";
 pub const KEPT: &str = "Kept";
 /// After a move is called off, its node is left alone for this many settle times. Whatever the
@@ -104,6 +104,10 @@ pub fn holds(node: &NodeRecord, step: &Step) -> NodeWrite {
 /// The claim's mark is the record, and the Node's taint follows it. Termination sees to a claim that is deleted.
 pub fn taint(node: &Node, now: Timestamp) -> Option<NodeWrite> {
     let (claim, record) = (node.claim.as_ref()?, node.record.as_ref()?);
-    let write = NodeWrite::of_disruption(record, node.stage == Stage::Leaving, now);
+    let mut write = NodeWrite::of_disruption(record, node.stage == Stage::Leaving, now);
+    let excluded = record.labels.get(keys::EXCLUDE_FROM_LOAD_BALANCERS);
+    if !write.is_empty() && node.stage != Stage::Leaving && excluded.is_some_and(|by| by == keys::EXCLUDED_BY_DRAIN) {
+        write.edits.push(Edit::RemoveLabel(keys::EXCLUDE_FROM_LOAD_BALANCERS.to_owned()));
+    }
     (!claim.is_deleting() && !record.deleting && !write.is_empty()).then_some(write)
 }

@@ -10,11 +10,14 @@
 mod blockers;
 mod budgets;
 pub mod consolidation;
+mod domains;
 mod drift;
 mod empty;
 mod expiry;
+mod limit;
 pub mod marks;
 mod obstacle;
+mod overdue;
 mod progress;
 mod repair;
 mod replace;
@@ -27,8 +30,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::ResourceExt;
 use tenon_api::keys;
 use tenon_model::{DaemonRoom, Hold, Node, Pod, Pool, Snapshot, Stage};
+use tenon_provider::labels;
 
 use crate::config::Config;
 use crate::node_options::daemons::Daemons;
@@ -87,13 +92,6 @@ pub enum Step {
     Force(String),
 }
 
-impl Step {
-    /// Whether it takes room away that another step of the same pass may have counted on.
-    fn closes_a_node(&self) -> bool {
-        matches!(self, Self::Begin(..) | Self::MakeRoom(..) | Self::Hold | Self::Retire | Self::Force(_))
-    }
-}
-
 /// What may be done once the successors of the last wave are bound.
 #[derive(Debug, Default)]
 pub struct Wave {
@@ -147,6 +145,10 @@ struct Pass<'a> {
     judged: HashSet<usize>,
     /// The nodes that should be cordoned.
     held: HashSet<usize>,
+    /// The nodes that this pass marks as leaving.
+    begun: Vec<usize>,
+    /// Whether one of them goes although its pods have nowhere to run.
+    has_stranded: bool,
 }
 
 pub fn decide(snapshot: &Snapshot, settings: Settings) -> Decisions {
@@ -164,7 +166,7 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         snapshot,
         settings,
         policy,
-        assignments: assign::assign_with(snapshot, &daemons),
+        assignments: assign::assign_with(snapshot, &daemons, settings.planner),
         daemons,
         budgets: Budgets::new(snapshot),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
@@ -172,6 +174,8 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         obstacles: HashMap::new(),
         judged: HashSet::new(),
         held: HashSet::new(),
+        begun: Vec::new(),
+        has_stranded: false,
     };
     let moving = pass.continue_moves();
     pass.remove_unhealthy();
@@ -188,6 +192,14 @@ impl<'a> Pass<'a> {
     fn push(&mut self, node: usize, step: Step) {
         self.judged.insert(node);
         self.decisions.steps.push((node, step));
+    }
+
+    /// Takes a step that uses the budget, in place of any other for the node.
+    fn begin(&mut self, node: usize, reason: Reason, step: Step) {
+        self.budgets.spend(&self.snapshot.nodes[node], reason);
+        self.begun.extend(matches!(step, Step::Begin(..)).then_some(node));
+        self.decisions.steps.retain(|(other, _)| *other != node);
+        self.push(node, step);
     }
 
     /// Says why a node stays. Of several reports on one node, the first is the one that its claim shows.
@@ -213,28 +225,45 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The nodes that a disruption could start on, and that have no step yet.
-    fn undecided(&self) -> Vec<(usize, &'a Node, &'a Pool)> {
-        let snapshot = self.snapshot;
-        let nodes = snapshot.nodes.iter().enumerate().filter(|(index, _)| !self.judged.contains(index));
-        nodes.filter_map(|(index, node)| Some((index, node, disruptable(snapshot, node)?))).collect()
+    /// The claims that are in service, and have no step yet.
+    fn in_service(&self) -> Vec<(usize, &'a Node)> {
+        let nodes = self.snapshot.nodes.iter().enumerate();
+        nodes.filter(|(index, node)| !self.judged.contains(index) && is_in_service(node)).collect()
     }
+
+    /// Those of them that have a pool.
+    fn in_pools(&self) -> Vec<(usize, &'a Node, &'a Pool)> {
+        let with_pool = |(index, node)| Some((index, node, self.snapshot.pool_of(node)?));
+        self.in_service().into_iter().filter_map(with_pool).collect()
+    }
+
+    /// Those that Tenon could replace.
+    fn undecided(&self) -> Vec<(usize, &'a Node, &'a Pool)> {
+        self.in_pools().into_iter().filter(|(_, node, pool)| is_supported(node, pool)).collect()
+    }
+}
+
+fn is_in_service(node: &Node) -> bool {
+    node.stage == Stage::Serving && node.claim.is_some() && node.record.is_some() && !node.is_making_room()
 }
 
 /// The pool of a node that is in service, unless Tenon could not launch its like.
 pub fn disruptable<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
-    let is_serving = node.stage == Stage::Serving && node.record.is_some() && !node.is_making_room();
-    snapshot.pool_of(node).filter(|pool| is_serving && is_supported(node, pool))
+    snapshot.pool_of(node).filter(|pool| is_in_service(node) && is_supported(node, pool))
 }
 
 fn is_supported(node: &Node, pool: &Pool) -> bool {
-    let capacity_type = node
-        .claim
-        .as_ref()
-        .and_then(|claim| claim.metadata.labels.as_ref()?.get(tenon_provider::labels::CAPACITY_TYPE));
+    let Some(claim) = &node.claim else { return false };
+    let is_tenons = [keys::CLASS_GENERATION, keys::PLANNED_PODS].iter().any(|key| claim.annotation(key).is_some());
     pool.source.spec.replicas.is_none()
-        && capacity_type.is_none_or(|name| name != "reserved")
-        && pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone)
+        && claim.labels().get(labels::CAPACITY_TYPE).is_none_or(|name| name != "reserved")
+        && (is_tenons || pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone))
+}
+
+/// A pod's data would stay behind, which is too much to give for anything but a node that has to go.
+fn local_data(node: &Node) -> Option<Obstacle> {
+    let pod = node.workload_pods().find(|pod| pod.shape.has_local_data())?;
+    Some(Obstacle::Other(format!("{} would lose its local volume", pod.id())))
 }
 
 fn retry_delay(snapshot: &Snapshot, node: &Node) -> Option<Obstacle> {

@@ -7,15 +7,18 @@ use tenon_api::{duration, keys};
 use tenon_model::{Node, Pod, Pool};
 use tenon_provider::{Price, Resources};
 
-use super::blockers::{Blocker, BlockerPolicy, is_overdue, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::blockers::{Blocker, BlockerPolicy, eviction_blocker, is_overdue, is_unfinished, unspared_tolerant_pod};
 use super::obstacle::Obstacle;
 use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
-use super::{Pass, Reason, Step, is_supported};
+use super::{Pass, Reason, Step, is_supported, limit, overdue};
 use crate::plan::Plan;
-use crate::provision;
 
 /// A move that is only a saving, or that keeps a node closed for a few pods, gives up after this long.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
+/// Any move gives up if it has evicted nothing in this time.
+const FIRST_EVICTION: Duration = Duration::from_secs(10 * 60);
+/// Or if its next pod has not gone in this time.
+const NEXT_EVICTION: Duration = Duration::from_secs(30 * 60);
 /// How long an expired node waits for its replacement.
 const OVERTIME: Duration = Duration::from_secs(15 * 60);
 
@@ -44,7 +47,7 @@ impl<'a> Pass<'a> {
         let has_unassigned = waiting.any(|(workload, standing)| {
             *standing > 0 && workload.leaving.as_ref().is_some_and(|name| origins.contains(name))
         });
-        let plan = has_unassigned.then(|| provision::plan(snapshot, self.settings.planner.greedy()));
+        let plan = has_unassigned.then(|| limit::plan(snapshot, self.settings.planner));
         if let Some(plan) = &plan {
             self.assignments.seats.clone_from(&plan.seats);
         }
@@ -114,8 +117,13 @@ impl<'a> Pass<'a> {
                 self.push(index, step);
             } else if is_unready && !has_begun {
                 self.decisions.waiting.push((index, "its pods' new nodes have yet to pass their gates".to_owned()));
+            } else if let Some(refusal) = node.refusal.as_ref().filter(|_| !node.is_closed_for_move()) {
+                self.decisions.waiting.push((index, format!("it cannot be closed to new pods: {refusal}")));
             } else if !node.is_making_room() || self.lacks_room(node) {
-                let blocked = self.evictees(node).find_map(|pod| pdb_blocker(snapshot, pod));
+                let mut evicted =
+                    self.evictees(node).filter(|pod| node.is_making_room() || !pod.tolerates_disruption());
+                let blocked =
+                    evicted.find_map(|pod| eviction_blocker(snapshot, pod)).or_else(|| self.unspared(node, reason));
                 if let Some(obstacle) = blocked.map(Obstacle::Blocked) {
                     self.obstacles.insert(index, obstacle.kind());
                     self.decisions.waiting.push((index, obstacle.to_string()));
@@ -129,22 +137,23 @@ impl<'a> Pass<'a> {
     /// Why the node should be put back into service.
     fn objection(&self, index: usize, reason: Reason, has_begun: bool, plan: Option<&Plan>) -> Option<String> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
-        let Some(pool) = snapshot.pool_of(node).filter(|pool| is_supported(node, pool)) else {
+        let (pool, is_late) = (snapshot.pool_of(node), reason == Reason::Expired && is_overdue(snapshot, node));
+        if !is_late && !pool.is_some_and(|pool| is_supported(node, pool)) {
             return Some("Tenon cannot launch for its pool".to_owned());
-        };
+        }
         if self.policy.report_only.contains(&reason) {
             return Some(Obstacle::ReportOnly(reason).to_string());
         }
-        if reason == Reason::DaemonRepair && !pool.repairs_daemons() {
+        if reason == Reason::DaemonRepair && !pool?.repairs_daemons() {
             return Some("daemon repair is off for its pool".to_owned());
         }
         if let Some(blocker) = self.new_blocker(node, reason) {
             return Some(blocker.to_string());
         }
-        if reason == Reason::Expired && is_overdue(snapshot, node) {
+        if is_late && overdue::is_forced(snapshot, node) {
             return None;
         }
-        let claim = node.claim.as_ref()?;
+        let (pool, claim) = (pool?, node.claim.as_ref()?);
         let began = claim.true_since(keys::DISRUPTION_REASON).or(node.room.as_ref().map(|room| room.since))?;
         if (reason == Reason::Underutilized || node.is_making_room())
             && duration::has_passed(PATIENCE, began, snapshot.now)
@@ -152,12 +161,36 @@ impl<'a> Pass<'a> {
             return Some(format!("its move has not ended in {} minutes", PATIENCE.as_secs() / 60));
         }
         self.evictees(node).next()?;
-        if self.budgets.allowance(pool, reason) == Some(0) {
+        if !is_late && self.budgets.allowance(pool, reason) == Some(0) {
             return Some(format!("the budgets of NodePool {} now allow no disruption", pool.name));
         }
         // Evictions make room for a daemon, so a drain that has begun is not judged by its cause again.
         let cured = (!has_begun).then(|| self.cure_found(index, pool, reason)).flatten();
-        cured.map(str::to_owned).or_else(|| Some(unplaced_pod(snapshot, plan?, node)?.to_string()))
+        let unplaced = || unplaced_pod(snapshot, plan?, node).filter(|_| !limit::has_given_way(snapshot, node));
+        cured.map(str::to_owned).or_else(|| Some(unplaced()?.to_string())).or_else(|| self.stall(node, has_begun))
+    }
+
+    /// Why a move that still has pods to evict is getting nowhere.
+    fn stall(&self, node: &Node, has_begun: bool) -> Option<String> {
+        let (snapshot, id) = (self.snapshot, node.move_id()?);
+        let marked = node.claim.as_ref()?.true_since(keys::DISRUPTION_REASON)?;
+        let has_failed = |new: &Node| {
+            let claim = new.claim.as_ref().filter(|claim| claim.is_deleting() && claim.provider_id().is_some());
+            claim.is_some_and(|claim| !claim.has_started()) && new.replaces().any(|known| known == id)
+        };
+        if !has_begun && snapshot.nodes.iter().any(has_failed) {
+            return Some("its replacement has failed to start".to_owned());
+        }
+        let (limit, since) =
+            if has_begun { (NEXT_EVICTION, marked.max(node.quiet_since())) } else { (FIRST_EVICTION, marked) };
+        duration::has_passed(limit, since, snapshot.now)
+            .then(|| format!("its move has evicted no pod in {} minutes", limit.as_secs() / 60))
+    }
+
+    /// Only a node that has to go ends a pod past its PDB.
+    fn unspared(&self, node: &Node, reason: Reason) -> Option<Blocker> {
+        let is_optional = matches!(reason, Reason::Underutilized | Reason::DaemonRepair) && !node.is_making_room();
+        is_optional.then(|| unspared_tolerant_pod(self.snapshot, node, &[]))?
     }
 
     fn new_blocker(&self, node: &Node, reason: Reason) -> Option<Blocker> {
@@ -165,7 +198,7 @@ impl<'a> Pass<'a> {
         if !node.is_making_room() {
             return BlockerPolicy::of(snapshot, node, reason)
                 .blocker(snapshot, node)
-                .filter(|blocker| !matches!(blocker, Blocker::Pdb(..)));
+                .filter(|blocker| !matches!(blocker, Blocker::Pdb(..) | Blocker::TolerateDisruption(_)));
         }
         let protected = self.evictees(node).find(|pod| pod.is_protected(snapshot.now));
         protected
@@ -210,26 +243,29 @@ impl<'a> Pass<'a> {
             return self.remove_when_quiet(node);
         }
         let marked = claim.true_since(keys::DISRUPTION_REASON)?;
-        // A pool at its limit can launch only once the node has gone.
-        let cannot_wait = || {
-            duration::has_passed(OVERTIME, marked, snapshot.now)
-                || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some())
-        };
-        let is_late = reason == Reason::Expired && is_overdue(snapshot, node) && cannot_wait();
+        let has_no_place = || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some());
+        let cannot_wait = || duration::has_passed(OVERTIME, marked, snapshot.now) || has_no_place();
+        let is_late = reason == Reason::Expired && overdue::is_forced(snapshot, node) && cannot_wait();
+        let has_given_way = has_no_place() && limit::has_given_way(snapshot, node);
         let has_deadline = BlockerPolicy::of(snapshot, node, reason).has_deadline();
         let is_left_to_the_drain = |pod: &Pod| {
-            tolerates_disruption(pod)
+            pod.tolerates_disruption()
                 || (has_deadline
-                    && (pod.is_protected(snapshot.now) || is_unfinished(pod) || pdb_blocker(snapshot, pod).is_some()))
+                    && (pod.is_protected(snapshot.now)
+                        || is_unfinished(pod)
+                        || eviction_blocker(snapshot, pod).is_some()))
         };
         let mut evictees = self.evictees(node).peekable();
-        let has_only_such = evictees.peek().is_some() && !is_unready && evictees.all(is_left_to_the_drain);
+        let has_only_such = evictees.peek().is_some()
+            && !is_unready
+            && evictees.all(is_left_to_the_drain)
+            && self.unspared(node, reason).is_none();
         // A pod on a dead kubelet never finishes terminating, which the drain allows for.
         let is_dead = self.evictees(node).next().is_none()
             && node.workload_pods().all(|pod| pod.deleted_at.is_some_and(|end| end < snapshot.now));
         let why =
             || claim.condition(keys::DISRUPTION_REASON).map(|condition| condition.message.clone()).unwrap_or_default();
-        (is_late || has_only_such || is_dead).then(|| Step::Delete(why()))
+        (is_late || has_given_way || has_only_such || is_dead).then(|| Step::Delete(why()))
     }
 
     /// The node stays closed until the daemons have taken the room.

@@ -13,7 +13,7 @@ use tenon_provider::Resources;
 use super::blockers::{BlockerPolicy, some_of};
 use super::obstacle::Obstacle;
 use super::replace::{Delay, last_report};
-use super::{Pass, Reason, Step, retry_delay, room};
+use super::{Pass, Reason, Step, local_data, retry_delay, room};
 use crate::node_options::daemons::Fit;
 
 impl<'a> Pass<'a> {
@@ -43,10 +43,8 @@ impl<'a> Pass<'a> {
             let report = |why: Obstacle| (format!("The node has {problem}, and stays for now: {why}"), why.kind());
             let message = match self.cure(index, pool, &stuck, format!("it has {problem}")) {
                 Ok(step) => {
-                    self.budgets.spend(pool);
                     self.held.insert(index);
-                    self.decisions.steps.retain(|(other, _)| *other != index);
-                    self.push(index, step);
+                    self.begin(index, Reason::DaemonRepair, step);
                     continue;
                 }
                 Err(Delay::Finishing(why)) => {
@@ -84,7 +82,7 @@ impl<'a> Pass<'a> {
             && retry_delay(snapshot, node).is_none();
         if let Some(pods) = may_start.then(|| room::pods_to_move(snapshot, node, self.shortfall(node, pool))).flatten()
         {
-            self.budgets.check(pool, Reason::DaemonRepair).map_err(Delay::Stuck)?;
+            self.budgets.check(node, pool, Reason::DaemonRepair).map_err(Delay::Stuck)?;
             earlier.extend(sizes);
             let room = DaemonRoom {
                 since: snapshot.now,
@@ -98,7 +96,8 @@ impl<'a> Pass<'a> {
                 Some(_) => {}
             }
         }
-        self.obstacle(index, pool, Reason::DaemonRepair).map_or(Ok(Step::Begin(Reason::DaemonRepair, why)), Err)
+        let delay = local_data(node).map(Delay::Stuck).or_else(|| self.obstacle(index, pool, Reason::DaemonRepair));
+        delay.map_or(Ok(Step::Begin(Reason::DaemonRepair, why)), Err)
     }
 
     fn why_nothing_lasts(&self, node: &Node, stuck: &[usize]) -> String {
@@ -132,7 +131,7 @@ impl<'a> Pass<'a> {
     /// What those daemons lack. Pods that are being deleted are about to give their room back.
     pub(super) fn shortfall(&self, node: &'a Node, pool: &Pool) -> Resources {
         let mut free = node.room_for_daemons();
-        let leaving = node.pods.iter().filter(|pod| pod.deleted_at.is_some() && pod.role.is_none());
+        let leaving = node.pods.iter().filter(|pod| pod.is_stopping(self.snapshot.now) && pod.role.is_none());
         free.add(&leaving.map(|pod| &pod.shape.requests).sum());
         let mut lacking = Resources::default();
         for (name, amount) in self.daemons.requests(&self.wanting_room(node, pool)).iter() {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use kube::ResourceExt;
 use tenon_api::node_profile::OnReboot;
 use tenon_api::{duration, keys};
 use tenon_model::{DaemonRoom, Node, Pool, Snapshot};
@@ -10,9 +11,8 @@ use tenon_model::{DaemonRoom, Node, Pool, Snapshot};
 use super::blockers::{Blocker, BlockerPolicy, is_overdue};
 use super::drift::DriftCause;
 use super::obstacle::{Obstacle, ObstacleKind};
-use super::{Pass, Reason, Step, expiry, retry_delay};
+use super::{Pass, Reason, Step, domains, expiry, limit, retry_delay};
 use crate::plan::Plan;
-use crate::provision;
 
 /// Each takes a plan. The nodes that are left wait for the next pass.
 const MOST_SIMULATIONS: usize = 16;
@@ -41,13 +41,16 @@ impl<'a> Pass<'a> {
     pub(super) fn begin_replacements(&mut self) {
         let snapshot = self.snapshot;
         let nodes = self.undecided();
-        let mut wanted: Vec<(usize, Reason, String)> = Vec::new();
+        let mut due = self.overdue_without_successor();
         for pool in &snapshot.pools {
             let of_pool =
                 nodes.iter().filter(|(.., own)| own.name == pool.name).map(|(index, node, _)| (*index, *node));
-            let due = expiry::due(snapshot, &self.budgets, pool, of_pool).into_iter();
-            wanted.extend(due.map(|(index, time)| (index, Reason::Expired, format!("its lifetime ends at {time}"))));
+            due.extend(expiry::due(snapshot, &self.budgets, pool, of_pool));
         }
+        due.sort_by_key(|(_, expires)| *expires);
+        let expiring =
+            due.into_iter().map(|(index, time)| (index, Reason::Expired, format!("its lifetime ends at {time}")));
+        let mut wanted: Vec<(usize, Reason, String)> = expiring.collect();
         for (index, ..) in nodes.iter().filter(|(_, node, _)| must_be_replaced_after_reboot(node)) {
             wanted.push((
                 *index,
@@ -60,17 +63,17 @@ impl<'a> Pass<'a> {
 
         let mut retiring: HashMap<&str, usize> = HashMap::new();
         let mut reports: BTreeMap<usize, (String, Option<ObstacleKind>)> = BTreeMap::new();
-        let mut begun = Vec::new();
         for (index, reason, why) in wanted {
             let node = &snapshot.nodes[index];
-            let Some(pool) = snapshot.pool_of(node).filter(|_| !begun.contains(&index)) else { continue };
-            let is_forced = reason == Reason::Expired && is_overdue(snapshot, node);
-            let obstacle = match self.obstacle(index, pool, reason) {
+            let (pool, is_late) = (snapshot.pool_of(node), reason == Reason::Expired && is_overdue(snapshot, node));
+            let delay = match pool {
+                _ if self.begun.contains(&index) => continue,
+                Some(pool) if !is_late => self.obstacle(index, pool, reason),
+                _ => self.overdue_obstacle(index),
+            };
+            let obstacle = match delay {
                 None => {
-                    self.budgets.spend(pool);
-                    self.decisions.steps.retain(|(other, _)| *other != index);
-                    self.push(index, Step::Begin(reason, why));
-                    begun.push(index);
+                    self.begin(index, reason, Step::Begin(reason, why));
                     continue;
                 }
                 Some(Delay::Later) => {
@@ -80,15 +83,16 @@ impl<'a> Pass<'a> {
                 }
                 // Closing more nodes than may go would only launch others for the pods that they turn away.
                 Some(Delay::Finishing(obstacle)) => {
-                    let count = retiring.entry(&pool.name).or_default();
-                    if self.budgets.allowance(pool, reason).is_none_or(|allowed| *count < allowed) {
+                    let count = retiring.entry(node.pool_name().unwrap_or_default()).or_default();
+                    if pool.and_then(|pool| self.budgets.allowance(pool, reason)).is_none_or(|allowed| *count < allowed)
+                    {
                         *count += 1;
                         self.hold(index, Step::Retire);
                     }
                     obstacle
                 }
                 Some(Delay::Stuck(obstacle)) => {
-                    if is_forced && !self.policy.report_only.contains(&reason) {
+                    if is_late && matches!(obstacle, Obstacle::Blocked(_)) {
                         self.hold(index, Step::Retire);
                     }
                     obstacle
@@ -98,10 +102,8 @@ impl<'a> Pass<'a> {
                 (format!("The node should be replaced, as {why}. It stays for now: {obstacle}"), obstacle.kind())
             });
         }
-        reports
-            .into_iter()
-            .filter(|(index, _)| !begun.contains(index))
-            .for_each(|(index, report)| self.report(index, report));
+        reports.retain(|index, _| !self.begun.contains(index));
+        reports.into_iter().for_each(|(index, report)| self.report(index, report));
     }
 
     /// Those that are closed already go first, then empty ones, and then the longest drifted. Edits
@@ -143,16 +145,16 @@ impl<'a> Pass<'a> {
         if self.policy.report_only.contains(&reason) {
             return Some(Delay::Stuck(Obstacle::ReportOnly(reason)));
         }
-        match BlockerPolicy::of(snapshot, node, reason).blocker(snapshot, node) {
+        match BlockerPolicy::of(snapshot, node, reason).blocker_beside(snapshot, node, &self.begun) {
             Some(blocker @ Blocker::Unfinished(_)) if self.budgets.allowance(pool, reason) != Some(0) => {
                 Some(Delay::Finishing(Obstacle::Blocked(blocker)))
             }
             Some(blocker) => Some(Delay::Stuck(Obstacle::Blocked(blocker))),
-            None if reason == Reason::Expired && is_overdue(snapshot, node) => None,
             None => {
                 let wait = retry_delay(snapshot, node)
+                    .filter(|_| !has_ready_replacement(snapshot, node))
                     .or_else(|| born_drifted(snapshot, node).filter(|_| reason == Reason::Drifted))
-                    .or_else(|| self.budgets.check(pool, reason).err());
+                    .or_else(|| self.budgets.check(node, pool, reason).err());
                 wait.map(Delay::Stuck).or_else(|| self.simulate(index, None))
             }
         }
@@ -176,15 +178,26 @@ impl<'a> Pass<'a> {
             Some(room) => after.set_making_room(index, room.clone()),
             None => after.set_leaving(index),
         }
-        let plan = provision::plan(after, self.settings.planner.greedy());
+        let plan = limit::plan(after, self.settings.planner);
         // The nodes that are already leaving must keep their capacity too.
         let mut voluntary =
             after.nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| !claim.is_deleting()));
-        let why = voluntary.find_map(|node| unplaced_pod(after, &plan, node))?;
+        let why = voluntary
+            .find_map(|node| unplaced_pod(after, &plan, node))
+            .or_else(|| limit::unplaced_rival(after, &plan))
+            .or_else(|| limit::interference(after, &plan, &after.nodes[index]))
+            .or_else(|| domains::deadlock(after, &plan, &after.nodes[index]))?;
         after.pending.truncate(pending);
         after.nodes[index] = before;
         Some(Delay::Stuck(why))
     }
+}
+
+/// Whether a node that was too slow for its last move has passed its gates since.
+fn has_ready_replacement(snapshot: &Snapshot, node: &Node) -> bool {
+    let name = node.claim.as_ref().map(|claim| claim.name_any());
+    let mut moves = snapshot.nodes.iter().filter(|other| other.is_held_replacement()).flat_map(Node::replaces);
+    moves.any(|id| id.rsplit_once('.').map(|(first, _)| first) == name.as_deref())
 }
 
 /// If the cloud keeps launching something else than a class selects, this keeps the loop slow.

@@ -22,6 +22,7 @@ pub(super) fn pods_to_move<'a>(
         !pod.is_protected(snapshot.now)
             && !is_unfinished(pod)
             && !pod.shape.tolerates(&cordon)
+            && !pod.shape.has_local_data()
             && pdb_blocker(snapshot, pod).is_none()
     };
     let mut movable: Vec<&Arc<Pod>> = live.iter().copied().filter(is_movable).collect();

@@ -27,7 +27,7 @@ impl Pass<'_> {
             return;
         }
         let snapshot = self.snapshot;
-        for (index, node, pool) in self.undecided() {
+        for (index, node, pool) in self.in_pools() {
             let Some(symptom) = node.record.as_ref().and_then(|record| lasting_symptom(record, snapshot.now)) else {
                 continue;
             };

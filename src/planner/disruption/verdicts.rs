@@ -62,7 +62,9 @@ pub fn updates(
         let is_unstamped = drifts.contains_key(&index)
             && [keys::POOL_DIGEST, keys::CLASS_DIGEST].iter().any(|key| digests::stored(claim, key).is_none());
         let pod_event = unrecorded_pod_event(snapshot, node, claim);
-        if verdict == shown && drift.is_none() && !is_unstamped && pod_event.is_none() {
+        let is_copied = protection_is_copied(node, claim);
+        let is_noted = is_copied == claim.annotation(keys::PROTECTION_COPIED).is_some();
+        if verdict == shown && drift.is_none() && !is_unstamped && pod_event.is_none() && is_noted {
             continue;
         }
         if updates.len() < MOST_WRITES && !busy.contains(&index) {
@@ -74,6 +76,7 @@ pub fn updates(
                 marks::set_drift(&mut edited, drift, snapshot.now);
             }
             show(&mut edited, verdict, snapshot.now);
+            marks::annotate(&mut edited, keys::PROTECTION_COPIED, is_copied.then(|| "true".to_owned()));
             if let Some(time) = pod_event {
                 edited.status.get_or_insert_default().last_pod_event_time = Some(Time(time));
             }
@@ -83,6 +86,11 @@ pub fn updates(
     }
     *kept = unwritten;
     updates
+}
+
+fn protection_is_copied(node: &Node, claim: &NodeClaim) -> bool {
+    let on_node = node.record.as_ref().is_some_and(|record| record.is_annotated(keys::DO_NOT_DISRUPT));
+    claim.annotation(keys::DO_NOT_DISRUPT).is_some() && (on_node || claim.annotation(keys::PROTECTION_COPIED).is_some())
 }
 
 fn shown(claim: &NodeClaim) -> Option<Verdict<'_>> {

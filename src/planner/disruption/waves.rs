@@ -10,15 +10,17 @@ use std::time::Duration;
 
 use tenon_api::{duration, keys};
 use tenon_model::{Node, Pod};
-use tenon_provider::Taint;
+use tenon_provider::Resources;
 
-use super::blockers::{BlockerPolicy, is_unfinished, pdb_blocker, tolerates_disruption};
+use super::blockers::{BlockerPolicy, eviction_blocker, is_unfinished};
 use super::progress::Move;
 use super::{Pass, Reason, Step};
 use crate::provision::assign::groups::bulk;
 
 /// A replacement waits no longer than this for pods ahead of it that a PDB holds up.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
+/// How long a StatefulSet's pod that is stopping keeps others from the room that its successor is to get.
+const LONGEST_STOP: Duration = Duration::from_secs(2 * 60);
 
 /// A pod that has yet to be evicted, with the node that it is on and the one that it is assigned to.
 struct PodToEvict<'a> {
@@ -30,6 +32,7 @@ struct PodToEvict<'a> {
 impl<'a> Pass<'a> {
     pub(super) fn plan_wave(&mut self, moves: &[Move]) {
         self.open_for_the_waiting();
+        self.open_the_used();
         if self.snapshot.scheduler_lags {
             let nodes = moves.iter().flat_map(|(_, nodes)| nodes);
             return self
@@ -37,7 +40,9 @@ impl<'a> Pass<'a> {
                 .waiting
                 .extend(nodes.map(|index| (*index, "the scheduler is behind with other pods".to_owned())));
         }
-        if moves.is_empty() || self.decisions.steps.iter().any(|(_, step)| step.closes_a_node()) {
+        // The pods of a new mark will want room too, and the next pass knows whose that is.
+        let marks = |step: &Step| matches!(step, Step::Begin(..) | Step::MakeRoom(..) | Step::Force(_));
+        if moves.is_empty() || self.decisions.steps.iter().any(|(_, step)| marks(step)) {
             return;
         }
         let nodes = &self.snapshot.nodes;
@@ -94,6 +99,20 @@ impl<'a> Pass<'a> {
         self.decisions.steps.extend(nodes.into_iter().map(|index| (index, Step::Open)));
     }
 
+    /// Pods that tolerate the cordon need no turn, so their move can end with its replacement still held.
+    fn open_the_used(&mut self) {
+        let moves: HashSet<&str> = self.snapshot.nodes.iter().filter_map(Node::move_id).collect();
+        for (index, node) in self.in_service() {
+            let is_used = node.is_held_replacement() && !node.is_empty();
+            if is_used
+                && !node.replaces().any(|id| moves.contains(id))
+                && !self.decisions.steps.contains(&(index, Step::Open))
+            {
+                self.push(index, Step::Open);
+            }
+        }
+    }
+
     /// Leaves out the pods that only the end of the node will remove.
     fn assign_evictees(&self, moves: &[Move]) -> Vec<PodToEvict<'a>> {
         let snapshot = self.snapshot;
@@ -130,15 +149,37 @@ impl<'a> Pass<'a> {
                 is_unfinished(evictee.pod) && BlockerPolicy::of(snapshot, node, reason_of(evictee)).has_deadline();
             !evictee.pod.is_protected(snapshot.now)
                 && !may_finish
-                && (node.is_making_room() || !tolerates_disruption(evictee.pod))
+                && (node.is_making_room() || !evictee.pod.tolerates_disruption())
         });
         evictees
+    }
+
+    /// The room that is meant for the successors of evicted pods that are still stopping, each with their size.
+    fn awaited_room(&self) -> Vec<(&'a Node, &'a Resources)> {
+        let snapshot = self.snapshot;
+        let is_stopping = |pod: &Arc<Pod>| {
+            let evicted =
+                pod.deleted_at.and_then(|end| end.checked_sub(Duration::from_secs(pod.grace_seconds.into())).ok());
+            evicted.is_some_and(|evicted| !duration::has_passed(LONGEST_STOP, evicted, snapshot.now))
+        };
+        let seats =
+            self.assignments.seats.iter().map(|seat| (&snapshot.nodes[seat.node], &snapshot.pending[seat.workload]));
+        let awaited = seats
+            .filter(|(_, workload)| workload.pods.iter().any(is_stopping) && snapshot.is_moved_by_choice(workload));
+        awaited.map(|(node, workload)| (node, &workload.shape.requests)).collect()
     }
 
     fn next_evictions<'l>(&self, evictees: &'l [PodToEvict<'a>]) -> Vec<&'l PodToEvict<'a>> {
         let snapshot = self.snapshot;
         let mut chosen: Vec<&PodToEvict> =
-            evictees.iter().filter(|evictee| pdb_blocker(snapshot, evictee.pod).is_none()).collect();
+            evictees.iter().filter(|evictee| eviction_blocker(snapshot, evictee.pod).is_none()).collect();
+        let awaited = self.awaited_room();
+        chosen.retain(|PodToEvict { pod, to, .. }| {
+            let could_take = |(node, size): &(&Node, &Resources)| {
+                **size != pod.shape.requests && pod.shape.is_admitted(*node, &node.taints)
+            };
+            !self.held.contains(to) && !awaited.iter().any(could_take)
+        });
         if evictees.iter().any(|evictee| evictee.to != evictees[0].to) {
             let sizes = chosen.iter().map(|evictee| &evictee.pod.shape.requests);
             let largest = sizes.max_by(|a, b| bulk(a).total_cmp(&bulk(b)).then(a.cmp(b))).cloned();
@@ -154,13 +195,6 @@ impl<'a> Pass<'a> {
         });
         chosen
     }
-}
-
-/// No pod is evicted from a node that its successor could land on.
-pub fn is_closed(node: &Node) -> bool {
-    node.record
-        .as_ref()
-        .is_some_and(|record| if node.is_making_room() { record.cordoned } else { record.has_taint(Taint::DISRUPTED) })
 }
 
 /// Whether a fresh list of the node's pods has nothing that the decision did not see.

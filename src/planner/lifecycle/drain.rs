@@ -1,17 +1,11 @@
 //! The next step in emptying a node whose machine is about to end.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use tenon_api::{duration, keys};
 use tenon_model::{NodeRecord, Owner, Pod};
-use tenon_provider::{Effect, Taint};
 
-use crate::node_write::{Edit, NodeWrite};
-
-/// A pod this long past its grace period is on a kubelet that will never confirm its end.
-const STUCK_TERMINATING: Duration = Duration::from_secs(60);
+use crate::node_write::NodeWrite;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -33,12 +27,19 @@ pub struct Removals {
     pub protected: Vec<Arc<Pod>>,
 }
 
+/// Which of a drain's changes to the Node the API server has refused.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Refused {
+    pub taint: bool,
+    pub label: bool,
+}
+
 pub struct Drain<'a> {
     pub node: &'a NodeRecord,
     pub pods: &'a [Arc<Pod>],
     /// When it ends, whatever is left.
     pub deadline: Option<Timestamp>,
-    pub is_taint_refused: bool,
+    pub refused: Refused,
     pub now: Timestamp,
 }
 
@@ -47,12 +48,11 @@ impl Drain<'_> {
         self.deadline.is_some_and(|deadline| deadline <= self.now)
     }
 
-    /// A pod that tolerates the taint would only come back.
+    /// A pod that tolerates the taint would only come back, so it is waited for only if it is stopping already.
     pub(super) fn remaining(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {
-        let taint = Taint::new(Taint::DISRUPTED, Effect::NoSchedule);
         self.pods.iter().filter(move |pod| {
-            let is_stuck = pod.deleted_at.is_some_and(|end| duration::has_passed(STUCK_TERMINATING, end, self.now));
-            pod.owner != Owner::Node && !pod.shape.tolerates(&taint) && !is_stuck
+            let is_awaited = pod.deleted_at.map_or(!pod.tolerates_disruption(), |_| pod.is_stopping(self.now));
+            pod.owner != Owner::Node && is_awaited
         })
     }
 
@@ -60,17 +60,17 @@ impl Drain<'_> {
     pub(super) fn next_step(&self) -> Option<Step> {
         let taint = NodeWrite::of_disruption(self.node, true, self.now);
         // Even a late node needs the taint, or its pods' successors land on it. Only a refusal is not waited out.
-        let can_do_without = self.is_late() && self.is_taint_refused;
+        let can_do_without = self.is_late() && self.refused.taint;
         if !taint.is_empty() && !can_do_without {
             return Some(Step::Taint(taint));
+        }
+        let label = NodeWrite::leaving_load_balancers(self.node);
+        if !label.is_empty() && !self.refused.label && !can_do_without {
+            return Some(Step::LeaveLoadBalancers(label));
         }
         let overdue = self.overdue();
         if self.is_late() {
             return (!overdue.overdue.is_empty()).then_some(Step::Remove(overdue));
-        }
-        if !self.node.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS) {
-            let label = Edit::Label(keys::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "karpenter".to_owned());
-            return Some(Step::LeaveLoadBalancers(NodeWrite::of_edits(vec![label])));
         }
         // Each wave must be gone before the next starts: ordinary pods, ordinary daemons, critical pods, critical daemons.
         let wave = |pod: &Pod| (pod.critical, pod.is_node_bound());

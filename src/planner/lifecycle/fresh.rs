@@ -23,7 +23,7 @@ pub struct FreshRead {
 
 impl FreshRead {
     pub(super) fn workload(&self) -> Option<&Arc<Pod>> {
-        self.pods.iter().find(|pod| !pod.is_node_bound())
+        self.pods.iter().find(|pod| pod.keeps_its_node())
     }
 
     /// A kubelet that still reports is better evidence than a cloud that cannot find its machine.

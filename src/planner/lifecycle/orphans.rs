@@ -8,7 +8,7 @@ use tenon_model::{Node, NodeRecord, Snapshot};
 use tenon_provider::{Instance, InstanceState, Taint, labels};
 
 use super::deletion::Cause;
-use super::drain::{self, Drain};
+use super::drain::{self, Drain, Refused};
 use super::fresh::{FreshRead, is_gone};
 
 #[derive(Debug, PartialEq)]
@@ -64,22 +64,25 @@ pub fn is_collectable(instance: &Instance, node: Option<&NodeRecord>) -> bool {
 }
 
 /// For an instance that a fresh list of the claims leaves unowned. Losing a claim does not stop its pods.
-pub fn collect(instance: &Instance, fresh: &FreshRead, now: Timestamp) -> Collection {
+pub fn collect(instance: &Instance, fresh: &FreshRead, refused: Refused, now: Timestamp) -> Collection {
     if !is_collectable(instance, fresh.node.as_ref()) {
         return Collection::Leave;
     }
-    let drain =
-        fresh.node.as_ref().map(|node| Drain { node, pods: &fresh.pods, deadline: None, is_taint_refused: false, now });
+    let drain = fresh.node.as_ref().map(|node| Drain { node, pods: &fresh.pods, deadline: None, refused, now });
     let in_use = drain.filter(|drain| drain.remaining().any(|pod| !pod.is_node_bound()));
     in_use.and_then(|drain| drain.next_step()).map_or(Collection::Terminate, Collection::Drain)
+}
+
+pub(super) fn has_finalizer(node: &NodeRecord) -> bool {
+    node.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER)
 }
 
 /// The instance to ask the cloud about, if a node's is not among those `listed` and its end would matter.
 pub fn unlisted<'a>(node: &'a Node, listed: &HashSet<&str>, now: Timestamp) -> Option<&'a str> {
     let is_draining = |claim: &NodeClaim| !claim.is(keys::DRAINED) && claim.deadline().is_none_or(|end| now < end);
     let needs_us = |record: &NodeRecord| {
-        let has_finalizer = record.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER);
-        record.labels.contains_key(labels::NODE_CLASS) && (has_finalizer || record.has_taint(Taint::UNREGISTERED))
+        record.labels.contains_key(labels::NODE_CLASS)
+            && (has_finalizer(record) || record.has_taint(Taint::UNREGISTERED))
     };
     let id = match (&node.claim, &node.record) {
         (Some(claim), record) if !claim.is_deleting() || (record.is_some() && is_draining(claim)) => {

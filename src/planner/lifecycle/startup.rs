@@ -3,16 +3,18 @@
 //! A cordon is the one gate that daemon pods pass and others do not. Behind a taint, daemons would
 //! get no pod until it lifted, and would then race the waiting workloads for the room.
 
+use std::fmt;
+
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::node_claim::NodeClaimStatus;
 use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{Hold, Node, NodeRecord, Snapshot};
 use tenon_provider::condition::Truth;
-use tenon_provider::labels;
+use tenon_provider::{Effect, Taint, labels};
 
 use crate::config::Config;
 use crate::node_write::{Edit, NodeWrite};
-use crate::readiness::gate::{Gate, missing_device};
+use crate::readiness::gate::{Gate, missing_devices};
 use crate::readiness::holds;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,55 @@ pub enum State {
     },
 }
 
+/// What keeps a node from being `Initialized`, and need not keep pods off it.
+pub(super) enum Lack {
+    Device(String),
+    /// A startup taint that blocks no pod.
+    SoftTaint(Taint),
+}
+
+impl Lack {
+    pub fn of(snapshot: &Snapshot, node: &Node, record: &NodeRecord) -> Option<Self> {
+        let is_dynamic =
+            |name: &String| snapshot.pool_of(node).is_some_and(|pool| pool.dynamic_resources.contains(name));
+        let is_soft = |taint: &&Taint| taint.effect == Effect::PreferNoSchedule && node.is_temporary(taint);
+        let device = missing_devices(node).into_iter().find(|name| !is_dynamic(name));
+        device.map(Self::Device).or_else(|| record.taints.iter().find(is_soft).cloned().map(Self::SoftTaint))
+    }
+
+    /// A device is waited for as long as a daemon is, and after that for as long as no other pod wants the node.
+    pub fn lets_open(&self, snapshot: &Snapshot, node: &Node, record: &NodeRecord, config: &Config) -> bool {
+        let Self::Device(_) = self else { return true };
+        let mut room = node.free();
+        missing_devices(node).iter().for_each(|device| room.set(device, 0));
+        let ready = record.conditions.get("Ready").map(|(_, since)| *since).unwrap_or_default();
+        let mut waiting = snapshot.pending.iter().filter(|workload| workload.leaving.is_none());
+        duration::has_passed(config.daemon_timeout, ready, snapshot.now)
+            && waiting.any(|pods| pods.shape.requests.fits_in(&room) && pods.shape.is_admitted(node, &node.taints))
+    }
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Device(device) => write!(formatter, "the node does not advertise {device}"),
+            Self::SoftTaint(taint) => write!(formatter, "the taint {taint} has not been removed"),
+        }
+    }
+}
+
+/// Whether the node's daemons are bound, or are no longer waited for.
+pub(super) fn has_passed(snapshot: &Snapshot, node: &Node, gate: &Gate, config: &Config) -> bool {
+    let status = node.claim.as_ref().and_then(|claim| claim.status.as_ref());
+    let since = status.and_then(|status| status.conditions.since(keys::DAEMONS_BOUND, Truth::False));
+    let timeout = snapshot.daemon_timeout(node, config.daemon_timeout);
+    match gate {
+        Gate::Booting(_) | Gate::Probing(..) => false,
+        Gate::Daemons(_) => since.is_some_and(|since| duration::has_passed(timeout, since, snapshot.now)),
+        Gate::Open => true,
+    }
+}
+
 impl Start {
     pub(super) fn new(
         snapshot: &Snapshot,
@@ -54,6 +105,7 @@ impl Start {
                 for_daemons,
             }
         };
+        let (has_passed, lack) = (has_passed(snapshot, node, &gate, config), Lack::of(snapshot, node, record));
         let missing = match gate {
             Gate::Booting(cause) | Gate::Probing(_, cause) => {
                 return Self { label: None, state: waiting("NodeStarting", cause, false) };
@@ -62,13 +114,11 @@ impl Start {
             Gate::Open => Vec::new(),
         };
         let timeout = snapshot.daemon_timeout(node, config.daemon_timeout);
-        let since = claim.status.as_ref().and_then(|status| status.conditions.since(keys::DAEMONS_BOUND, Truth::False));
-        let state = if !missing.is_empty()
-            && !since.is_some_and(|since| duration::has_passed(timeout, since, snapshot.now))
-        {
+        let state = if !has_passed {
             waiting("WaitingForDaemons", "waiting for daemon pods to be bound".to_owned(), true)
-        } else if let Some(device) = missing_device(node) {
-            waiting("ResourceNotRegistered", format!("the node does not advertise {device}"), !missing.is_empty())
+        } else if let Some(lack) = &lack {
+            let reason = if matches!(lack, Lack::Device(_)) { "ResourceNotRegistered" } else { "StartupTaintsExist" };
+            waiting(reason, lack.to_string(), !missing.is_empty())
         } else {
             let awaits_turn = config.holds_replacements && node.replaces().next().is_some() && record.hold().is_some();
             State::Passed {
@@ -79,7 +129,8 @@ impl Start {
             }
         };
         let label = || NodeWrite::of_edits(vec![Edit::Label(labels::INITIALIZED.to_owned(), "true".to_owned())]);
-        Self { label: (!record.labels.contains_key(labels::INITIALIZED)).then(label), state }
+        let is_due = !missing.is_empty() || !matches!(lack, Some(Lack::SoftTaint(_)));
+        Self { label: (is_due && !record.labels.contains_key(labels::INITIALIZED)).then(label), state }
     }
 
     /// Whether all that the node lacks is an ordinary opening.

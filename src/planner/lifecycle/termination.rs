@@ -46,7 +46,7 @@ pub struct Termination<'a> {
     pub claim: &'a NodeClaim,
     /// The volumes that are attached to it, other than those of the pods that are still on it.
     pub attached: Vec<String>,
-    pub is_taint_refused: bool,
+    pub refused: drain::Refused,
     pub config: &'a Config,
     pub now: Timestamp,
 }
@@ -76,7 +76,7 @@ impl Termination<'_> {
         if let Some(deadline) = claim.deadline().filter(|_| claim.annotation(keys::DEADLINE).is_none()) {
             return Some(Step::RecordDeadline(deadline));
         }
-        let drain = Drain { node, pods, deadline: claim.deadline(), is_taint_refused: self.is_taint_refused, now };
+        let drain = Drain { node, pods, deadline: claim.deadline(), refused: self.refused, now };
         if let Some(step) = drain.next_step() {
             return Some(Step::Drain(step));
         }

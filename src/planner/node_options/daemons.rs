@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use tenon_model::{Daemon, Node, NodeLabels, Pool, Snapshot};
+use tenon_model::{Daemon, Node, NodeLabels, Pool, Snapshot, Stage};
 use tenon_provider::{Resources, Taint};
 
 use super::NodeOption;
@@ -42,8 +42,11 @@ impl<'a> Daemons<'a> {
 
     /// The daemons that belong on a node and have no pod bound there.
     pub fn absent_from(&self, node: &'a Node) -> impl Iterator<Item = usize> {
-        self.landing(node, &node.taints)
-            .filter(|index| !node.pods.iter().any(|pod| self.snapshot.daemons[*index].owns(pod)))
+        self.landing(node, &node.taints).filter(|index| match &self.snapshot.daemons[*index] {
+            // A kubelet reports its static pods together, as it joins.
+            daemon if daemon.is_static() => node.stage == Stage::Starting && node.static_pods().next().is_none(),
+            daemon => !node.pods.iter().any(|pod| daemon.owns(pod)),
+        })
     }
 
     /// Those of them that should be given room.

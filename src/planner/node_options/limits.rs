@@ -1,6 +1,6 @@
-//! How much of a pool's limits is left, counting nodes in flight and nodes on their way out.
+//! How much of a pool's limits is left, once the nodes in flight have come and those that are leaving have gone.
 
-use tenon_model::{NODES, Pool, Snapshot};
+use tenon_model::{NODES, Pool, Snapshot, Stage};
 use tenon_provider::Resources;
 
 /// What one node of this capacity takes of the limit called `name`.
@@ -8,9 +8,15 @@ pub fn usage(name: &str, capacity: &Resources) -> i64 {
     if name == NODES { 1 } else { capacity.get(name) }
 }
 
+/// What the pool's nodes take of it, with those that are leaving.
+pub fn in_use(snapshot: &Snapshot, pool: &Pool, name: &str) -> i64 {
+    snapshot.nodes_of(pool).map(|node| usage(name, &node.capacity)).fold(0, i64::saturating_add)
+}
+
 pub fn remaining<'a>(snapshot: &'a Snapshot, pool: &'a Pool) -> impl Iterator<Item = (&'a str, i64)> {
     pool.limits.iter().map(|(name, limit)| {
-        let used = snapshot.nodes_of(pool).fold(0_i64, |used, node| used.saturating_add(usage(name, &node.capacity)));
+        let staying = snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
+        let used = staying.fold(0_i64, |used, node| used.saturating_add(usage(name, &node.capacity)));
         (name.as_str(), limit.saturating_sub(used).max(0))
     })
 }

@@ -9,6 +9,8 @@ use tenon_api::{Operator, Requirement};
 use tenon_model::{NodeLabels, NodeSelector, PodShape, Pool, Snapshot, sysctls};
 use tenon_provider::{InstanceType, Labels, Offering, labels};
 
+use crate::plan::PlannedNode;
+
 /// Past this many label sets for one pool, pods' wishes are no longer combined with each other.
 const MOST_COMBINED_LABEL_SETS: usize = 16;
 
@@ -18,6 +20,19 @@ pub struct NodeOption<'a> {
     pub labels: Arc<Labels>,
     pub instance_type: &'a InstanceType,
     pub offering: &'a Offering,
+}
+
+impl<'a> NodeOption<'a> {
+    pub fn of(snapshot: &'a Snapshot, node: &PlannedNode) -> Option<Self> {
+        let pool = snapshot.pools.get(node.pool)?;
+        let instance_type = pool.instance_type(&node.offering.instance_type)?;
+        Some(Self {
+            pool,
+            labels: node.labels.clone(),
+            instance_type,
+            offering: instance_type.offering(&node.offering)?,
+        })
+    }
 }
 
 impl NodeLabels for NodeOption<'_> {
@@ -41,8 +56,7 @@ pub fn eventual_label<'a>(
 ) -> Option<&'a str> {
     match labels::normalise(key) {
         labels::REGISTERED | labels::INITIALIZED => Some("true"),
-        // A new node has a name, but not one that anything could have asked for.
-        labels::HOSTNAME | NodeSelector::NODE_NAME => Some("a new node"),
+        labels::HOSTNAME | NodeSelector::NODE_NAME => Some(NodeSelector::NEW_NODE),
         key => expected.and_then(|expected| expected.get(key)).map(String::as_str).or_else(|| at_launch(key)),
     }
 }

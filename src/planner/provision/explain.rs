@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tenon_api::Requirement;
-use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot};
+use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, Workload};
 use tenon_provider::{Resources, labels};
 
 use super::pack::variety::Shortfall;
@@ -29,17 +29,17 @@ impl Obstacle {
 pub(crate) fn unplaced(
     snapshot: &Snapshot,
     daemons: &Daemons,
-    shape: &PodShape,
+    workload: &Workload,
     topology: Option<&String>,
     options: Options,
 ) -> String {
-    if let Some(reason) = shape.blocker.as_ref().or(topology) {
+    if let Some(reason) = workload.shape.blocker.as_ref().or(topology) {
         return reason.clone();
     }
     if snapshot.pools.is_empty() {
         return "there is no NodePool".to_owned();
     }
-    let obstacle = |pool: &Pool| first_obstacle(snapshot, daemons, pool, shape, options);
+    let obstacle = |pool: &Pool| first_obstacle(snapshot, daemons, pool, workload, options);
     of_pools(snapshot, &snapshot.pools.iter().map(obstacle).collect::<Vec<_>>())
 }
 
@@ -55,12 +55,40 @@ pub fn of_pools(snapshot: &Snapshot, obstacles: &[Obstacle]) -> String {
 
 /// For a pod that a plan left without a place: the obstacle in each pool.
 pub fn obstacles(snapshot: &Snapshot, shape: &PodShape, options: Options) -> Vec<Obstacle> {
-    let daemons = Daemons::new(snapshot);
-    snapshot.pools.iter().map(|pool| first_obstacle(snapshot, &daemons, pool, shape, options)).collect()
+    let (namespace, name, labels, pods) = Default::default();
+    let shape = shape.clone().into();
+    let nameless = Workload { namespace, name, labels, shape, count: 1, pods, nominated: None, leaving: None };
+    obstacles_of(snapshot, &nameless, options)
 }
 
-fn first_obstacle(snapshot: &Snapshot, daemons: &Daemons, pool: &Pool, shape: &PodShape, options: Options) -> Obstacle {
-    obstacle(snapshot, daemons, pool, shape, options).err().unwrap_or_else(|| last_resort(snapshot, pool))
+/// The same, with what follows from its name and its labels.
+pub fn obstacles_of(snapshot: &Snapshot, workload: &Workload, options: Options) -> Vec<Obstacle> {
+    let daemons = Daemons::new(snapshot);
+    snapshot.pools.iter().map(|pool| first_obstacle(snapshot, &daemons, pool, workload, options)).collect()
+}
+
+fn first_obstacle(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    pool: &Pool,
+    workload: &Workload,
+    options: Options,
+) -> Obstacle {
+    let obstacle = obstacle(snapshot, daemons, pool, workload, options).err();
+    obstacle.or_else(|| setback(snapshot, pool, workload)).unwrap_or_else(|| last_resort(snapshot, pool))
+}
+
+fn setback(snapshot: &Snapshot, pool: &Pool, workload: &Workload) -> Option<Obstacle> {
+    let setback = snapshot.setback(pool, workload)?;
+    let what = if setback.was_useless { "did not help" } else { "keep failing" };
+    Some(Obstacle::new(
+        format!(
+            "it waits until {:.0} because the nodes that it launches for this workload {what}: {}",
+            setback.ends_for(&workload.shape),
+            setback.backoff.cause
+        ),
+        "mend that. An edit of the pool or its class ends the wait",
+    ))
 }
 
 /// Applies each condition in turn, and describes the one that leaves nothing.
@@ -68,9 +96,10 @@ fn obstacle(
     snapshot: &Snapshot,
     daemons: &Daemons,
     pool: &Pool,
-    shape: &PodShape,
+    workload: &Workload,
     options: Options,
 ) -> Result<(), Obstacle> {
+    let shape = &*workload.shape;
     if let Some(blocker) = pool.blocker() {
         return Err(Obstacle::new(blocker, format!("see `kubectl describe nodepool {}`", pool.name)));
     }
@@ -123,10 +152,9 @@ fn obstacle(
         let mut room = snapshot.allocatable_for(node.instance_type, &shape.requests);
         room.subtract(&daemons.overhead(pool, &landing));
         most.raise_to(&room);
-        let rival = landing
-            .iter()
-            .map(|daemon| &snapshot.daemons[*daemon])
-            .find(|daemon| shape.shares_a_port_with(&daemon.shape));
+        let rival = landing.iter().map(|daemon| &snapshot.daemons[*daemon]).find(|daemon| {
+            shape.shares_a_port_with(&daemon.shape) || daemon.repels(workload.as_peer(), &snapshot.namespaces)
+        });
         let fits = shape.requests.fits_in(&room) && room.iter().all(|(_, amount)| amount > 0);
         clash = clash.or(rival.filter(|_| fits));
         fits && rival.is_none()
@@ -149,9 +177,13 @@ fn obstacle(
             format!("EC2 recently had no capacity for the {} that can hold the pod", types(&nodes)),
             "wait a few minutes, or allow more types, zones or capacity types",
         )),
-        Some(daemon) => Err(Obstacle::new(
-            format!("DaemonSet {} takes a host port that the pod needs", daemon.id()),
+        Some(daemon) if shape.shares_a_port_with(&daemon.shape) => Err(Obstacle::new(
+            format!("{} takes a host port that the pod needs", daemon.describe()),
             "change one of the two ports, or keep the DaemonSet off this pool",
+        )),
+        Some(daemon) => Err(Obstacle::new(
+            format!("the anti-affinity of {} keeps the pod away", daemon.describe()),
+            "narrow that rule, or keep the DaemonSet off this pool",
         )),
         None => Err(Obstacle::new(
             format!("the pod is too big for the {allowed} allowed: {}", too_big(&shape.requests, &most)),

@@ -108,6 +108,7 @@ pub fn crowded_daemons(snapshot: &Snapshot) -> Vec<Crowding> {
             node.pods.iter().filter(|pod| daemon.owns(pod)).map(|pod| &pod.shape.requests).sum()
         };
         let mut wanting: Vec<(usize, &Daemon)> = (snapshot.daemons.iter().enumerate())
+            .filter(|(_, daemon)| !daemon.is_static())
             .filter(|(_, daemon)| daemon.lands_on(node, &node.taints) && !daemon.shape.requests.fits_in(&bound(daemon)))
             .collect();
         wanting.sort_by_key(|(_, daemon)| (Reverse(daemon.shape.priority), &daemon.shape.requests));

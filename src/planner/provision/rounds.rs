@@ -83,13 +83,15 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceil
         let mut groups = allocation.groups.clone();
         plan.nodes = new_nodes::describe(snapshot, &daemons, &tiers, &allocation.units, &mut groups);
         for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.count > 0) {
-            let reason = explain::unplaced(snapshot, &daemons, group.shape, allocation.obstacles.get(&index), options);
-            let left = group.members.iter().filter(|part| part.count > 0);
-            plan.unplaced.extend(left.map(|part| Unplaced {
-                workload: part.workload,
-                count: part.count,
-                reason: reason.clone(),
-            }));
+            let mut shared = None;
+            for part in group.members.iter().filter(|part| part.count > 0) {
+                // Each workload that is backed off has a cause of its own.
+                shared.take_if(|_| !group.backed_off.is_empty());
+                let (workload, topology) = (&snapshot.pending[part.workload], allocation.obstacles.get(&index));
+                let reason =
+                    shared.get_or_insert_with(|| explain::unplaced(snapshot, &daemons, workload, topology, options));
+                plan.unplaced.push(Unplaced { workload: part.workload, count: part.count, reason: reason.clone() });
+            }
         }
         return Plan { seats: allocation.seats, oversized_daemons: oversized(snapshot, &daemons), ..plan };
     }

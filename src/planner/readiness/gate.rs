@@ -1,6 +1,7 @@
 //! Decides whether a held node may open: first its declared gates and runtimes, then its other daemons.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +9,9 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_api::{duration, keys, node_profile};
 use tenon_model::{Boot, Node, NodeRecord, Phase, Pod, Runtime, SETTLING, Snapshot, Stage, sysctls};
 use tenon_provider::setup::RuntimeKind;
-use tenon_provider::{Resources, Taint};
+use tenon_provider::{Effect, Resources, Taint};
 
-use super::placeholders;
+use super::{let_in, placeholders};
 use crate::node_options::daemons::Daemons;
 
 /// A kubelet has corrected its pods' statuses this long after it reported a new boot.
@@ -34,11 +35,18 @@ pub struct GateChecker<'a> {
     /// How long gates may keep their own dependencies from running.
     patience: Duration,
     released_early: OnceCell<Option<(&'a str, String)>>,
+    let_in: OnceCell<HashMap<&'a str, String>>,
 }
 
 impl<'a> GateChecker<'a> {
     pub fn new(snapshot: &'a Snapshot, patience: Duration) -> Self {
-        Self { snapshot, daemons: Daemons::new(snapshot), patience, released_early: OnceCell::new() }
+        Self {
+            snapshot,
+            daemons: Daemons::new(snapshot),
+            patience,
+            released_early: OnceCell::new(),
+            let_in: OnceCell::new(),
+        }
     }
 
     pub fn gate(&self, node: &'a Node) -> Gate {
@@ -56,7 +64,8 @@ impl<'a> GateChecker<'a> {
         let mut expected = self.daemons.expected_on(node);
         // A node that has been in service may be full, and waiting would not change that.
         expected.retain(|daemon| {
-            node.stage == Stage::Starting || self.snapshot.daemons[*daemon].shape.requests.fits_in(&room)
+            let daemon = &self.snapshot.daemons[*daemon];
+            !daemon.is_static() && (node.stage == Stage::Starting || daemon.shape.requests.fits_in(&room))
         });
         let mut missing: Vec<String> =
             expected.iter().map(|daemon| format!("DaemonSet {}", self.snapshot.daemons[*daemon].id())).collect();
@@ -73,7 +82,9 @@ impl<'a> GateChecker<'a> {
         // A daemon gets no pod behind a taint that it does not tolerate.
         let in_the_way =
             |taint: &&Taint| (node.is_temporary(taint) && !is_put_back(taint)) || self.keeps_daemons_out(node, taint);
-        if let Some(taint) = record.taints.iter().find(in_the_way) {
+        if let Some(taint) =
+            record.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).find(in_the_way)
+        {
             return Some(Gate::Booting(format!("the taint {taint} has not been removed")));
         }
         let profile = node.profile.as_ref().filter(|profile| profile.has_checks())?;
@@ -134,6 +145,11 @@ impl<'a> GateChecker<'a> {
         let is_evidence =
             (boot.earlier_start.is_none() || pod.started > boot.earlier_start) && pod.started.is_none_or(is_recent);
         (!is_evidence).then(|| format!("the pod of DaemonSet {id} has not been Ready since the node restarted"))
+    }
+
+    /// A pod that this node's cordon is lifted for, while its taints keep the others out.
+    pub fn let_in(&self, node: &Node) -> Option<&str> {
+        self.let_in.get_or_init(|| let_in::find(self.snapshot)).get(node.name.as_str()).map(String::as_str)
     }
 
     /// The pod for whose sake this node opens although a gate has not passed.
@@ -229,7 +245,11 @@ fn probe_of<'a>(node: &'a Node, runtime: &Runtime) -> Option<&'a Arc<Pod>> {
 
 /// A device that the node's pods were planned to use, and that its plugin has yet to advertise.
 pub fn missing_device(node: &Node) -> Option<String> {
-    let requests = Resources::parse(&node.claim.as_ref()?.spec.resources.as_ref()?.requests).ok()?;
-    let record = node.record.as_ref()?;
-    requests.extended().find(|(name, _)| record.allocatable.get(name) == 0).map(|(name, _)| name.to_owned())
+    missing_devices(node).into_iter().next()
+}
+
+pub(crate) fn missing_devices(node: &Node) -> Vec<String> {
+    let planned = node.claim.as_ref().and_then(|claim| Resources::parse(&claim.spec.resources.as_ref()?.requests).ok());
+    let Some((requests, record)) = planned.zip(node.record.as_ref()) else { return Vec::new() };
+    requests.extended().filter(|(name, _)| record.allocatable.get(name) == 0).map(|(name, _)| name.to_owned()).collect()
 }

@@ -113,6 +113,11 @@ impl<'a> RebootGuard<'a> {
                 self.suspect(node, record, &mut verdict);
             }
         }
+        let is_doomed = boot.phase == Phase::Rebooted && profile.on_reboot == OnReboot::Replace;
+        if let Some(pod) = verdict.hold.as_ref().filter(|_| !is_doomed).and_then(|_| self.checker.let_in(node)) {
+            verdict.capped = Some(format!("only its cordon keeps out {pod}, which tolerates its taints"));
+            verdict.hold = None;
+        }
         Verdict { boot: Some(boot), ..verdict }
     }
 

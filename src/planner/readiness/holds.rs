@@ -28,6 +28,13 @@ pub fn open(node: &NodeRecord) -> NodeWrite {
     lift(node, &BEFORE_OPENING)
 }
 
+/// Lifts the startup hold for one pod, or with `None` puts it back.
+pub fn let_in(node: &NodeRecord, pod: Option<&str>) -> NodeWrite {
+    let mut write = if pod.is_some() { lift(node, &[Hold::Startup]) } else { add(node, Hold::Startup) };
+    write.annotate(keys::OPEN_FOR, pod.map(str::to_owned));
+    write
+}
+
 /// Whether [`open`] would let pods onto the node.
 pub fn would_open(node: &NodeRecord) -> bool {
     node.hold().is_some()

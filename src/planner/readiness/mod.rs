@@ -4,5 +4,6 @@ pub mod guard;
 pub mod guard_writes;
 pub mod headroom;
 pub mod holds;
+mod let_in;
 mod placeholders;
 pub mod sysctls;

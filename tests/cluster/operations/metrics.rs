@@ -61,6 +61,8 @@ fn promtool_accepts_the_queries_and_each_alert_fires() {
         ("tenon_leader", "1+0x60", "0+0x60"),
         ("tenon_pods_pending_oldest_seconds", "90+0x60", "0+60x60"),
         (r#"tenon_node_held{node_name="a",reason="Startup"}"#, "_x57 1 1 1 1", "1+0x60"),
+        (r#"tenon_node_waiting{node_name="a",cause="Draining"}"#, "_x40 1+0x20", "1+0x60"),
+        (r#"tenon_pods_backed_off{nodepool="a"}"#, "0+0x60", "3+0x60"),
         (r#"tenon_daemon_pods_stuck{daemonset="a/b"}"#, "0+0x50 1+0x9", "1+0x60"),
         (r#"tenon_nodepool_blocked{nodepool="a"}"#, "0+0x60", "1+0x60"),
         (r#"karpenter_nodepools_usage{nodepool="a",resource_type="cpu"}"#, "50+0x60", "95+0x60"),
@@ -135,7 +137,9 @@ async fn a_scrape_has_every_metric_that_is_queried_with_the_right_values() {
         becomes(parts, value).await;
     }
 
-    sandbox.cloud(&["interrupt", sandbox.pods("web").await[0].node()]);
+    sandbox.kubectl("annotate pod web karpenter.sh/do-not-disrupt=true");
+    sandbox.cloud(&["interrupt", sandbox.pods("web").await[0].node(), "--notice=1h"]);
+    becomes(&["tenon_node_waiting", r#"cause="Draining""#], 1.0).await;
     becomes(&["karpenter_nodeclaims_disrupted_total", r#"reason="spot_interrupted""#], 1.0).await;
 
     let (_, scrape) = tenon.get("metrics", "/metrics");

@@ -9,6 +9,7 @@ use tenon_planner::lifecycle::Deletion;
 use tenon_provider::Taint;
 
 use super::driver::Driver;
+use super::kubernetes::{Kind, Pod};
 use crate::fixtures::*;
 
 const MANUAL: &str = include_str!("../../../docs/disruption.md");
@@ -61,6 +62,8 @@ impl Driver {
         let node = &self.world.nodes[&self.world.pods[name].node.as_ref().unwrap().0].record;
         assert!(!self.untouchable.contains(&node.name), "adoption removed {name} from {}", node.name);
         assert!(node.cordoned || node.has_taint(Taint::DISRUPTED), "{name} was removed from an open node");
+        let is_excluded = node.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS);
+        assert!(is_excluded || !node.has_taint(Taint::DISRUPTED), "{name} was removed before the load balancers knew");
         match self.world.claim_of(&node.name) {
             None => assert_listed("An instance that no claim owns"),
             Some(claim) => {
@@ -81,12 +84,13 @@ impl Driver {
         let claim = self.world.claim_of(id);
         assert!(claim.is_none_or(NodeClaim::is_deleting), "{id} was terminated under a claim that stays");
         let Some(node) = self.world.nodes.get(id) else { return };
-        // Nothing but a deadline, or a kubelet that cannot confirm their end, excuses pods that are still stopping.
-        let cannot_wait = claim.and_then(NodeClaim::deadline).is_some_and(|deadline| deadline <= self.world.now);
-        let is_drained = self
-            .world
-            .workload_of(id)
-            .all(|pod| pod.ends.is_some_and(|end| cannot_wait || (!node.record.ready && end < self.world.now)));
+        // A pod that is still stopping is excused by a deadline, or by an end that nothing will confirm.
+        let now = self.world.now;
+        let cannot_wait = claim.and_then(NodeClaim::deadline).is_some_and(|deadline| deadline <= now);
+        let is_hopeless = |pod: &Pod| !node.record.ready || pod.kind == Kind::Stuck;
+        let is_drained = self.world.workload_of(id).all(|pod| {
+            pod.kind == Kind::ToleratesAll || pod.ends.is_some_and(|end| cannot_wait || (is_hopeless(pod) && end < now))
+        });
         assert!(is_drained, "{id} was terminated undrained");
     }
 
@@ -103,14 +107,31 @@ impl Driver {
         );
     }
 
-    pub fn check_limit(&self, snapshot: &Snapshot) {
+    pub fn cpus_in_use(&self, snapshot: &Snapshot, counts: impl Fn(&NodeClaim) -> bool) -> i64 {
         let cpus =
             |claim: &NodeClaim| Some(snapshot.pools[0].instance_type(claim.labels().get(TYPE)?)?.capacity.cpu / 1000);
-        let used: i64 = self.world.claims.values().filter_map(cpus).sum();
-        assert!(
-            self.pool["spec"]["limits"]["cpu"].as_i64().is_none_or(|limit| used <= limit),
-            "the pool is over its limit"
-        );
+        self.world.claims.values().filter(|claim| counts(claim)).filter_map(cpus).sum()
+    }
+
+    pub fn check_limit(&mut self, snapshot: &Snapshot) {
+        let Some(limit) = self.pool["spec"]["limits"]["cpu"].as_i64() else { return };
+        let stays = |claim: &NodeClaim| {
+            let node = claim.provider_id().and_then(|id| self.world.nodes.get(id));
+            !claim.is_deleting() && !claim.is(keys::DISRUPTION_REASON) && node.is_none_or(|node| !node.record.deleting)
+        };
+        assert!(self.cpus_in_use(snapshot, stays) <= limit, "the pool will be over its limit");
+        self.tally.launches_at_limit += usize::from(self.cpus_in_use(snapshot, |_| true) > limit);
+    }
+
+    /// One overdue node may go whatever the budget says.
+    pub fn check_overdue(&self) {
+        let is_expiring = |claim: &&NodeClaim| {
+            claim.condition(keys::DISRUPTION_REASON).is_some_and(|mark| mark.reason == "Expired")
+                && !claim.is(keys::INSTANCE_TERMINATING)
+        };
+        if self.world.claims.values().filter(is_expiring).count() > 1 {
+            self.check_budget(Reason::Expired);
+        }
     }
 
     /// Counts for itself, from the pool's manifest.

@@ -30,6 +30,8 @@ pub struct Machine {
     pub fate: Fate,
     pub is_silent: bool,
     pub has_notice: bool,
+    /// Whether a workload's pod has ever been bound to it.
+    pub was_used: bool,
     labels: Labels,
     taints: Vec<Taint>,
     allocatable: Resources,
@@ -74,6 +76,7 @@ impl Cloud {
             fate,
             is_silent: false,
             has_notice: false,
+            was_used: false,
             labels,
             taints,
             allocatable,
@@ -111,6 +114,7 @@ impl Cloud {
 
     pub fn run(&mut self, world: &mut Kubernetes) {
         for (id, machine) in &mut self.machines {
+            machine.was_used = machine.was_used || world.workload_of(id).next().is_some();
             let has_booted = machine.instance.launched_at + BOOT_TIME <= world.now;
             match (machine.instance.state, machine.fate) {
                 (InstanceState::Running, Fate::DiesYoung) if !machine.has_joined => {
@@ -120,7 +124,7 @@ impl Cloud {
                 (InstanceState::Running, _) if !machine.has_joined && has_booted => machine.join(world),
                 (InstanceState::Running, fate) => {
                     world.set_ready(id, !machine.is_silent);
-                    if fate != Fate::Sticks {
+                    if fate != Fate::Sticks && world.can_untaint() {
                         world.set_taint(id, STARTUP_TAINT, false);
                     }
                 }

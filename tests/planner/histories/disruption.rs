@@ -1,6 +1,7 @@
 //! The driver's part for moves.
 
-use tenon_model::{Node, Snapshot};
+use tenon_model::{Node, Snapshot, Stage};
+use tenon_planner::NodeWrite;
 use tenon_planner::disruption::{self, Reason, Settings, Step, Wave, marks, verdicts, waves};
 use tenon_planner::lifecycle::{Cause, claims};
 
@@ -70,6 +71,7 @@ impl Driver {
             (Step::Begin(reason, _), _) if claim.expires().is_none_or(|expires| self.world.now < expires) => {
                 self.check_budget(*reason)
             }
+            (Step::Begin(..), _) => self.check_overdue(),
             (Step::MakeRoom(..), _) => self.check_budget(Reason::DaemonRepair),
             (Step::Open, Some(record)) => self.open(record)?,
             (_, Some(record)) => self.write_node(record, &marks::holds(record, step))?,
@@ -82,12 +84,16 @@ impl Driver {
         wave.opens.iter().flat_map(|index| &snapshot.nodes[*index].record).try_for_each(|record| self.open(record))?;
         let has_turn = |node: &Node| wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
         let is_clear = |node: &&Node| {
-            waves::is_closed(node) && (!has_turn(node) || waves::is_as_seen(node, &self.pods_on(&node.name)))
+            node.is_closed_for_move() && (!has_turn(node) || waves::is_as_seen(node, &self.pods_on(&node.name)))
         };
         if wave.pods.is_empty() || !draining.iter().all(is_clear) {
             return Ok(());
         }
         draining.iter().try_for_each(|node| self.mark(node, &Step::Evict))?;
+        let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_turn(node));
+        for record in leaving.filter_map(|node| node.record.as_deref()) {
+            self.write_node(record, &NodeWrite::leaving_load_balancers(record))?;
+        }
         // Pods that a drain has just evicted may rightly wait.
         self.world.run_controllers();
         let waiting = self.waiting_pods();

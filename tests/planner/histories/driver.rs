@@ -37,6 +37,11 @@ pub struct Tally {
     pub moves: usize,
     pub terminations: usize,
     pub failed_starts: usize,
+    pub useless_nodes: usize,
+    /// Holds that were lifted for the pod that would end them.
+    pub let_in: usize,
+    /// Launches that only a leaving node's share of the limit paid for.
+    pub launches_at_limit: usize,
     /// Deletions that the tables called for, and a fresh read did not bear out.
     pub doubts: usize,
     pub adopted_in_use: usize,
@@ -126,7 +131,7 @@ impl Driver {
     /// A new leader lists the claims afresh, and trusts its other watches.
     pub fn restart(&mut self) {
         (self.search, self.kept) = Default::default();
-        self.tables.cluster.observations.set_backoff("default", None);
+        self.tables.cluster.observations.edit_launches(|history| *history = Default::default());
         self.world.claims.values().for_each(|claim| self.tables.keep_claim(claim.clone()));
     }
 
@@ -145,7 +150,7 @@ impl Driver {
                 _ => {}
             }
         }
-        panic!("it never came to rest: {:#?}", self.world.claims);
+        panic!("it never came to rest: {}", self.world);
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
@@ -222,10 +227,9 @@ impl Driver {
     }
 
     pub fn delete_claim(&mut self, claim: &NodeClaim, deletion: &Deletion) -> Outcome {
+        let (snapshot, config) = (self.tables.cluster.snapshot(self.world.now), &self.config);
         let observations = &mut self.tables.cluster.observations;
-        let backoff =
-            backoff::after_deletion(observations.backoff("default"), claim, deletion, &self.config, self.world.now);
-        observations.set_backoff("default", backoff);
+        observations.edit_launches(|history| backoff::after_deletion(history, &snapshot, claim, deletion, config));
         self.may_write()?;
         self.check_deletion(claim, deletion);
         self.tally.failed_starts += usize::from(deletion.is_failed_start(claim));

@@ -1,6 +1,7 @@
 //! A model of Kubernetes as it really is, whatever Tenon has seen: its objects, controllers, kubelets and scheduler.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
@@ -12,6 +13,7 @@ use tenon_api::NodeClaim;
 use tenon_model::NodeRecord;
 use tenon_provider::{Effect, Resources, Taint};
 
+use super::cloud::STARTUP_TAINT;
 use crate::fixtures::*;
 use crate::world::owned_by;
 
@@ -23,8 +25,38 @@ pub struct App {
     /// `None` for a DaemonSet.
     pub replicas: Option<usize>,
     pub requests: Resources,
+    /// For a DaemonSet, its PDB wants this many pods instead.
     pub max_unavailable: Option<usize>,
     pub is_protected: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Ordinary,
+    NeverReady,
+    /// A finalizer keeps its pods terminating for as long as their node lasts.
+    Stuck,
+    ToleratesAll,
+    /// It removes the startup taint from every node, and tolerates that taint alone.
+    Operator,
+    /// The scheduler refuses it for a reason that Tenon cannot see.
+    Unbindable,
+}
+
+impl Kind {
+    fn tolerates(self, key: &str) -> bool {
+        self == Self::ToleratesAll || (self == Self::Operator && key == STARTUP_TAINT)
+    }
+}
+
+/// What the disruption controller writes.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Pdb {
+    pub healthy: i32,
+    pub desired: i32,
+    pub expected: i32,
 }
 
 #[derive(Clone, PartialEq)]
@@ -35,7 +67,9 @@ pub struct Pod {
     pub node: Option<(String, Timestamp)>,
     /// The node that a daemon pod is for.
     pub pin: Option<String>,
+    pub kind: Kind,
     pub is_refused: bool,
+    pub has_started: bool,
     pub is_ready: bool,
     pub is_protected: bool,
     /// When its grace period ends, once it is being deleted.
@@ -49,8 +83,10 @@ pub struct Node {
 }
 
 impl Node {
-    fn admits(&self, is_daemon: bool) -> bool {
-        self.record.taints.iter().all(|taint| taint.key == Taint::CORDON) && (is_daemon || !self.record.cordoned)
+    fn admits(&self, kind: Kind, is_daemon: bool) -> bool {
+        let taints = self.record.taints.iter().map(|taint| taint.key.as_str());
+        let mut keys = taints.chain(self.record.cordoned.then_some(Taint::CORDON));
+        kind != Kind::Unbindable && keys.all(|key| kind.tolerates(key) || (is_daemon && key == Taint::CORDON))
     }
 }
 
@@ -101,6 +137,11 @@ impl Pod {
         if self.is_protected {
             object = object.set("metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
         }
+        object = match self.kind {
+            Kind::ToleratesAll => tolerant(object),
+            Kind::Operator => object.pod("tolerations", json!([{"key": STARTUP_TAINT, "operator": "Exists"}])),
+            _ => object,
+        };
         if let Some(node) = &self.pin {
             let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]);
             object = object.pod(&format!("affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms"), terms);
@@ -116,6 +157,7 @@ impl Pod {
         typed(
             object
                 .pod("nodeName", json!(self.node.as_ref().map(|(name, _)| name)))
+                .set("status.phase", if self.has_started { "Running" } else { "Pending" })
                 .set("status.conditions", conditions),
         )
     }
@@ -192,7 +234,8 @@ impl Kubernetes {
     /// Returns whether its PDB let it go.
     pub fn evict(&mut self, name: &str) -> bool {
         let pod = &self.pods[name];
-        let is_allowed = pod.ends.is_some() || !pod.is_ready || self.disruptions_allowed(&pod.app) != Some(0);
+        let can_spare = |pdb: Pdb| pdb.healthy > pdb.desired || (!pod.is_ready && pdb.healthy >= pdb.desired.max(1));
+        let is_allowed = pod.ends.is_some() || !pod.has_started || self.pdb(&pod.app).is_none_or(can_spare);
         if is_allowed {
             self.pods.get_mut(name).unwrap().ends.get_or_insert(self.now + GRACE);
         }
@@ -208,9 +251,10 @@ impl Kubernetes {
         self.pods.retain(|_, pod| {
             let Some(home) = pod.node.as_ref().map(|(name, _)| name).or(pod.pin.as_ref()) else { return true };
             let Some(node) = self.nodes.get(home) else { return false };
-            pod.is_ready =
-                node.record.ready && pod.node.as_ref().is_some_and(|(_, since)| *since + START_TIME <= self.now);
-            pod.ends.is_none() || !node.record.ready
+            let is_due = pod.node.as_ref().is_some_and(|(_, since)| *since + START_TIME <= self.now);
+            pod.has_started |= node.record.ready && is_due;
+            pod.is_ready = node.record.ready && pod.has_started && pod.kind != Kind::NeverReady;
+            pod.ends.is_none() || !node.record.ready || pod.kind == Kind::Stuck
         });
     }
 
@@ -220,10 +264,21 @@ impl Kubernetes {
         free
     }
 
-    pub fn disruptions_allowed(&self, app: &str) -> Option<i64> {
-        let (most, replicas) = self.apps.get(app).and_then(|app| app.max_unavailable.zip(app.replicas))?;
-        let healthy = self.pods.values().filter(|pod| pod.app == app && pod.is_ready && pod.ends.is_none()).count();
-        Some((most as i64 - (replicas as i64 - healthy as i64)).max(0))
+    pub fn pdb(&self, name: &str) -> Option<Pdb> {
+        let app = self.apps.get(name)?;
+        let own = || self.pods.values().filter(|pod| pod.app == name);
+        let healthy = own().filter(|pod| pod.is_ready && pod.ends.is_none()).count();
+        let (desired, expected) = match (app.max_unavailable?, app.replicas) {
+            (most, Some(replicas)) => (replicas.saturating_sub(most), replicas),
+            (least, None) => (least, own().count()),
+        };
+        Some(Pdb { healthy: healthy as i32, desired: desired as i32, expected: expected as i32 })
+    }
+
+    /// Without an operator, an agent on each node sees to the startup taint.
+    pub fn can_untaint(&self) -> bool {
+        self.apps.values().all(|app| app.kind != Kind::Operator)
+            || self.pods.values().any(|pod| pod.kind == Kind::Operator && pod.is_ready)
     }
 
     pub fn run_controllers(&mut self) {
@@ -243,7 +298,7 @@ impl Kubernetes {
                 }
                 None => {
                     let lacking = self.nodes.iter().filter(|(name, node)| {
-                        node.admits(true) && own.iter().all(|pod| pod.pin.as_ref() != Some(name))
+                        node.admits(Kind::Ordinary, true) && own.iter().all(|pod| pod.pin.as_ref() != Some(name))
                     });
                     lacking.map(|(name, _)| Some(name.clone())).collect()
                 }
@@ -257,7 +312,9 @@ impl Kubernetes {
                     created,
                     node: None,
                     pin,
+                    kind: app.kind,
                     is_refused: false,
+                    has_started: false,
                     is_ready: false,
                     is_protected,
                     ends: None,
@@ -282,7 +339,7 @@ impl Kubernetes {
         for name in waiting {
             let pod = self.pods.get_mut(&name).unwrap();
             let admits = |name: &String, node: &Node| {
-                node.admits(pod.pin.is_some()) && pod.pin.as_ref().is_none_or(|pin| pin == name)
+                node.admits(pod.kind, pod.pin.is_some()) && pod.pin.as_ref().is_none_or(|pin| pin == name)
             };
             let feasible =
                 self.nodes.iter().filter(|(name, node)| admits(name, node) && pod.requests.fits_in(&free[name]));
@@ -294,5 +351,25 @@ impl Kubernetes {
             best.into_iter().for_each(|name| free.get_mut(name).unwrap().subtract(&pod.requests));
             (pod.node, pod.is_refused) = (best.map(|name| (name.clone(), self.now)), best.is_none());
         }
+    }
+}
+
+impl fmt::Display for Kubernetes {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, claim) in &self.claims {
+            let id = claim.provider_id().unwrap_or_default();
+            let node = self.nodes.get(id).map(|node| (&node.object["spec"], &node.record.annotations));
+            writeln!(formatter, "{name} {:?} {}", claim.labels().get(TYPE), json!(node))?;
+            for shown in json!(claim.status)["conditions"].as_array().into_iter().flatten() {
+                if shown["message"].as_str().is_some_and(|message| !message.is_empty()) {
+                    writeln!(formatter, "  {}: {}", shown["type"], shown["message"])?;
+                }
+            }
+        }
+        for (name, pod) in &self.pods {
+            let (node, cpu) = (pod.node.as_ref().map(|(node, _)| node), pod.requests.cpu);
+            writeln!(formatter, "{name} {:?} {cpu}m on {node:?} ends {:?}", pod.kind, pod.ends)?;
+        }
+        Ok(())
     }
 }

@@ -9,12 +9,13 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys, with_finalizer};
 use tenon_model::{Node, NodeRecord, Snapshot};
+use tenon_planner::Plan;
 use tenon_planner::lifecycle::launch::{self, Setback, Supply};
 use tenon_planner::lifecycle::orphans::{self, Collection, Loss};
 use tenon_planner::lifecycle::startup::{Start, State};
 use tenon_planner::lifecycle::termination::{self, Ending, Termination};
 use tenon_planner::lifecycle::{
-    Cause, Deletion, Doubt, Step, backoff, claims, drain, interruption, next_step, registration,
+    Cause, Deletion, Doubt, Step, backoff, claimless, claims, drain, interruption, next_step, registration, useless,
 };
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::guard::{self, RebootGuard};
@@ -22,27 +23,45 @@ use tenon_planner::readiness::{guard_writes, holds};
 use tenon_provider::{Instance, NoticeKind, OfferingId, ProviderError};
 
 use super::driver::{Driver, Outcome};
-use super::kubernetes::typed;
+use super::kubernetes::{Kind, typed};
 
 const AVOID_FOR: Duration = Duration::from_secs(180);
 
 impl Driver {
     pub fn provision(&mut self) {
         let snapshot = self.snapshot();
-        let observations = &mut self.tables.cluster.observations;
-        observations
-            .set_backoff("default", backoff::review(observations.backoff("default"), &snapshot, &snapshot.pools[0]));
-        if snapshot.pending.is_empty() {
-            return;
-        }
-        let plan = tenon_planner::plan(&snapshot, self.config.planner);
-        assert_eq!(plan.rejected, [""; 0]);
+        self.tables.cluster.observations.edit_launches(|history| backoff::review(history, &snapshot));
+        let (snapshot, plan) = loop {
+            let snapshot = self.snapshot();
+            if snapshot.pending.is_empty() {
+                return;
+            }
+            let plan = tenon_planner::plan(&snapshot, self.config.planner);
+            assert_eq!(plan.rejected, [""; 0]);
+            if !self.learn(&snapshot, &plan) {
+                break (snapshot, plan);
+            }
+        };
         for node in &plan.nodes {
             let is_extra =
                 claims::origins(&snapshot, node).iter().any(|old| old.disruption_reason() == Some("Underutilized"));
             self.tally.extra_launches += usize::from(is_extra);
             self.create(&snapshot, claims::for_node(&snapshot, node)).ok();
         }
+    }
+
+    /// Returns whether the plan is out of date.
+    fn learn(&mut self, snapshot: &Snapshot, plan: &Plan) -> bool {
+        let (config, found, mut is_stale) = (&self.config, useless::find(snapshot, plan, &self.config), false);
+        self.tally.useless_nodes += found.len();
+        self.tables.cluster.observations.edit_launches(|history| {
+            is_stale = useless::watch_unbound(history, snapshot, plan, config);
+            for it in found {
+                let (node, workload) = (&snapshot.nodes[it.node], snapshot.pending[it.workload].id());
+                is_stale |= backoff::after_useless(history, snapshot, node, &workload, "in vain", config);
+            }
+        });
+        is_stale
     }
 
     pub fn create(&mut self, snapshot: &Snapshot, mut claim: NodeClaim) -> Outcome {
@@ -64,12 +83,32 @@ impl Driver {
                 (Some(Step::AddFinalizer), _) => self.set_finalizer(claim, true),
                 (Some(Step::Register), Some(record)) => self.register(claim, record),
                 (Some(Step::Start(start)), Some(record)) => self.start(claim, record, start),
+                (Some(Step::LetIn(write, _)), Some(record)) => {
+                    self.tally.let_in += 1;
+                    self.write_node(record, &write)
+                }
+                (Some(Step::HoldAgain(write)), Some(record)) => self.write_node(record, &write),
+                (Some(Step::OpenWithout(_)), Some(record)) => self.open(record),
                 (Some(Step::Delete(cause)), _) => self.delete_if_confirmed(claim, cause),
                 (Some(Step::Terminate), _) => self.take_down(node, claim),
                 (None, _) if launch::is_due(claim) => self.launch(&snapshot, claim),
                 _ => Ok(()),
             };
             outcome.ok();
+        }
+        snapshot.nodes.iter().filter_map(claimless::due).for_each(|id| _ = self.take_down_claimless(id));
+    }
+
+    fn take_down_claimless(&mut self, id: &str) -> Outcome {
+        let (fresh, now) = (self.read_afresh(Some(id)), self.world.now);
+        let Some(node) = &fresh.node else { return Ok(()) };
+        if let Some(step) = claimless::drain(&fresh, Default::default(), now) {
+            return self.drain(node, step);
+        }
+        match claimless::ending(id, &self.cloud.list(now), self.world.claims.values()) {
+            Ending::Terminate => self.terminate(id),
+            Ending::Wait => Ok(()),
+            Ending::Finish => self.remove_node(node),
         }
     }
 
@@ -157,7 +196,8 @@ impl Driver {
             let pods = snapshot.pending[assignment.workload].pods.iter().filter(|pod| pod.node.is_none());
             for pod in pods.take(assignment.count as usize) {
                 let fits = pod.shape.requests.fits_in(&self.world.free(&record.name));
-                if let Some(real) = self.world.pods.get_mut(&pod.name).filter(|real| real.node.is_none() && fits) {
+                let real = self.world.pods.get_mut(&pod.name).filter(|real| real.kind != Kind::Unbindable);
+                if let Some(real) = real.filter(|real| real.node.is_none() && fits) {
                     real.node = Some((record.name.clone(), snapshot.now));
                 }
             }
@@ -198,6 +238,10 @@ impl Driver {
         if reaction.ends_drain {
             self.set_deadline(&claim, self.world.now)?;
         }
+        if reaction.is_imminent {
+            let now = self.world.now.to_string();
+            self.amend(&claim, |claim| _ = claim.annotations_mut().insert(keys::INTERRUPTED.to_owned(), now))?;
+        }
         reaction.deletion.map_or(Ok(()), |deletion| self.delete_claim(&claim, &deletion))
     }
 
@@ -208,7 +252,8 @@ impl Driver {
 
     fn take_down(&mut self, node: &Node, claim: &NodeClaim) -> Outcome {
         let (config, now) = (self.config.clone(), self.world.now);
-        let state = Termination { node, claim, attached: Vec::new(), is_taint_refused: false, config: &config, now };
+        let state =
+            Termination { node, claim, attached: Vec::new(), refused: Default::default(), config: &config, now };
         let (step, record) = match state.next_step() {
             Some(step) => (step, node.record.as_deref().cloned()),
             None => {
@@ -287,7 +332,7 @@ impl Driver {
 
     fn collect(&mut self, orphan: &Instance) -> Outcome {
         let fresh = self.read_afresh(Some(&orphan.provider_id));
-        match orphans::collect(orphan, &fresh, self.world.now) {
+        match orphans::collect(orphan, &fresh, Default::default(), self.world.now) {
             Collection::Leave => Ok(()),
             Collection::Drain(step) => self.drain(&fresh.node.unwrap(), step),
             Collection::Terminate => self.terminate(&orphan.provider_id),

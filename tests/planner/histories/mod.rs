@@ -17,13 +17,15 @@ use serde_json::json;
 use tenon_api::keys;
 use tenon_planner::Config;
 use tenon_planner::disruption::Reason;
+use tenon_planner::lifecycle::waits;
+use tenon_planner::readiness::gate::missing_device;
 use tenon_provider::{NoticeKind, Resources};
 
 use crate::fixtures::*;
 use crate::world::*;
 use cloud::{Fate, STARTUP_TAINT};
 use driver::{Driver, Tally};
-use kubernetes::App;
+use kubernetes::{App, Kind};
 use tables::Watch;
 
 fn requests(millicores: i64, mib: i64) -> Resources {
@@ -36,6 +38,7 @@ fn edit_workloads(driver: &mut Driver) {
     let fresh = App {
         requests: requests([250, 500, 700, 1000, 1500, 3000][rng.usize(..6)], [256, 1024, 5000][rng.usize(..3)]),
         max_unavailable: rng.bool().then(|| rng.usize(..3)),
+        kind: [Kind::NeverReady, Kind::Stuck, Kind::ToleratesAll].get(rng.usize(..12)).copied().unwrap_or_default(),
         ..App::default()
     };
     let app = driver.world.apps.get(&name).cloned().unwrap_or(fresh);
@@ -43,9 +46,15 @@ fn edit_workloads(driver: &mut Driver) {
     driver.world.apps.insert(name, app);
 }
 
+fn limit_to_what_is_in_use(driver: &mut Driver) {
+    let snapshot = driver.snapshot();
+    driver.edit_pool("spec.limits", json!({"cpu": driver.cpus_in_use(&snapshot, |_| true)}));
+}
+
 fn edit_pool(driver: &mut Driver) {
     let rng = &mut driver.rng;
-    let (path, value) = match rng.usize(..6) {
+    let (path, value) = match rng.usize(..7) {
+        6 => return limit_to_what_is_in_use(driver),
         0 => ("spec.template.metadata.labels.version", json!(rng.u8(..3).to_string())),
         1 => {
             let types = [&[S, M, L, XL][..], &[M, L], &[L, XL], &[S, M, L]][rng.usize(..4)];
@@ -71,12 +80,12 @@ fn edit_pool(driver: &mut Driver) {
 
 fn edit_daemons(driver: &mut Driver) {
     let name = format!("agent-{}", driver.rng.usize(..3));
-    match driver.rng.usize(..4) {
+    let rng = &mut driver.rng;
+    let max_unavailable = (rng.usize(..3) == 0).then(|| rng.usize(1..4));
+    let app = App { requests: requests(rng.i64(1..8) * 100, 128), max_unavailable, ..App::default() };
+    match rng.usize(..4) {
         0 => driver.world.apps.remove(&name),
-        _ => driver
-            .world
-            .apps
-            .insert(name, App { requests: requests(driver.rng.i64(1..8) * 100, 128), ..App::default() }),
+        _ => driver.world.apps.insert(name, app),
     };
 }
 
@@ -97,17 +106,16 @@ fn disturb_machine(driver: &mut Driver) {
     let live: Vec<String> = driver.cloud.live().map(|instance| instance.provider_id.clone()).collect();
     let Some(id) = driver.rng.choice(live) else { return };
     let claim = driver.world.claim_of(&id).cloned();
+    let has_finalizer = driver.world.nodes.get(&id).is_some_and(|node| !node.record.finalizers.is_empty());
     match (driver.rng.usize(..7), claim) {
         (0, Some(claim)) => _ = driver.world.delete_claim(&claim.name_any()),
-        // Only Tenon's own instances are collected without a claim.
-        (1, Some(mut claim)) if driver.cloud.machines[&id].instance.is_tenons() => {
+        // Without a claim, only its Node's finalizer shows that an instance of Karpenter's is to be collected.
+        (1, Some(mut claim)) if driver.cloud.machines[&id].instance.is_tenons() || has_finalizer => {
             claim.finalizers_mut().clear();
             driver.world.store_claim(claim.clone());
             driver.world.delete_claim(&claim.name_any());
         }
-        (2, _) if driver.world.nodes.get(&id).is_some_and(|node| !node.record.finalizers.is_empty()) => {
-            driver.world.delete_node(&id)
-        }
+        (2, _) if has_finalizer => driver.world.delete_node(&id),
         (3, _) => driver.cloud.terminate(&id),
         (4, _) => {
             let notice = [NoticeKind::SpotInterruption, NoticeKind::ScheduledChange, NoticeKind::Impaired]
@@ -164,27 +172,49 @@ fn lift_restrictions(driver: &mut Driver) {
     driver.edit_pool("spec.limits", json!({}));
     driver.edit_pool("spec.disruption.budgets", json!([{"nodes": "30%"}]));
     for app in driver.world.apps.values_mut() {
-        (app.is_protected, app.max_unavailable) = (false, app.max_unavailable.map(|most| most.max(1)));
+        let can_be_met = app.replicas.is_some() && !matches!(app.kind, Kind::NeverReady | Kind::ToleratesAll);
+        app.max_unavailable = app.max_unavailable.filter(|_| can_be_met).map(|most| most.max(1));
+        app.is_protected = false;
     }
 }
 
+/// With no room to spare in its limit, the pool still replaces every node, and launches none in vain.
+fn drift_at_the_limit(driver: &mut Driver) {
+    limit_to_what_is_in_use(driver);
+    driver.edit_pool("spec.disruption.consolidationPolicy", "WhenEmpty");
+    driver.edit_pool("spec.template.metadata.labels.version", "last");
+    let (before, is_serial) = (driver.cloud.machines.len(), driver.rng.bool());
+    if is_serial {
+        driver.edit_pool("spec.disruption.budgets", json!([{"nodes": "1"}]));
+    }
+    driver.settle();
+    check_rest(driver);
+    // Of two moves at once, one can leave room that the other's pods then take in place of their new node.
+    let idle = driver.cloud.machines.iter().skip(before).find(|(_, machine)| is_serial && !machine.was_used);
+    assert_eq!(idle.map(|(id, _)| id), None, "it was launched for nothing\n{}", driver.world);
+}
+
 fn check_rest(driver: &mut Driver) {
+    // An adopted node whose device never comes is rightly reported.
+    let wait = driver.snapshot().nodes.iter().filter(|node| missing_device(node).is_none()).find_map(waits::cause);
     let world = &driver.world;
+    assert_eq!(wait, None, "an alert would fire\n{world}");
     for (name, app) in &world.apps {
-        let running = world.pods.values().filter(|pod| pod.app == *name && pod.is_ready).count();
-        assert_eq!(running, app.replicas.unwrap_or(world.nodes.len()), "{name} is short of pods");
+        let running = world.pods.values().filter(|pod| pod.app == *name && pod.has_started && pod.ends.is_none());
+        assert_eq!(running.count(), app.replicas.unwrap_or(world.nodes.len()), "{name} is short of pods\n{world}");
     }
     assert!(world.nodes.keys().eq(driver.cloud.live().map(|instance| &instance.provider_id)), "an instance has leaked");
     assert_eq!(world.claims.len(), world.nodes.len());
     for (name, node) in &world.nodes {
         let claim = world.claim_of(name).unwrap();
-        assert!(!node.record.cordoned && node.record.taints.is_empty(), "{name} is still closed");
+        assert!(!node.record.cordoned && node.record.taints.is_empty(), "{name} is still closed\n{world}");
+        assert!(!node.record.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS), "{name} gets no traffic");
         assert!(!claim.is(keys::DRIFTED) && !claim.is(keys::DISRUPTION_REASON), "{:?}", claim.status);
         assert_eq!(
             claim.labels().get("version").map(String::as_str),
             driver.pool["spec"]["template"]["metadata"]["labels"]["version"].as_str()
         );
-        assert!(world.workload_of(name).next().is_some(), "{name} is empty");
+        assert!(world.workload_of(name).any(|pod| pod.ends.is_none()), "{name} is empty\n{world}");
     }
     let before = driver.tally;
     (0..30).for_each(|_| driver.tick());
@@ -224,6 +254,10 @@ fn history(seed: u64) -> Tally {
     if seed % 4 != 3 {
         adopt(&mut driver);
     }
+    if driver.rng.usize(..3) == 0 {
+        let operator = App { replicas: Some(1), requests: requests(100, 64), kind: Kind::Operator, ..App::default() };
+        driver.world.apps.insert("operator".into(), operator);
+    }
     driver.config.policy.node_repair = driver.rng.bool();
     driver.edit_pool("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized");
     for _ in 0..20 {
@@ -233,13 +267,17 @@ fn history(seed: u64) -> Tally {
     lift_restrictions(&mut driver);
     driver.settle();
     check_rest(&mut driver);
+    if driver.rng.usize(..3) == 0 {
+        drift_at_the_limit(&mut driver);
+    }
     driver.tally
 }
 
 fn histories(seeds: impl Iterator<Item = u64>) -> Vec<Tally> {
     let (mut tallies, mut failures) = (Vec::new(), Vec::new());
     for seed in seeds {
-        match std::panic::catch_unwind(|| history(seed)) {
+        // A panic's message names its thread.
+        match std::thread::Builder::new().name(format!("seed {seed}")).spawn(move || history(seed)).unwrap().join() {
             Ok(tally) => tallies.push(tally),
             Err(_) => failures.push(seed),
         }
@@ -248,24 +286,29 @@ fn histories(seeds: impl Iterator<Item = u64>) -> Vec<Tally> {
     tallies
 }
 
-/// `TENON_SEED` replays one history of the long run.
+/// `TENON_SEED` replays histories of the long run, by their seeds with commas between.
 #[test]
 fn limits_hold_at_every_step_and_everything_is_placed_at_rest() {
-    let replayed = std::env::var("TENON_SEED").ok().map(|seed| seed.parse().unwrap());
-    let tallies = histories(replayed.into_iter().chain(0..6));
+    let replayed = std::env::var("TENON_SEED").unwrap_or_default();
+    let tallies = histories(replayed.split_terminator(',').map(|seed| seed.parse().unwrap()).chain(0..6));
     assert!(tallies.iter().any(|tally| tally.moves > 0 && tally.evictions > 0), "{tallies:?}");
 }
 
 #[test]
 fn no_working_node_is_lost_to_adoption_lag_or_failed_starts() {
-    let tallies = histories(6..12);
-    let counts: [fn(&Tally) -> usize; 4] = [
+    let mut unseen: Vec<fn(&Tally) -> usize> = vec![
         |tally| tally.adopted_in_use,
         |tally| tally.doubts,
         |tally| tally.failed_starts,
         |tally| tally.deletions_under_report_only,
+        |tally| tally.launches_at_limit,
+        |tally| tally.let_in,
     ];
-    assert!(counts.iter().all(|count| tallies.iter().any(|tally| count(tally) > 0)), "{tallies:?}");
+    let has_seen_all = (6..40).flat_map(|seed| histories(seed..=seed)).any(|tally| {
+        unseen.retain(|count| count(&tally) == 0);
+        unseen.is_empty()
+    });
+    assert!(has_seen_all, "the histories no longer reach every one of these");
 }
 
 #[test]
@@ -303,15 +346,41 @@ fn nodes_that_expire_together_are_replaced_in_time_within_the_budget() {
     assert_eq!((driver.tally.launches, driver.tally.evictions), (12, 6));
 }
 
+#[test]
+fn a_pod_that_no_node_helps_costs_two_nodes_and_holds_up_no_other() {
+    let mut driver = Driver::new(Rng::with_seed(0), pool("default"), &[], Config::new(UNHURRIED.greedy()));
+    let app = App { replicas: Some(1), requests: requests(1500, 0), ..App::default() };
+    driver.world.apps.insert("odd".into(), App { kind: Kind::Unbindable, ..app.clone() });
+    (0..140).for_each(|_| driver.tick());
+    assert_eq!((driver.tally.launches, driver.tally.useless_nodes), (2, 2));
+    driver.world.apps.insert("web".into(), App { requests: requests(7000, 0), ..app });
+    (0..12).for_each(|_| driver.tick());
+    assert_eq!((driver.tally.launches, driver.waiting_pods()), (3, 1));
+}
+
+#[test]
+fn overdue_nodes_go_within_the_budget_and_no_pod_waits() {
+    let pool = pool_of(&[S]).pod("expireAfter", "10h").set("spec.disruption.budgets", json!([{"nodes": "1"}]));
+    let mut driver = Driver::new(Rng::with_seed(0), pool, &[], Config::new(UNHURRIED.greedy()));
+    driver.world.apps.insert("web".into(), App { replicas: Some(8), requests: requests(1500, 0), ..App::default() });
+    driver.settle();
+    driver.world.now += Duration::from_secs(24 * 3600);
+    for _ in 0..300 {
+        driver.tick();
+        assert_eq!(driver.waiting_pods(), 0);
+    }
+    assert_eq!((driver.tally.launches, driver.tally.terminations), (16, 8));
+}
+
 mod slow {
     use super::*;
 
     #[test]
     #[ignore = "slow: make test-slow"]
-    fn a_thousand_histories() {
+    fn two_thousand_histories() {
         let halves = std::thread::scope(|scope| {
             [0, 1]
-                .map(|first| scope.spawn(move || histories((first..1000).step_by(2))))
+                .map(|first| scope.spawn(move || histories((first..2000).step_by(2))))
                 .map(|half| half.join().unwrap())
         });
         let sum = |count: fn(&Tally) -> usize| halves.iter().flatten().map(count).sum::<usize>();
@@ -322,12 +391,15 @@ mod slow {
             ("extra launches", sum(|tally| tally.extra_launches)),
             ("evictions", sum(|tally| tally.evictions)),
             ("terminations", sum(|tally| tally.terminations)),
+            ("launches at a limit", sum(|tally| tally.launches_at_limit)),
+            ("holds lifted for an operator", sum(|tally| tally.let_in)),
+            ("useless nodes", sum(|tally| tally.useless_nodes)),
             ("failed starts", sum(|tally| tally.failed_starts)),
             ("deletions that a fresh read stopped", sum(|tally| tally.doubts)),
             ("working nodes adopted", sum(|tally| tally.adopted_in_use)),
             ("deletions under --report-only", sum(|tally| tally.deletions_under_report_only)),
         ];
-        println!("1000 histories: {}", figures.map(|(what, count)| format!("{count} {what}")).join(", "));
+        println!("2000 histories: {}", figures.map(|(what, count)| format!("{count} {what}")).join(", "));
         assert!(moves > 100);
     }
 }

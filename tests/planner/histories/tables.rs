@@ -6,13 +6,13 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
-use serde_json::json;
 use tenon_api::NodeClaim;
 use tenon_cluster::{Cluster, Stored};
 use tenon_provider::Resources;
 
-use super::kubernetes::{Kubernetes, Node, Pod, in_default, typed, with_requests};
+use super::kubernetes::{Kubernetes, Node, Pdb, Pod, in_default, typed, with_requests};
 use crate::fixtures::*;
+use crate::world::pdb_with;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Watch {
@@ -30,7 +30,7 @@ pub struct Tables {
     pods: BTreeMap<String, Pod>,
     nodes: BTreeMap<String, Node>,
     claims: BTreeMap<String, NodeClaim>,
-    pdbs: BTreeMap<String, i64>,
+    pdbs: BTreeMap<String, Pdb>,
     daemons: BTreeMap<String, Resources>,
 }
 
@@ -74,11 +74,9 @@ impl Tables {
             deliver(cluster, &mut self.claims, &world.claims, version, |claim, _| claim.clone());
         }
         if is_live(Watch::Pdbs) {
-            let allowed = world.apps.keys().filter_map(|name| Some((name.clone(), world.disruptions_allowed(name)?)));
-            deliver(cluster, &mut self.pdbs, &allowed.collect(), version, |allowed, name| {
-                let status =
-                    json!({"disruptionsAllowed": allowed, "currentHealthy": 0, "desiredHealthy": 0, "expectedPods": 0});
-                typed::<PodDisruptionBudget>(in_default(pdb(name, 1)).set("status", status))
+            let pdbs = world.apps.keys().filter_map(|name| Some((name.clone(), world.pdb(name)?)));
+            deliver(cluster, &mut self.pdbs, &pdbs.collect(), version, |pdb, name| {
+                typed::<PodDisruptionBudget>(in_default(pdb_with(name, pdb.healthy, pdb.desired, pdb.expected)))
             });
         }
         let daemons = world.apps.iter().filter(|(_, app)| app.replicas.is_none());

@@ -17,7 +17,7 @@ impl EC2NodeClassSpec {
             ("placementGroupSelector", self.placement_group_selector.is_some()),
             ("networkInterfaces", !self.network_interfaces.is_empty()),
         ];
-        let message = |name| format!("spec.{name} is ignored: new nodes launch without it, and none is disrupted");
+        let message = |name| format!("spec.{name} is ignored: new nodes launch without it");
         fields.into_iter().filter(|(_, set)| *set).map(|(name, _)| message(name)).collect()
     }
 
@@ -25,6 +25,11 @@ impl EC2NodeClassSpec {
     /// not give its successor.
     pub fn leaves_nodes_alone(&self) -> bool {
         self.family().is_windows() || !self.ignored_fields().is_empty()
+    }
+
+    /// Whether all such nodes have. Those in a reservation say so in a label.
+    pub fn sets_every_node_apart(&self) -> bool {
+        self.family().is_windows() || self.placement_group_selector.is_some() || !self.network_interfaces.is_empty()
     }
 
     pub fn nested_virtualization(&self) -> Option<Switch> {

@@ -11,7 +11,7 @@ use super::digest;
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
-use crate::disruption::{Reason, Settings, disruptable, retry_delay};
+use crate::disruption::{Reason, Settings, disruptable, local_data, retry_delay};
 use crate::node_options;
 use crate::provision::assign;
 
@@ -50,10 +50,10 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
         Some(Obstacle::Blocked(blocker))
     } else if node.record.as_ref().is_some_and(|record| !record.ready || record.hold().is_some()) {
         Some(Obstacle::other("it is held or not Ready"))
-    } else if let Some(why) = retry_delay(snapshot, node) {
+    } else if let Some(why) = local_data(node).or_else(|| retry_delay(snapshot, node)) {
         Some(why)
     } else if !duration::has_passed(wait, node.quiet_since(), snapshot.now)
-        || node.workload_pods().any(|pod| pod.deleted_at.is_some())
+        || node.workload_pods().any(|pod| pod.is_stopping(snapshot.now))
     {
         Some(Obstacle::Other(format!("its pods have changed in the last {}s", wait.as_secs())))
     } else if snapshot.price_of(node).is_none() {
@@ -77,7 +77,7 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Ve
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let Some(pool) = pool_of(snapshot, node) else { continue };
         let is_closed = budgets.allowance(pool, Reason::Underutilized) == Some(0);
-        let closure = || budgets.check(pool, Reason::Underutilized).err().filter(|_| is_closed);
+        let closure = || budgets.check(node, pool, Reason::Underutilized).err().filter(|_| is_closed);
         let expectation =
             || awaited.contains(node.name.as_str()).then(|| Obstacle::other("pending pods are counting on its room"));
         if let Some(why) = closure().or_else(|| obstacle(snapshot, node, pool, settings)).or_else(expectation) {

@@ -230,15 +230,16 @@ impl Move {
             let node = later.nodes.iter().find(|node| node.name == old.name).filter(|node| uids(node) == uids(old))?;
             let pool = candidates::pool_of(later, node)
                 .filter(|pool| candidates::obstacle(later, node, pool, settings).is_none())?;
-            budgets.check(pool, Reason::Underutilized).ok()?;
-            budgets.spend(pool);
+            budgets.check(node, pool, Reason::Underutilized).ok()?;
+            budgets.spend(node, Reason::Underutilized);
             nodes.push(node);
         }
         let can_launch = self.plan.nodes.iter().all(|new| {
             let old = &self.snapshot.pools[new.pool];
             later.pool(&old.name).is_some_and(|pool| {
-                let mut left = limits::remaining(later, pool).zip(limits::remaining(&self.snapshot, old));
-                pool.source.spec == old.source.spec && pool.blocker().is_none() && left.all(|(now, then)| now >= then)
+                let has_grown =
+                    |name: &String| limits::in_use(later, pool, name) > limits::in_use(&self.snapshot, old, name);
+                pool.source.spec == old.source.spec && pool.blocker().is_none() && !pool.limits.keys().any(has_grown)
             })
         });
         let is_at_rest = !is_underway(later) && !later.scheduler_lags;

@@ -1,13 +1,13 @@
 //! Plans for the pods of one set of nodes, and judges the answer.
 
 use tenon_api::{Operator, Requirement, duration, keys};
-use tenon_model::{Node, Pool, Snapshot, Stage};
+use tenon_model::{Node, Pool, Snapshot, Stage, Workload};
 use tenon_provider::{CapacityType, InstanceType, Price, labels};
 
 use super::sets::Set;
 use super::{Move, digest};
-use crate::disruption::Policy;
 use crate::disruption::obstacle::Obstacle;
+use crate::disruption::{Policy, blocker, domains, limit};
 use crate::options::Options;
 use crate::plan::{Plan, PlannedNode};
 use crate::provision::pack::variety::Shortfall;
@@ -27,6 +27,8 @@ pub struct Trial {
 /// A copy of the cluster that sets of nodes are taken out of and put back into.
 pub struct Simulation {
     snapshot: Snapshot,
+    /// The pending pods that have no room.
+    waiting: Vec<Workload>,
     spot_to_spot: bool,
 }
 
@@ -57,6 +59,7 @@ pub fn digest_of(snapshot: &Snapshot) -> u64 {
             pool.blocker(),
             pool.headroom(),
             pool.guesses().prices.len(),
+            pool.history.setbacks.values().filter(|setback| snapshot.now < setback.backoff.until).count(),
             offerings.fold(0, i64::wrapping_add),
         ))
     });
@@ -69,7 +72,10 @@ impl Simulation {
     /// The pods that are pending already keep their room.
     pub fn new(cluster: &Snapshot, policy: &Policy) -> Self {
         let mut snapshot = cluster.clone();
-        for assignment in assign::assign(cluster).seats {
+        let assignments = assign::assign(cluster);
+        let unseated = cluster.pending.iter().zip(assignments.standing).filter(|(_, standing)| *standing > 0);
+        let waiting = unseated.map(|(workload, _)| workload.clone()).collect();
+        for assignment in assignments.seats {
             let requests = &cluster.pending[assignment.workload].shape.requests;
             snapshot.nodes[assignment.node].allocatable.add_times(requests, -i64::from(assignment.count));
         }
@@ -79,12 +85,12 @@ impl Simulation {
         for node in snapshot.nodes.iter_mut().filter(|node| !takes_pods(cluster, node)) {
             node.allocatable.pods = 0;
         }
-        Self { snapshot, spot_to_spot: policy.spot_to_spot }
+        Self { snapshot, waiting, spot_to_spot: policy.spot_to_spot }
     }
 
-    fn without<T>(&mut self, set: &Set, look: impl FnOnce(&Snapshot) -> T) -> T {
+    fn without<T>(&mut self, set: &Set, look: impl FnOnce(&Self) -> T) -> T {
         set.members.iter().for_each(|member| self.snapshot.set_leaving(member.node));
-        let seen = look(&self.snapshot);
+        let seen = look(self);
         set.members.iter().for_each(|member| self.snapshot.nodes[member.node].stage = Stage::Serving);
         self.snapshot.pending.clear();
         seen
@@ -111,8 +117,14 @@ impl Simulation {
     }
 
     fn plan_for(&mut self, set: &Set, options: Options) -> Result<Trial, Obstacle> {
-        let spot_to_spot = self.spot_to_spot;
-        self.without(set, |snapshot| {
+        self.without(set, |Self { snapshot, waiting, spot_to_spot }| {
+            let mut nodes = set.members.iter().map(|member| &snapshot.nodes[member.node]);
+            // A PDB may spare what each node ends by itself, and not what all of them do.
+            if let Some(blocker) =
+                nodes.clone().filter(|_| set.members.len() > 1).find_map(|node| blocker(snapshot, node))
+            {
+                return Err(Obstacle::Blocked(blocker));
+            }
             let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
             let mut plan = plan_below(snapshot, options, Price(allowance));
             let needs_new_nodes = !plan.nodes.is_empty() || !plan.unplaced.is_empty();
@@ -124,6 +136,13 @@ impl Simulation {
             }
             let gain = allowance - plan.price().0 - options.node_cost.0 * plan.nodes.len() as i64;
             let best_case = allowance - plan.lower_bound.0;
+            let hazard = || {
+                limit::rival(snapshot, &plan, waiting.iter())
+                    .or_else(|| nodes.find_map(|node| domains::deadlock(snapshot, &plan, node)))
+            };
+            if let Some(obstacle) = (gain > 0).then(hazard).flatten() {
+                return Err(obstacle);
+            }
             if best_case > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
                 return Err(Obstacle::other(
                     "replacing it with other spot nodes needs the feature gate SpotToSpotConsolidation",
@@ -144,7 +163,7 @@ impl Simulation {
 
     pub fn adopt(&mut self, set: &Set, trial: Trial) -> Move {
         Move {
-            snapshot: self.without(set, Snapshot::clone),
+            snapshot: self.without(set, |simulation| simulation.snapshot.clone()),
             nodes: set.members.iter().map(|member| member.node).collect(),
             plan: trial.plan,
             price: set.members.iter().map(|member| Price(member.price)).sum(),

@@ -1,7 +1,7 @@
 //! Finds room for pending pods on nodes that exist or are on their way.
 //!
-//! Preferences play no part. The scheduler uses free room whatever a pod prefers, so a node that
-//! was launched for a preference while there was room would stay empty.
+//! The scheduler uses free room whatever a pod prefers, so a node that was launched for a preference while
+//! there was room would stay empty. Preferences count only for the pods of a move, which wait for their node.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -270,7 +270,9 @@ impl<'a> Assigner<'a> {
     /// Takes room for up to `most` pods, and returns how many.
     fn occupy(&mut self, room: usize, group: &PodGroup<'a>, most: u32, topology: &mut Topology) -> u32 {
         let site = Site::Node(self.rooms[room].node);
-        if most == 0 || topology.obstacle(&group.roles, site).is_some() {
+        let is_unwanted =
+            group.keeps_preferences && !group.preferred.matches(&self.snapshot.nodes[self.rooms[room].node]);
+        if most == 0 || is_unwanted || topology.obstacle(&group.roles, site).is_some() {
             return 0;
         }
         let most = most.min(self.capacity(room, group.shape));

@@ -51,8 +51,8 @@ impl<'a> NodeOptions<'a> {
         let candidates = candidates(snapshot, daemons, groups, keys, &dimensions);
         // Pods that differ only in size are accepted by the same nodes, so each class is matched once.
         let mut classes = HashMap::new();
-        let accepting = groups.iter().map(|PodGroup { shape, preferred, roles, .. }| {
-            let selectors = (&shape.selector, &shape.volume_selector, preferred);
+        let accepting = groups.iter().map(|PodGroup { shape, preferred, roles, backed_off, .. }| {
+            let selectors = (&shape.selector, &shape.volume_selector, preferred, backed_off);
             let class = (
                 selectors,
                 &shape.tolerations,
@@ -72,6 +72,7 @@ impl<'a> NodeOptions<'a> {
                     let Candidate { option: node, daemons: landing, .. } = &candidates[*index];
                     shape.is_admitted(node, node.pool.taints())
                         && preferred.matches(node)
+                        && !backed_off.contains(&node.pool.name.as_str())
                         && has_runtime(snapshot, node.pool, shape)
                         && gets_on_with(landing)
                 }));

@@ -33,6 +33,11 @@ impl GroupMember {
         snapshot.pending[self.workload].shape.placement.preferences.get(self.level..).unwrap_or_default()
     }
 
+    /// A pod that is running has no need to settle for the room that happens to be free.
+    pub fn keeps_preferences(&self, snapshot: &Snapshot) -> bool {
+        !self.preferences(snapshot).is_empty() && snapshot.is_moved_by_choice(&snapshot.pending[self.workload])
+    }
+
     pub fn can_relax(&self, snapshot: &Snapshot) -> bool {
         !self.preferences(snapshot).is_empty() || self.avoided_pools(snapshot).next().is_some()
     }
@@ -65,6 +70,10 @@ impl GroupMember {
 pub struct PodGroup<'a> {
     pub shape: &'a PodShape,
     pub preferred: NodeSelector,
+    /// Whether `preferred` applies to free room too.
+    pub keeps_preferences: bool,
+    /// The pools that launch nothing for it for now.
+    pub backed_off: Vec<&'a str>,
     pub roles: Vec<Role>,
     /// The pods that have no place yet. An entry stays when its count reaches zero.
     pub members: Vec<GroupMember>,
@@ -97,8 +106,10 @@ pub fn groups<'a>(snapshot: &'a Snapshot, parts: &[GroupMember], roles: Vec<Vec<
     let mut positions = HashMap::new();
     let mut groups: Vec<PodGroup> = Vec::new();
     for (part, roles) in parts.iter().zip(roles) {
-        let shape = &*snapshot.pending[part.workload].shape;
-        let key = (shape, part.preferred_nodes(snapshot), roles);
+        let workload = &snapshot.pending[part.workload];
+        let waiting = snapshot.pools.iter().filter(|pool| snapshot.setback(pool, workload).is_some());
+        let (shape, backed_off): (_, Vec<&str>) = (&*workload.shape, waiting.map(|pool| pool.name.as_str()).collect());
+        let key = (shape, part.preferred_nodes(snapshot), roles, part.keeps_preferences(snapshot), backed_off);
         let position = positions
             .get(&key)
             .copied()
@@ -108,6 +119,8 @@ pub fn groups<'a>(snapshot: &'a Snapshot, parts: &[GroupMember], roles: Vec<Vec<
                 shape,
                 preferred: key.1.clone(),
                 roles: key.2.clone(),
+                keeps_preferences: key.3,
+                backed_off: key.4.clone(),
                 members: Vec::new(),
                 count: 0,
                 next: 0,

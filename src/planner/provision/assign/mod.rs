@@ -33,11 +33,12 @@ pub struct Assignments {
 }
 
 pub fn assign(snapshot: &Snapshot) -> Assignments {
-    assign_with(snapshot, &Daemons::new(snapshot))
+    assign_with(snapshot, &Daemons::new(snapshot), Options { respect_preferences: false, ..Options::DEFAULT })
 }
 
-pub(crate) fn assign_with<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>) -> Assignments {
-    let parts = GroupMember::all(snapshot, Options { respect_preferences: false, ..Options::DEFAULT });
+pub(crate) fn assign_with<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>, options: Options) -> Assignments {
+    let mut parts = GroupMember::all(snapshot, options);
+    parts.iter_mut().filter(|part| !part.keeps_preferences(snapshot)).for_each(|part| part.level = usize::MAX);
     let seats = match parts.is_empty() {
         true => Vec::new(),
         false => {
@@ -99,10 +100,12 @@ impl<'a> Allocation<'a> {
         assigner.assign_planned(&mut groups, &mut topology);
 
         let mut order: Vec<usize> = (0..groups.len()).collect();
-        // Pods with no rules of their own go before those whose rules count them.
+        // Pods with no rules of their own go before those whose rules count them. Of the latter, those with
+        // the fewest domains to choose from go first.
         order.sort_by_key(|index| {
             let PodGroup { shape, members, .. } = &groups[*index];
-            (Reverse(shape.priority), shape.placement.has_rules(), members[0].level, Reverse(&shape.requests))
+            let rules = (shape.placement.has_rules(), topology.choices(*index));
+            (Reverse(shape.priority), rules, members[0].level, Reverse(&shape.requests))
         });
         let mut queues: Vec<Queue> = order
             .iter()
@@ -218,11 +221,14 @@ impl Queue {
             let has_quota = |cell: usize, given: u32| {
                 quotas.by_cell.is_empty() || quotas.by_cell.get(&(self.group, cell)).is_none_or(|most| given < *most)
             };
-            let mut cells = self.cells.iter_mut().enumerate().filter(|_| is_pinned && self.allotted < quota);
-            let open = cells.find(|(cell, (_, sample, given))| {
+            let cells = self.cells.iter_mut().enumerate().filter(|_| is_pinned && self.allotted < quota);
+            let open = cells.filter(|(cell, (_, sample, given))| {
                 has_quota(*cell, *given) && topology.obstacle(&group.roles, Site::New(*sample)).is_none()
             });
-            let Some((_, (_, sample, given))) = open else { break };
+            let best = open
+                .take(if topology.has_confined_pods() { usize::MAX } else { 1 })
+                .min_by_key(|(_, (_, sample, _))| Reverse(topology.favour(&group.roles, Site::New(*sample))));
+            let Some((_, (_, sample, given))) = best else { break };
             topology.record(&group.roles, Site::New(*sample));
             *given += 1;
             self.allotted += 1;

@@ -5,6 +5,18 @@ pub struct Role {
     pub rule: usize,
     pub counted: bool,
     pub enforces: bool,
-    /// A preference binds only its own pod, and only on new nodes.
+    /// A preference binds only its own pod.
     pub is_soft: bool,
+    /// Whether it gives way to free room, as the scheduler would.
+    pub yields_to_room: bool,
+}
+
+impl Role {
+    pub fn counted_by(rule: usize) -> Self {
+        Self { rule, counted: true, enforces: false, is_soft: false, yields_to_room: false }
+    }
+
+    pub fn enforcing(rule: usize) -> Self {
+        Self { counted: false, enforces: true, ..Self::counted_by(rule) }
+    }
 }

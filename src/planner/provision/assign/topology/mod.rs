@@ -45,6 +45,10 @@ pub struct Topology<'a> {
     views: Vec<View<'a>>,
     /// For each daemon, the rules that count its pods.
     daemon_rules: Vec<Vec<usize>>,
+    /// Daemons, each with a rule of its own anti-affinity.
+    repelling_daemons: Vec<(usize, usize)>,
+    /// The groups that can reach only some domains of a rule that they enforce, each with how many.
+    confined: HashMap<usize, usize>,
 }
 
 impl<'a> Topology<'a> {
@@ -52,7 +56,7 @@ impl<'a> Topology<'a> {
     pub fn new(snapshot: &'a Snapshot, daemons: &Daemons<'a>, parts: &[GroupMember]) -> (Self, Vec<Vec<Role>>) {
         let mut builder = rules::Builder::new(snapshot);
         let mut roles: Vec<Vec<Role>> = parts.iter().map(|part| builder.add_pending(part)).collect();
-        let repellers = builder.add_placed();
+        let (mut repellers, repelling_daemons) = (builder.add_placed(), builder.add_daemons());
         let (rules, views) = builder.finish();
         if rules.is_empty() {
             return (Self::default(), roles);
@@ -67,14 +71,14 @@ impl<'a> Topology<'a> {
             for rule in counting(snapshot.pending[part.workload].as_peer()) {
                 match roles.iter_mut().find(|role| role.rule == rule) {
                     Some(role) => role.counted = true,
-                    None => roles.push(Role { rule, counted: true, enforces: false, is_soft: false }),
+                    None => roles.push(Role::counted_by(rule)),
                 }
             }
         }
         let mut present: Vec<(usize, usize)> = Vec::new();
         for (index, node) in snapshot.nodes.iter().enumerate() {
             // The pods of a leaving node are among the pending ones.
-            for pod in node.pods.iter().filter(|pod| !node.displaces(pod)) {
+            for pod in snapshot.staying_pods(node) {
                 let counts_it = |rule: &usize| {
                     pod.deleted_at.is_none() || !matches!(rules[*rule].constraint, Constraint::Spread { .. })
                 };
@@ -82,11 +86,13 @@ impl<'a> Topology<'a> {
             }
             for daemon in daemons.expected_on(node).into_iter().filter(|_| node.stage == Stage::Starting) {
                 present.extend(counting(snapshot.daemons[daemon].as_peer()).into_iter().map(|rule| (rule, index)));
+                let own = repelling_daemons.iter().filter(|(repelling, _)| *repelling == daemon);
+                repellers.extend(own.map(|(_, rule)| (*rule, index)));
             }
         }
         let daemon_rules = snapshot.daemons.iter().map(|daemon| counting(daemon.as_peer())).collect();
 
-        let mut topology = Self { rules, views, daemon_rules };
+        let mut topology = Self { rules, views, daemon_rules, repelling_daemons, confined: HashMap::new() };
         for role in roles.iter().flatten() {
             let rule = &mut topology.rules[role.rule];
             rule.counts_pending |= role.counted;
@@ -94,10 +100,10 @@ impl<'a> Topology<'a> {
             rule.is_preference &= role.is_soft || !role.enforces;
         }
         for (rule, node) in present {
-            topology.record(&[Role { rule, counted: true, enforces: false, is_soft: false }], Site::Node(node));
+            topology.record(&[Role::counted_by(rule)], Site::Node(node));
         }
         for (rule, node) in repellers {
-            topology.record(&[Role { rule, counted: false, enforces: true, is_soft: false }], Site::Node(node));
+            topology.record(&[Role::enforcing(rule)], Site::Node(node));
         }
         (topology, roles)
     }
@@ -109,6 +115,7 @@ impl<'a> Topology<'a> {
     /// Learns the domains of new nodes, and adds those that could be launched into.
     pub fn survey(&mut self, node_options: &NodeOptions<'a>, groups: &[PodGroup], assumed_launches: AssumedLaunches) {
         self.views.iter_mut().for_each(|view| view.survey(node_options));
+        self.find_confined(node_options, groups);
         let is_spread = |rule: &Rule| matches!(rule.constraint, Constraint::Spread { .. });
         if assumed_launches == AssumedLaunches::NoLaunch || !self.rules.iter().any(is_spread) {
             return;
@@ -131,6 +138,36 @@ impl<'a> Topology<'a> {
         }
     }
 
+    fn find_confined(&mut self, node_options: &NodeOptions<'a>, groups: &[PodGroup]) {
+        for (index, group) in groups.iter().enumerate() {
+            for role in group.roles.iter().filter(|role| role.enforces && !role.is_soft) {
+                let rule = &mut self.rules[role.rule];
+                let view = &self.views[rule.view];
+                let reach: Vec<usize> = view.domains_among(&node_options.accepting[index]).collect();
+                if (1..view.launchable_domains()).contains(&reach.len()) {
+                    let fewest = self.confined.entry(index).or_insert(usize::MAX);
+                    *fewest = reach.len().min(*fewest);
+                    rule.confine_one_to(reach);
+                }
+            }
+        }
+    }
+
+    pub fn has_confined_pods(&self) -> bool {
+        !self.confined.is_empty()
+    }
+
+    /// How many domains a group can choose from, or a great many if it has them all.
+    pub fn choices(&self, group: usize) -> usize {
+        self.confined.get(&group).copied().unwrap_or(usize::MAX)
+    }
+
+    /// How many confined pods one more pod at the site would give a place, less those that it would leave none.
+    pub fn favour(&self, roles: &[Role], site: Site) -> isize {
+        let counted = roles.iter().filter(|role| role.counted);
+        counted.filter_map(|role| Some(self.rules[role.rule].favour(self.domain(role, site)?))).sum()
+    }
+
     fn domain(&self, role: &Role, site: Site) -> Option<usize> {
         self.views[self.rules[role.rule].view].domain(site)
     }
@@ -143,7 +180,7 @@ impl<'a> Topology<'a> {
     pub fn obstacle(&self, roles: &[Role], site: Site) -> Option<Role> {
         let is_new = matches!(site, Site::New(_));
         roles.iter().copied().filter(|role| !is_new || !self.is_per_host(role)).find(|role| {
-            let role = Role { enforces: role.enforces && (is_new || !role.is_soft), ..*role };
+            let role = Role { enforces: role.enforces && (is_new || !role.yields_to_room), ..*role };
             !self.rules[role.rule].allows(role, self.domain(&role, site), || self.may_seed(roles, role.is_soft))
         })
     }
@@ -195,7 +232,8 @@ impl<'a> Topology<'a> {
 
     /// The daemons that such a pod cannot share a node with, and sets from each of which it needs one.
     pub fn daemon_needs(&self, roles: &[Role]) -> (Vec<usize>, Vec<Vec<usize>>) {
-        let (mut avoided, mut needed) = (Vec::new(), Vec::new());
+        let repelling = self.repelling_daemons.iter().filter(|(_, rule)| Self::is_counted_by(roles, *rule));
+        let (mut avoided, mut needed): (Vec<usize>, _) = (repelling.map(|(daemon, _)| *daemon).collect(), Vec::new());
         for role in roles.iter().filter(|role| role.enforces && self.is_per_host(role)) {
             let counted: Vec<usize> =
                 (0..self.daemon_rules.len()).filter(|daemon| self.daemon_rules[*daemon].contains(&role.rule)).collect();

@@ -1,6 +1,6 @@
 //! The rules, how they are found, and the scheduler's test for each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{AffinityTerm, Peer, PodShape, Preference, Snapshot, Spread};
@@ -52,6 +52,8 @@ pub struct Rule<'a> {
     total: u32,
     /// Whether there can always be one more domain, as with hostnames.
     has_endless_domains: bool,
+    /// For the pending pods that enforce it and cannot go everywhere, the domains that they can reach.
+    reaches: BTreeSet<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,6 +81,23 @@ impl Rule<'_> {
     pub fn add_launchable(&mut self, view: &View, candidates: &FixedBitSet) {
         for domain in view.domains_among(candidates) {
             if view.is_per_host() { self.has_endless_domains = true } else { self.tally(domain).exists = true }
+        }
+    }
+
+    pub fn confine_one_to(&mut self, reach: Vec<usize>) {
+        self.reaches.insert(reach);
+    }
+
+    pub fn favour(&self, domain: usize) -> isize {
+        let is_taken = |domain: &usize| self.tallies.get(*domain).is_some_and(|tally| tally.count > 0);
+        let concerned = self.reaches.iter().filter(|reach| reach.contains(&domain) && !is_taken(&domain));
+        match self.constraint {
+            Constraint::Together { .. } => concerned.filter(|reach| !reach.iter().any(is_taken)).count() as isize,
+            Constraint::Apart { .. } => {
+                -(concerned.filter(|reach| reach.iter().all(|other| *other == domain || is_taken(other))).count()
+                    as isize)
+            }
+            Constraint::Spread { .. } => 0,
         }
     }
 
@@ -157,11 +176,11 @@ impl<'a> Builder<'a> {
             Preference::Affinity(term) => Some(together(std::slice::from_ref(term), term)),
             Preference::Node(_) => None,
         });
-        let mut roles: Vec<Role> = Vec::new();
+        let (mut roles, is_kept): (Vec<Role>, bool) = (Vec::new(), part.keeps_preferences(self.snapshot));
         for ((constraint, filter), is_soft) in hard.map(|rule| (rule, false)).chain(soft.map(|rule| (rule, true))) {
             let rule = self.rule(constraint, filter);
             if roles.iter().all(|role| role.rule != rule) {
-                roles.push(Role { rule, counted: false, enforces: true, is_soft });
+                roles.push(Role { is_soft, yields_to_room: is_soft && !is_kept, ..Role::enforcing(rule) });
             }
         }
         roles
@@ -174,21 +193,30 @@ impl<'a> Builder<'a> {
         let mut relevant: HashMap<Constraint, Option<usize>> = HashMap::new();
         let mut enforcers = Vec::new();
         for (index, node) in snapshot.nodes.iter().enumerate() {
-            for pod in node.pods.iter().filter(|pod| !node.displaces(pod)) {
+            for pod in snapshot.staying_pods(node) {
                 for term in &pod.shape.placement.anti_affinity {
                     let constraint = Constraint::Apart { namespace: &pod.namespace, term };
-                    let rule = *relevant.entry(constraint).or_insert_with(|| {
-                        let bears = snapshot
-                            .pending
-                            .iter()
-                            .any(|workload| constraint.counts(workload.as_peer(), &snapshot.namespaces));
-                        bears.then(|| self.rule(constraint, DomainFilter::plain(&term.key)))
-                    });
+                    let rule = *relevant.entry(constraint).or_insert_with(|| self.repelling(&pod.namespace, term));
                     enforcers.extend(rule.map(|rule| (rule, index)));
                 }
             }
         }
         enforcers
+    }
+
+    /// The same for daemons. Returns each daemon that has such a rule, with the rule.
+    pub fn add_daemons(&mut self) -> Vec<(usize, usize)> {
+        let daemons = self.snapshot.daemons.iter().enumerate();
+        let terms = daemons.flat_map(|(index, daemon)| {
+            daemon.shape.placement.anti_affinity.iter().map(move |term| (index, daemon, term))
+        });
+        terms.filter_map(|(index, daemon, term)| Some((index, self.repelling(&daemon.namespace, term)?))).collect()
+    }
+
+    fn repelling(&mut self, namespace: &'a str, term: &'a AffinityTerm) -> Option<usize> {
+        let (snapshot, constraint) = (self.snapshot, Constraint::Apart { namespace, term });
+        let bears = snapshot.pending.iter().any(|workload| constraint.counts(workload.as_peer(), &snapshot.namespaces));
+        bears.then(|| self.rule(constraint, DomainFilter::plain(&term.key)))
     }
 
     fn rule(&mut self, constraint: Constraint<'a>, filter: DomainFilter<'a>) -> usize {
@@ -208,6 +236,7 @@ impl<'a> Builder<'a> {
                 tallies,
                 total: 0,
                 has_endless_domains: false,
+                reaches: BTreeSet::new(),
             });
             self.rules.len() - 1
         })

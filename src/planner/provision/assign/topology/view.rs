@@ -53,8 +53,12 @@ fn number(numbers: &mut HashMap<String, usize>, domain: &str) -> usize {
 impl<'a> View<'a> {
     pub fn new(filter: DomainFilter<'a>, snapshot: &Snapshot) -> Self {
         let mut numbers = HashMap::new();
-        let of_nodes =
-            snapshot.nodes.iter().map(|node| Some(number(&mut numbers, filter.domain(node, &node.taints)?))).collect();
+        // A domain goes with its last node. That node's own stays while its pods move, as the scheduler has it.
+        let of_nodes = snapshot.nodes.iter().map(|node| {
+            let is_there = filter.key == labels::HOSTNAME || !snapshot.is_going(node);
+            Some(number(&mut numbers, filter.domain(node, &node.taints).filter(|_| is_there)?))
+        });
+        let of_nodes = of_nodes.collect();
         Self { filter, existing: numbers.len(), numbers, of_nodes, of_candidates: Vec::new(), groups: Vec::new() }
     }
 
@@ -81,6 +85,10 @@ impl<'a> View<'a> {
 
     pub fn existing_domains(&self) -> usize {
         self.existing
+    }
+
+    pub fn launchable_domains(&self) -> usize {
+        self.groups.iter().filter(|(domain, _)| domain.is_some()).count()
     }
 
     pub fn domain(&self, site: Site) -> Option<usize> {
