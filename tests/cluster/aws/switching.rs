@@ -76,6 +76,11 @@ async fn karpenters_nodes_are_adopted_as_they_are() {
     let mut rig = Rig::without_controller(&[]).await;
     let history = History::record(&rig).await;
     let nodes = rig.as_karpenter_leaves_it().await;
+    // Empty, these two would rightly go.
+    for pool in ["windows", "reserved"] {
+        rig.apply(&[deployment(pool, 1, "100m").pod("nodeSelector", json!({"karpenter.sh/nodepool": pool}))]);
+        rig.running(pool, 1).await;
+    }
     looking_first(&rig);
     rig.restart(&[]);
     rig.node_where(&nodes[1], "is no longer being disrupted", |node| !node.has_taint(DISRUPTED)).await;
