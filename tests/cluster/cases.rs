@@ -7,6 +7,7 @@ use crate::fixtures::*;
 
 pub const RACK: &str = "example.com/rack";
 pub const DEVICE: &str = "example.com/device";
+const LOCAL: &str = "-local";
 const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 const APPS: [&str; 3] = ["x", "y", "z"];
 
@@ -37,6 +38,11 @@ pub fn node(name: &str, labels: Value, taints: Value, allocatable: Value) -> Val
         .set("status", status)
 }
 
+/// A free disk in the class that only this pod uses.
+fn disk_for(pod: &str, host: &str) -> Value {
+    local_volume(&format!("{pod}-on-{host}"), host).set("spec.storageClassName", format!("{pod}{LOCAL}"))
+}
+
 struct Dice {
     rng: Rng,
     prefix: String,
@@ -45,6 +51,12 @@ struct Dice {
 }
 
 impl Case {
+    /// What a daemon publishes on a new node, if the pod that it was launched for needs a disk.
+    pub fn published_disk(&self, pod: &str, host: &str) -> Option<Value> {
+        let class = format!("{pod}{LOCAL}");
+        self.cluster.iter().any(|object| object["metadata"]["name"] == class).then(|| disk_for(pod, host))
+    }
+
     pub fn new(seed: u64) -> Self {
         let mut dice =
             Dice { rng: Rng::with_seed(seed), prefix: format!("c{seed}"), storage: Vec::new(), node_names: Vec::new() };
@@ -106,7 +118,41 @@ impl Dice {
                 .set("spec.taints", json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]));
         }
         let limit = self.rng.bool().then(|| csi_node(&name, self.rng.i64(1..3)));
+        if limit.is_some() && self.one_in(3) {
+            self.leave_attachment_on(&name);
+        }
         [node].into_iter().chain(limit).collect()
+    }
+
+    /// Its pod has gone.
+    fn leave_attachment_on(&mut self, node: &str) {
+        let [volume, _] = bound_volume(node, None);
+        let spec = json!({"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": node}});
+        self.storage.extend([volume, object("storage.k8s.io/v1", "VolumeAttachment", node).set("spec", spec)]);
+    }
+
+    fn old_node(&mut self) -> Option<String> {
+        self.rng.choice(&self.node_names).cloned()
+    }
+
+    /// The states other than plain running that a bound pod can be in.
+    fn in_some_state(&mut self, pod: Value) -> Value {
+        match self.rng.u32(..12) {
+            0 | 1 => pod.set("metadata.deletionTimestamp", "2100-01-01T00:00:00Z"),
+            2 => pod.set("status.phase", self.pick(&["Succeeded", "Failed"])),
+            3 => pod.set("metadata.annotations", json!({"kubernetes.io/config.mirror": "hash"})),
+            4 | 5 => {
+                let held = json!({"cpu": self.pick(&["100m", "2"])});
+                let status = json!({
+                    "name": pod["spec"]["containers"][0]["name"], "image": "pause", "imageID": "", "ready": false,
+                    "restartCount": 0, "allocatedResources": held, "resources": {"requests": held},
+                });
+                let reason = self.pick(&["Deferred", "Infeasible"]);
+                pod.set("status.containerStatuses", json!([status]))
+                    .set("status.conditions", json!([{"type": "PodResizePending", "status": "True", "reason": reason}]))
+            }
+            _ => pod,
+        }
     }
 
     fn labelled(&mut self, pod: Value) -> Value {
@@ -121,8 +167,7 @@ impl Dice {
 
     fn running_pod(&mut self, index: usize) -> Value {
         let name = format!("{}-running-{index}", self.prefix);
-        let node = self.node_names[self.rng.usize(..self.node_names.len())].clone();
-        let pod = pod(&name, self.pick(&["0", "250m", "1"])).pod("nodeName", node);
+        let pod = pod(&name, self.pick(&["0", "250m", "1"])).pod("nodeName", self.old_node().unwrap());
         let mut pod = self.labelled(pod);
         if self.one_in(4) {
             pod = apart(pod, self.term("x"));
@@ -130,7 +175,7 @@ impl Dice {
         if self.one_in(5) {
             pod = pod.pod("containers.0.ports", self.ports());
         }
-        if self.one_in(5) { self.with_volume(pod, 0) } else { pod }
+        if self.one_in(5) { self.with_volume(pod, 0) } else { self.in_some_state(pod) }
     }
 
     fn ports(&mut self) -> Value {
@@ -138,21 +183,36 @@ impl Dice {
         json!([{"containerPort": 80, "hostPort": 80, "protocol": protocol, "hostIP": ip}])
     }
 
-    /// A bound volume in a zone or in none, or one that has yet to be provisioned.
+    /// A bound volume in a zone or in none, one that has yet to be provisioned, or a node's own disk.
     fn with_volume(&mut self, pod: Value, style: u32) -> Value {
         let (name, namespace) =
             (pod["metadata"]["name"].as_str().unwrap().to_owned(), pod["metadata"]["namespace"].clone());
         let zone = self.pick(&ZONES);
+        let host = self.old_node();
         let [source, claim] = match style {
             0 => bound_volume(&name, None),
             1 => bound_volume(&name, Some(zone)),
+            3 if let Some(host) = &host => [
+                local_volume(&name, host).set("spec.claimRef.name", name.as_str()),
+                volume_claim(&name, "local").set("spec.volumeName", name.as_str()),
+            ],
+            3 | 4 => {
+                let size = self.pick(&["1Gi", "1Gi", "1Mi"]);
+                let free = host.map(|host| disk_for(&name, &host).set("spec.capacity.storage", size));
+                self.storage.extend(free.filter(|_| self.rng.bool()));
+                [
+                    local_class().set("metadata.name", format!("{name}{LOCAL}")),
+                    volume_claim(&name, &format!("{name}{LOCAL}")),
+                ]
+            }
             _ => [
                 storage_class(&name)
                     .set("allowedTopologies", json!([{"matchLabelExpressions": [{"key": ZONE, "values": [zone]}]}])),
                 volume_claim(&name, &name),
             ],
         };
-        let source = if style < 2 { source.set("spec.claimRef.namespace", namespace.clone()) } else { source };
+        let is_volume = source["kind"] == "PersistentVolume";
+        let source = if is_volume { source.set("spec.claimRef.namespace", namespace.clone()) } else { source };
         self.storage.extend([source, claim.set("metadata.namespace", namespace)]);
         mounting(pod, &name)
     }
@@ -253,7 +313,7 @@ impl Dice {
             template = template
                 .pod("topologySpreadConstraints", keys.iter().map(|key| self.spread(&own, key)).collect::<Value>());
         }
-        let volumes = self.one_in(5).then(|| self.rng.u32(..3));
+        let volumes = self.one_in(4).then(|| self.rng.u32(..5));
         let replica = |ordinal: usize| {
             let pod = template.clone().set("metadata.name", format!("{}-pod-{index}-{ordinal}", self.prefix));
             volumes.map_or(pod.clone(), |style| self.with_volume(pod, style))

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use kube::Api;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch};
 use serde_json::{Value, json};
 use tenon::cluster::Snapshot;
 use tenon::cluster::files::{self, Source};
@@ -76,6 +76,8 @@ fn ask_planner(case: &Case, catalog: &tenon_ec2::Catalog) -> Verdict {
             let launched = launch(&snapshot, planned, &name);
             known.push(claim_of(&launched[0]));
             nodes.extend(launched);
+            let pods = planned.pods.iter().map(|(workload, _)| &snapshot.pending[*workload].name);
+            nodes.extend(pods.filter_map(|pod| case.published_disk(pod, &name)));
         }
         if homes.is_empty() {
             return Verdict {
@@ -139,6 +141,14 @@ async fn create<'a>(sandbox: &Sandbox, cases: impl Iterator<Item = (u64, &'a [Va
             api.create(&Default::default(), &isolated(object, seed))
                 .await
                 .unwrap_or_else(|error| panic!("{object}: {error}"));
+            // The API server drops both of these from a new pod. With no kubelet, a deleted one stays.
+            if object["kind"] == "Pod" && object["status"].is_object() {
+                let status = Patch::Merge(json!({"status": object["status"]}));
+                api.patch_status(object.name(), &Default::default(), &status).await.unwrap();
+            }
+            if object.is_deleting() {
+                api.delete(object.name(), &DeleteParams::default().grace_period(3600)).await.unwrap();
+            }
         }
     };
     futures::stream::iter(cases).for_each_concurrent(8, create_all).await;
