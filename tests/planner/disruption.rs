@@ -232,3 +232,13 @@ fn a_daemon_that_is_preempting_or_that_room_would_not_help_disrupts_nothing() {
     );
     assert_eq!(decide(|pod| pod.refusal = Some("0/1 nodes are available: 1 Insufficient cpu.".into())), (1, 0));
 }
+
+#[test]
+fn a_pod_that_never_finishes_terminating_is_not_counted_on_to_make_room() {
+    let with = |end: &str| {
+        let going = replica("going", "1", "a").set("metadata.deletionTimestamp", end);
+        steps(&stuck(&[&serving("a", 4)[..], &[replica("web", "2500m", "a"), going]].concat()))
+    };
+    assert_eq!(with(NOW), []);
+    assert!(matches!(with(LONG_AGO).as_slice(), [Step::Begin(Reason::DaemonRepair, _)]));
+}

@@ -73,3 +73,25 @@ fn a_spell_of_not_being_ready_leaves_the_other_holds_as_they_were() {
         }
     }
 }
+
+#[test]
+fn a_node_that_is_not_ready_is_not_held_against_the_pod_that_would_make_it_so() {
+    let taint = "node.kubernetes.io/not-ready";
+    let down = node("a", 2)
+        .set("spec.taints", json!([{"key": taint, "effect": "NoSchedule"}]))
+        .set("metadata.annotations.tenon~sh/guarded", "true")
+        .set(
+            "status.conditions.0",
+            json!({"type": "Ready", "status": "False", "lastTransitionTime": "2026-01-05T11:59:30Z"}),
+        );
+    let profile = profile_with(json!({"nodePools": ["default"], "onReboot": "Replace"}));
+    let is_held = |waiting: Value| {
+        let snapshot =
+            cluster(&[serving("a", 2)[0].clone(), down.clone(), profile.clone()], &[waiting]).snapshot(now());
+        let brief_hold = Duration::from_secs(120);
+        let mut guard = RebootGuard::new(&snapshot, guard::Settings { daemon_timeout: brief_hold, brief_hold });
+        guard.judge(&snapshot.nodes[0]).hold.is_some()
+    };
+    assert!(is_held(pod("web", "1")));
+    assert!(!is_held(pod("operator", "1").pod("tolerations", json!([{"key": taint, "operator": "Exists"}]))));
+}

@@ -146,3 +146,25 @@ fn expiry_does_not_empty_a_pool_that_cannot_launch() {
         |waiting: &[Value]| begun(&cluster(&[overdue(), limited(0)].concat(), waiting).snapshot(now())).len();
     assert_eq!([stranded(&[]), stranded(&[pod("earlier", "3")])], [1, 0]);
 }
+
+#[test]
+fn at_a_limit_the_nodes_of_pods_that_tolerate_everything_go_one_at_a_time() {
+    let begun_under = |limit: u32, tolerations: Value| {
+        let node = |name: &str| edited(drifted_with(name, &["3"]), 2, "spec.tolerations", tolerations.clone());
+        begun(&snapshot(&[node("a"), node("b"), vec![eager().set("spec.limits.cpu", limit)]].concat())).len()
+    };
+    let all = || json!([{"operator": "Exists"}]);
+    assert_eq!([begun_under(8, all()), begun_under(16, all()), begun_under(8, json!([]))], [1, 2, 2]);
+}
+
+#[test]
+fn a_replacement_that_only_tolerant_pods_have_used_opens_when_its_move_has_ended() {
+    let held = edited(
+        edited(loaded("new", M, &["3"]), 1, "spec.unschedulable", true),
+        1,
+        "metadata.annotations.tenon~sh/hold",
+        "Replacement",
+    );
+    let held = edited(held, 0, "metadata.annotations.tenon~sh/replaces", "m");
+    assert_eq!(steps_of(&snapshot(&held)), [tenon_planner::disruption::Step::Open]);
+}

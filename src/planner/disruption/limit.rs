@@ -41,7 +41,7 @@ fn waiting(snapshot: &Snapshot) -> Vec<(usize, bool)> {
 pub(super) fn plan(snapshot: &Snapshot, options: Options) -> Plan {
     let plan = provision::plan(snapshot, options.greedy());
     let is_short = plan.unplaced.iter().any(|unplaced| snapshot.pending[unplaced.workload].leaving.is_some());
-    let mut harmless = is_short.then(|| waiting(snapshot)).unwrap_or_default();
+    let mut harmless = if is_short { waiting(snapshot) } else { Vec::new() };
     harmless.retain(|(_, is_harmless)| *is_harmless);
     if harmless.is_empty() {
         return plan;

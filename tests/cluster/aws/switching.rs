@@ -152,6 +152,8 @@ async fn handing_back_in_the_middle_of_holds_leaves_no_cordon_and_no_drift() {
 
     rig.sandbox.controller.take().unwrap().signal("TERM");
     rig.begin_disruption(ours[2].name());
+    let excluded = "node.kubernetes.io/exclude-from-external-load-balancers";
+    rig.kubectl(&format!("label node {leaving} {excluded}=karpenter"));
     let nomination =
         json!({"metadata": {"annotations": {"tenon.sh/nominated": held}}, "status": {"nominatedNodeName": held}});
     rig.apply(&[pod("steered", "0").pod("schedulerName", "none")]);
@@ -174,7 +176,7 @@ async fn handing_back_in_the_middle_of_holds_leaves_no_cordon_and_no_drift() {
     rig.reboot(held, &[]).await;
     for node in rig.list("Node").await {
         assert_eq!(node.is_cordoned(), node.name() == kept, "{node}");
-        assert!(!node.has_taint(TAINT) && !node.has_taint(DISRUPTED), "{node}");
+        assert!(!node.has_taint(TAINT) && !node.has_taint(DISRUPTED) && node.label(excluded).is_empty(), "{node}");
     }
     for claim in rig.list("NodeClaim").await {
         assert_eq!(rig.karpenters_objection(&claim), None, "{claim}");
