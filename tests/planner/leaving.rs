@@ -148,13 +148,12 @@ fn expiry_does_not_empty_a_pool_that_cannot_launch() {
 }
 
 #[test]
-fn at_a_limit_the_nodes_of_pods_that_tolerate_everything_go_one_at_a_time() {
-    let begun_under = |limit: u32, tolerations: Value| {
-        let node = |name: &str| edited(drifted_with(name, &["3"]), 2, "spec.tolerations", tolerations.clone());
-        begun(&snapshot(&[node("a"), node("b"), vec![eager().set("spec.limits.cpu", limit)]].concat())).len()
+fn moves_that_need_their_share_of_a_limit_go_one_at_a_time() {
+    let begun_under = |limit: u32| {
+        let nodes = ["a", "b", "c"].map(|name| drifted_with(name, &["3"])).concat();
+        begun(&snapshot(&[nodes, vec![eager().set("spec.limits.cpu", limit)]].concat())).len()
     };
-    let all = || json!([{"operator": "Exists"}]);
-    assert_eq!([begun_under(8, all()), begun_under(16, all()), begun_under(8, json!([]))], [1, 2, 2]);
+    assert_eq!([12, 20, 24].map(begun_under), [1, 2, 3]);
 }
 
 #[test]

@@ -246,3 +246,16 @@ fn a_pod_that_never_finishes_terminating_keeps_no_node_from_being_consolidated()
     };
     assert!(with(NOW).found.is_none() && with(LONG_AGO).found.is_some());
 }
+
+#[test]
+fn a_pod_that_moves_last_is_not_planned_into_room_that_smaller_ones_would_take() {
+    let removes_a = |tolerations: Value| {
+        let protected = |name: &str, pods: &[&str]| {
+            edited(loaded(name, M, pods), 1, "metadata.annotations.karpenter~sh/do-not-disrupt", "true")
+        };
+        let moving = edited(loaded("a", M, &["3", "1"]), 2, "spec.tolerations", tolerations);
+        let pool = eager().requiring("karpenter.sh/capacity-type", "In", &["on-demand"]);
+        consolidated(&[moving, protected("b", &["500m"]), protected("c", &["3"]), vec![pool]].concat()).found.is_some()
+    };
+    assert!(removes_a(json!([])) && !removes_a(json!([{"operator": "Exists"}])));
+}

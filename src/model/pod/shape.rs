@@ -73,7 +73,7 @@ impl PodShape {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    pub(super) fn tolerates_disruption(&self) -> bool {
+    pub fn tolerates_disruption(&self) -> bool {
         !self.tolerations.is_empty() && self.tolerates(&Taint::new(Taint::DISRUPTED, Effect::NoSchedule))
     }
 

@@ -80,18 +80,13 @@ pub(super) fn rival<'a>(
     })
 }
 
-/// The successors of pods that tolerate everything go where they like, and can spoil the room of another move.
-/// With no limit to spare, that move would be called off beside its replacement.
+/// The successors of one move's pods can spoil the room of another. With no limit to spare, that move would be
+/// called off beside its replacement, and the pool would stay over its limit.
 pub(super) fn interference(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<Obstacle> {
     let pool = snapshot.pool_of(node).filter(|pool| !pool.limits.is_empty())?;
-    let going: Vec<&Node> = snapshot.nodes_of(pool).filter(|other| snapshot.is_going(other)).collect();
-    let pod = going.iter().flat_map(|other| other.workload_pods()).find(|pod| pod.tolerates_disruption())?;
-    (going.len() > 1 && is_over_limit(snapshot, pool, added(snapshot, plan, pool))).then(|| {
-        Obstacle::Other(format!(
-            "its pool is at its limit and {} tolerates every taint, so nodes go one at a time",
-            pod.id()
-        ))
-    })
+    let has_pods = |other: &&Node| other.workload_pods().any(|pod| pod.keeps_its_node()) && snapshot.is_going(other);
+    (snapshot.nodes_of(pool).filter(has_pods).count() > 1 && is_over_limit(snapshot, pool, added(snapshot, plan, pool)))
+        .then(|| Obstacle::other("its pool has no limit to spare, so nodes go one at a time"))
 }
 
 fn added<'a>(snapshot: &'a Snapshot, plan: &'a Plan, pool: &Pool) -> Vec<&'a Resources> {

@@ -6,6 +6,7 @@
 //! cluster changes.
 
 mod candidates;
+mod last_movers;
 mod sets;
 mod trial;
 

@@ -5,7 +5,7 @@ use tenon_model::{Node, Pool, Snapshot, Stage, Workload};
 use tenon_provider::{CapacityType, InstanceType, Price, labels};
 
 use super::sets::Set;
-use super::{Move, digest};
+use super::{Move, digest, last_movers};
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Policy, blocker, domains, limit};
 use crate::options::Options;
@@ -138,6 +138,7 @@ impl Simulation {
             let best_case = allowance - plan.lower_bound.0;
             let hazard = || {
                 limit::rival(snapshot, &plan, waiting.iter())
+                    .or_else(|| last_movers::crowded_out(snapshot, &plan))
                     .or_else(|| nodes.find_map(|node| domains::deadlock(snapshot, &plan, node)))
             };
             if let Some(obstacle) = (gain > 0).then(hazard).flatten() {
