@@ -259,3 +259,17 @@ fn a_pod_that_moves_last_is_not_planned_into_room_that_smaller_ones_would_take()
     };
     assert!(removes_a(json!([])) && !removes_a(json!([{"operator": "Exists"}])));
 }
+
+#[test]
+fn a_node_with_only_tolerant_pods_ends_no_sooner_than_the_rest_of_its_move_begins() {
+    let tolerant = leaving(
+        edited(loaded("a", S, &["1"]), 2, "spec.tolerations", json!([{"operator": "Exists"}])),
+        "Underutilized",
+    );
+    let objects =
+        [tolerant, leaving(loaded("b", S, &["1"]), "Underutilized"), loaded("c", M, &["1"]), vec![eager()]].concat();
+    assert_eq!(steps_of(&snapshot(&objects)), [Step::Evict, Step::Evict]);
+    let begun = with_condition(objects[0].clone(), "Drained", "Draining", NOW);
+    let steps = steps_of(&snapshot(&[&[begun], &objects[1..]].concat()));
+    assert!(matches!(steps.as_slice(), [Step::Delete(_), Step::Evict]), "{steps:?}");
+}

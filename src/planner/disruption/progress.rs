@@ -105,12 +105,18 @@ impl<'a> Pass<'a> {
             .cloned()
             .or_else(|| self.loss(id, reason, &nodes))
             .filter(|_| !has_begun);
+        // A node that could end at once waits for the move's first eviction, which marks them all. The others would
+        // otherwise be judged against the replacements of the whole.
+        let has_evictions =
+            |index: &usize| self.evictees(&snapshot.nodes[*index]).any(|pod| !pod.tolerates_disruption());
+        let awaits_first = !has_begun && nodes.len() > 1 && nodes.iter().any(has_evictions);
         let mut cleared = Vec::new();
         for (index, objection) in nodes.into_iter().zip(objections) {
             let node = &snapshot.nodes[index];
             let step = match objection.or_else(|| shared.clone()) {
                 Some(why) => Some(Step::Abandon(why)),
                 None if node.is_making_room() => self.continue_room(index),
+                None if awaits_first && !node.is_empty() => None,
                 None => self.ending(node, reason, is_unready, plan),
             };
             if let Some(step) = step {

@@ -189,8 +189,9 @@ fn drift_at_the_limit(driver: &mut Driver) {
     }
     driver.settle();
     check_rest(driver);
-    // Of two moves at once, one can leave room that the other's pods then take in place of their new node.
-    let idle = driver.cloud.machines.iter().skip(before).find(|(_, machine)| is_serial && !machine.was_used);
+    // Another move, or a pod that goes where it likes, can leave room that pods take in place of their new node.
+    let is_orderly = is_serial && driver.world.pods.values().all(|pod| pod.kind != Kind::ToleratesAll);
+    let idle = driver.cloud.machines.iter().skip(before).find(|(_, machine)| is_orderly && !machine.was_used);
     assert_eq!(idle.map(|(id, _)| id), None, "it was launched for nothing\n{}", driver.world);
 }
 
