@@ -8,6 +8,8 @@ pub mod images;
 mod instance_types;
 pub mod interruption;
 pub mod node_class;
+#[doc(hidden)]
+pub mod sheet;
 pub mod tags;
 pub mod user_data;
 

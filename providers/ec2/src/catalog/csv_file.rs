@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use csv::{ReaderBuilder, StringRecord, Trim};
 use tenon_provider::{Price, labels};
 
 use super::{Catalog, Details, Shape};
+use crate::sheet::{Row, Sheet};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -27,20 +27,17 @@ const REQUIRED: [&str; 10] = [
     "ipv4_per_eni",
     ON_DEMAND,
 ];
-/// Far above any real machine or price, and far below what could overflow a sum.
-const LARGEST_COUNT: i64 = 1_000_000_000;
+/// Far above any real price, and far below what could overflow a sum.
 const LARGEST_PRICE: f64 = 100_000.0;
 
 pub(super) fn read(text: &str, known: Option<&Catalog>) -> Result<Catalog, CatalogError> {
     let known: HashMap<&str, &Details> =
         known.iter().flat_map(|catalog| &catalog.shapes).map(|shape| (shape.name.as_str(), &shape.details)).collect();
-    // The reader counts lines by their line feeds, and counts a CRLF one line late.
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let Header { line: header_line, delimiter, columns } = find_header(&text)?;
+    let sheet = Sheet::find(text, "catalog", &REQUIRED).map_err(|(line, cause)| CatalogError { line, cause })?;
     let mut shapes = Vec::new();
     let mut names = HashSet::new();
-    for (line, record) in records(&text, delimiter).filter(|(line, _)| *line > header_line) {
-        let row = Row { columns: &columns, record: &record };
+    for row in sheet.rows() {
+        let line = row.line;
         let shape = row.shape(&known).map_err(|cause| CatalogError { line, cause })?;
         if !names.insert(shape.name.clone()) {
             return Err(CatalogError { line, cause: format!("{} is listed twice", shape.name) });
@@ -48,68 +45,17 @@ pub(super) fn read(text: &str, known: Option<&Catalog>) -> Result<Catalog, Catal
         shapes.push(shape);
     }
     if shapes.is_empty() {
-        return Err(CatalogError { line: header_line, cause: "no instance type follows the header".to_owned() });
+        return Err(CatalogError {
+            line: sheet.header_line(),
+            cause: "no instance type follows the header".to_owned(),
+        });
     }
     Ok(Catalog { shapes })
 }
 
-/// The records that are not blank, each with the line that it starts on.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> {
-    let reader = ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text.as_bytes());
-    // Reading cannot fail: the text is UTF-8 in memory, and rows may be any length.
-    reader.into_records().flatten().filter(|record| record.iter().any(|cell| !cell.is_empty())).map(|record| {
-        // A record's position is that of the empty lines before it.
-        let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
-        let empty_lines = text.bytes().skip(byte as usize).take_while(|byte| *byte == b'\n').count();
-        (line + empty_lines as u64, record)
-    })
-}
-
-struct Header {
-    line: u64,
-    delimiter: u8,
-    columns: Vec<String>,
-}
-
-/// The header is the early row, under any usual delimiter, that names the most required columns.
-fn find_header(text: &str) -> Result<Header, CatalogError> {
-    let missing = |header: &Header| -> Vec<&str> {
-        REQUIRED.into_iter().filter(|name| !header.columns.iter().any(|column| column == name)).collect()
-    };
-    let header = [b',', b';', b'\t', b'|']
-        .into_iter()
-        .flat_map(|delimiter| {
-            records(text, delimiter).take(20).map(move |(line, record)| {
-                let columns = record.iter().map(|cell| cell.to_lowercase().replace([' ', '-'], "_")).collect();
-                Header { line, delimiter, columns }
-            })
-        })
-        .min_by_key(|header| missing(header).len())
-        .ok_or_else(|| CatalogError { line: 1, cause: "the catalog is empty".to_owned() })?;
-    let repeated = |name: &&String| !name.is_empty() && header.columns.iter().filter(|other| other == name).count() > 1;
-    let cause = match (missing(&header).as_slice(), header.columns.iter().find(repeated)) {
-        ([], None) => return Ok(header),
-        ([], Some(name)) => format!("the header has the column {name} twice"),
-        (names, _) => format!("the header lacks the columns {}", names.join(", ")),
-    };
-    Err(CatalogError { line: header.line, cause })
-}
-
-struct Row<'a> {
-    columns: &'a [String],
-    record: &'a StringRecord,
-}
-
 impl Row<'_> {
     fn shape(&self, known: &HashMap<&str, &Details>) -> Result<Shape, String> {
-        if self.record.iter().skip(self.columns.len()).any(|cell| !cell.is_empty()) {
-            return Err(format!("the row has {} cells, and the header {}", self.record.len(), self.columns.len()));
-        }
+        self.check_width()?;
         let name = self.word("name", "")?;
         if name.is_empty() {
             return Err("name is empty".to_owned());
@@ -159,12 +105,6 @@ impl Row<'_> {
         })
     }
 
-    /// `None` when the file has no such column.
-    fn cell(&self, column: &str) -> Option<&str> {
-        let index = self.columns.iter().position(|name| name == column)?;
-        Some(self.record.get(index).unwrap_or_default())
-    }
-
     /// Text that ends up as a label value.
     fn word(&self, column: &str, without_column: &str) -> Result<String, String> {
         let word = self.cell(column).unwrap_or(without_column).to_lowercase().replace(' ', "-");
@@ -172,30 +112,6 @@ impl Row<'_> {
             Ok(word)
         } else {
             Err(format!("{column}: {word:?} cannot be a label value"))
-        }
-    }
-
-    fn flag(&self, column: &str, without_column: bool) -> Result<bool, String> {
-        match self.cell(column).map(str::to_lowercase).as_deref() {
-            None => Ok(without_column),
-            Some("true" | "yes" | "1") => Ok(true),
-            Some("" | "false" | "no" | "0") => Ok(false),
-            Some(text) => Err(format!("{column}: {text:?} is neither true nor false")),
-        }
-    }
-
-    fn count(&self, column: &str, without_column: i64) -> Result<i64, String> {
-        match self.cell(column) {
-            None => Ok(without_column),
-            Some("") => Ok(0),
-            Some(text) => {
-                // "2.0" is a spreadsheet's 2, but "2.000" may be its 2000.
-                let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros));
-                let count = whole.unwrap_or(text).parse().ok().filter(|count| (0..=LARGEST_COUNT).contains(count));
-                count.ok_or_else(|| {
-                    format!("{column}: {text:?} is not a whole number in plain digits, up to {LARGEST_COUNT}")
-                })
-            }
         }
     }
 
