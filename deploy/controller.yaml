@@ -76,7 +76,10 @@ spec:
             - {name: MIN_VALUES_POLICY, value: "Strict"}
             - {name: PREFERENCE_POLICY, value: "Respect"}
             - {name: RESERVED_ENIS, value: "0"}
+            - {name: TENON_ATTRITION, value: "true"}
             - {name: TENON_DRY_RUN_DAEMONS, value: "false"}
+            - {name: TENON_EVICTION_PRICE, value: "0.003"}
+            - {name: TENON_LOOK_AHEAD, value: "true"}
             - {name: TENON_PROVIDER, value: "aws"}
             - {name: TENON_STEERING, value: "nominate"}
             - {name: TENON_WEBHOOK_PORT, value: "8443"}

@@ -47,6 +47,12 @@ logLevel: info
 # Only report disruptions for these reasons: [all], or any of Empty, Underutilized, Drifted, Expired,
 # DaemonRepair and Rebooted.
 reportOnly: []
+# Dollars that a consolidation is charged for each eviction. More is calmer, and less is cheaper.
+evictionPrice: "0.003"
+# Steers new pods and scale-downs so that nodes empty by themselves.
+attrition: true
+# While a pool's demand is rising, buys nodes with room for it.
+lookAhead: true
 # nominate, bind or off. bind adds the permission to bind any pod to any node.
 steering: nominate
 # Sizes new DaemonSets by a dry run. This adds the permission to create pods in every namespace.

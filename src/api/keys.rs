@@ -82,6 +82,12 @@ pub const CLASS_DIGEST: &str = "tenon.sh/nodeclass-digest";
 /// On a NodeClaim: when its drain ends, whatever is left.
 pub const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// On a Pod: repeats a deletion cost that Tenon has set.
+pub const OWN_DELETION_COST: &str = "tenon.sh/deletion-cost";
+/// A `PreferNoSchedule` taint on a Node that demand can do without.
+pub const SPARE: &str = "tenon.sh/spare";
+/// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.
+pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
 /// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.
 pub const OBSERVED_ALLOCATABLE: &str = "tenon.sh/observed-allocatable";
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use tenon_controllers::{Replica, Settings, Steering};
 use tenon_ec2::Ec2Provider;
-use tenon_planner::Config;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -36,21 +35,12 @@ pub struct Args {
     /// The directory of the sandbox, for --provider sim
     #[arg(long, env = "TENON_SANDBOX_DIR", value_name = "DIR")]
     sandbox_dir: Option<std::path::PathBuf>,
-    /// A batch closes after this long without a new pod
-    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
-    batch_idle_duration: Duration,
-    /// A batch closes after this long at the latest
-    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
-    batch_max_duration: Duration,
     /// How long a Ready node is held for a daemon's pod to be bound
     #[arg(long, env = "TENON_DAEMON_TIMEOUT", default_value = "1m", value_parser = parse_duration, value_name = "DURATION")]
     daemon_timeout: Duration,
     /// How long an instance has to join the cluster before it is terminated
     #[arg(long, env = "TENON_REGISTRATION_TIMEOUT", default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
     registration_timeout: Duration,
-    /// How long a reason to disrupt a node must have stood before it is acted on
-    #[arg(long, env = "TENON_SETTLE_TIME", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
-    settle_time: Duration,
     /// How often to look for instances without claims, and claims without instances
     #[arg(long, env = "TENON_SWEEP_INTERVAL", default_value = "30s", value_parser = parse_duration, value_name = "DURATION")]
     sweep_interval: Duration,
@@ -86,9 +76,7 @@ pub struct Args {
 
 impl Args {
     fn settings(&self) -> Settings {
-        let mut decisions = Config::new(self.planner.options());
-        decisions.policy = self.disruption.policy();
-        decisions.settle_time = self.settle_time;
+        let mut decisions = self.disruption.config(self.planner.options());
         decisions.daemon_timeout = self.daemon_timeout;
         decisions.registration_timeout = self.registration_timeout;
         decisions.initialization_timeout = self.gates.initialization_timeout;
@@ -97,8 +85,6 @@ impl Args {
         decisions.holds_replacements = self.steering != Steering::Off;
         Settings {
             decisions,
-            batch_idle: self.batch_idle_duration,
-            batch_max: self.batch_max_duration,
             steering: self.steering,
             dry_run_daemons: self.dry_run_daemons,
             sweep_interval: self.sweep_interval.max(Duration::from_millis(100)),

@@ -1,6 +1,7 @@
 //! Loops that carry plans out. Each pass starts from a snapshot, and each step is safe to repeat,
 //! so a restart loses nothing but timers.
 
+mod attrition;
 mod clock;
 mod disruption;
 mod endpoints;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::disruption;
 use crate::leader::supervisor::Supervisor;
 use crate::lifecycle::{self, interruptions, orphans};
 use crate::pools::{classes, status, unsupported};
@@ -10,6 +9,7 @@ use crate::provisioning::{self, daemon_sizes, launch_batches};
 use crate::readiness::{guard, leases, nominations};
 use crate::shared::context::Context;
 use crate::sysctls::{node_labels, storms};
+use crate::{attrition, disruption};
 
 pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     loops.spawn("status", status::run(context.clone()));
@@ -28,6 +28,7 @@ pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     loops.spawn("nodeclaim.launch", launch_batches::run(context.clone()));
     loops.spawn("nodeclaim.lifecycle", lifecycle::run(context.clone()));
     loops.spawn("disruption", disruption::run(context.clone()));
+    loops.spawn("attrition", attrition::run(context.clone()));
     loops.spawn("garbagecollection", orphans::run(context.clone()));
     loops.spawn("interruption", interruptions::run(context.clone()));
 }

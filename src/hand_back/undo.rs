@@ -48,7 +48,11 @@ pub fn pod(pod: &Value) -> Vec<Change> {
         write: Write::Status(json!({"status": {"nominatedNodeName": null}})),
     });
     // Other annotations in Tenon's domain come from the pod's template.
-    withdraw.into_iter().chain(without_annotations(pod, REMOVE_ANNOTATIONS, |key| key == keys::NOMINATED)).collect()
+    let has_own_cost = annotations(pod)[keys::DELETION_COST] == annotations(pod)[keys::OWN_DELETION_COST];
+    let is_ours = |key: &str| {
+        [keys::NOMINATED, keys::OWN_DELETION_COST].contains(&key) || (has_own_cost && key == keys::DELETION_COST)
+    };
+    withdraw.into_iter().chain(without_annotations(pod, REMOVE_ANNOTATIONS, is_ours)).collect()
 }
 
 pub fn is_stranded(pod: &Value) -> bool {
@@ -88,7 +92,9 @@ pub fn node(node: &Value, staying: &HashSet<String>) -> Vec<Change> {
     let is_staying = !is_deleting(node) && node["spec"]["providerID"].as_str().is_some_and(|id| staying.contains(id));
     let is_ours_to_lift = |taint: &Value| {
         let was_put_back = |own: &Taint| taint["key"] == own.key && taint["effect"] == json!(own.effect);
-        (is_staying && taint["key"] == Taint::DISRUPTED) || boot.taints.iter().any(was_put_back)
+        (is_staying && taint["key"] == Taint::DISRUPTED)
+            || taint["key"] == keys::SPARE
+            || boot.taints.iter().any(was_put_back)
     };
     let untaint = without(&node["spec"]["taints"], is_ours_to_lift).map(|taints| Change {
         what: "remove Tenon's taints",

@@ -11,6 +11,9 @@ use crate::policy::Policy;
 pub struct Config {
     pub planner: Options,
     pub policy: Policy,
+    /// A batch of pending pods closes after this long without a new one, and after `batch_max` at the latest.
+    pub batch_idle: Duration,
+    pub batch_max: Duration,
     /// How long a reason to disrupt must have stood before it is acted on.
     pub settle_time: Duration,
     /// How long a held node waits for a daemon's pod, once the node could run it.
@@ -25,6 +28,12 @@ pub struct Config {
     pub brief_hold: Duration,
     /// Whether a replacement stays closed until it is its pods' turn to move. That needs steering.
     pub holds_replacements: bool,
+    /// What a move is charged, once, for each ordinary pod that it evicts. In dollars.
+    pub eviction_price: f64,
+    /// Whether nodes that demand can do without are left to empty by themselves.
+    pub attrition: bool,
+    /// Whether new nodes get room for the growth that is expected.
+    pub look_ahead: bool,
 }
 
 impl Config {
@@ -33,6 +42,8 @@ impl Config {
         Self {
             planner,
             policy: Policy::default(),
+            batch_idle: Duration::from_secs(1),
+            batch_max: Duration::from_secs(10),
             settle_time: Duration::from_secs(10),
             daemon_timeout: Duration::from_secs(60),
             registration_timeout: Duration::from_secs(15 * 60),
@@ -40,6 +51,9 @@ impl Config {
             binding_timeout: Duration::from_secs(5 * 60),
             brief_hold: Duration::from_secs(2 * 60),
             holds_replacements: true,
+            eviction_price: 0.003,
+            attrition: true,
+            look_ahead: true,
         }
     }
 }

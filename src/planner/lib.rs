@@ -5,8 +5,10 @@
 //! go to the pools, heaviest first, and are packed. A checker that shares none of this code then
 //! vets the whole plan.
 
+pub mod attrition;
 pub mod checker;
 mod config;
+mod cost;
 pub mod disruption;
 pub mod lifecycle;
 pub mod node_options;
@@ -20,6 +22,6 @@ pub mod readiness;
 pub use config::Config;
 pub use node_write::{Edit, NodeWrite};
 pub use options::Options;
-pub use plan::{Assignment, OversizedDaemon, Plan, PlannedNode, Unplaced};
+pub use plan::{Assignment, Growth, OversizedDaemon, Plan, PlannedNode, Unplaced};
 pub use provision::assign::{Assignments, assign};
 pub use provision::plan;

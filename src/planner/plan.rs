@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use tenon_provider::{Labels, OfferingId, Price, Resources};
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,16 @@ pub struct PlannedNode {
     pub pods: Vec<(usize, u32)>,
     /// What the pods and the daemons request together.
     pub requests: Resources,
+}
+
+/// Room on one of a plan's nodes that today's pods do not need.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub node: usize,
+    /// What it adds to the node's price. The plan's lower bound does not cover this.
+    pub price: Price,
+    /// By when it should be in use.
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]

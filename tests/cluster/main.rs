@@ -4,6 +4,7 @@
 #![cfg(feature = "sandbox")]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod attrition;
 #[cfg(feature = "aws")]
 mod aws;
 mod cases;

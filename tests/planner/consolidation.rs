@@ -37,13 +37,18 @@ fn why_kept(outcome: Outcome) -> String {
 
 #[test]
 fn it_deletes_merges_replaces_and_splits() {
-    assert_eq!(moved(eager(), &[loaded("a", M, &["1"]), loaded("b", M, &["1500m", "1500m"])]), "a > ");
+    assert_eq!(moved(eager(), &[loaded("a", M, &["1"]), loaded("b", M, &["1", "1", "1"])]), "a > ");
     assert_eq!(
         moved(eager(), &[loaded("a", M, &["2500m"]), loaded("b", M, &["2500m"]), loaded("c", M, &["2500m"])]),
         "a b c > f1.l"
     );
     assert_eq!(moved(eager(), &[loaded("a", XL, &["3"])]), "a > f1.m");
     assert_eq!(moved(eager(), &[loaded("a", XL, &["7", "2"])]), "a > f1.l f1.s");
+}
+
+#[test]
+fn two_replicas_are_moved_rather_than_a_lone_one() {
+    assert_eq!(moved(eager(), &[loaded("a", M, &["1"]), loaded("b", M, &["1500m", "1500m"])]), "b > ");
 }
 
 #[test]
@@ -57,10 +62,7 @@ fn an_estimated_price_is_no_reason_to_replace_a_node() {
     };
     assert!(why_kept(search(XL, &[loaded("a", XL, &["3"])])).contains("its price is an estimate"));
     // Free room costs nothing, whatever the prices are.
-    assert_eq!(
-        summary(&search(M, &[loaded("a", M, &["1"]), loaded("b", M, &["1500m", "1500m"])]).found.unwrap()),
-        "a > "
-    );
+    assert_eq!(summary(&search(M, &[loaded("a", M, &["1"]), loaded("b", M, &["1", "1", "1"])]).found.unwrap()), "a > ");
     assert_eq!(summary(&search(M, &[loaded("a", XL, &["3"])]).found.unwrap()), "a > f1.l");
 }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod assignment;
+mod attrition;
 mod backlog;
 mod backoff;
 mod checker;
@@ -16,7 +17,9 @@ mod histories;
 mod holds;
 mod leaving;
 mod lifecycle;
+mod look_ahead;
 mod packing;
+mod payback;
 mod pools;
 mod preferences;
 mod profiles;

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use tenon_cluster::Cluster;
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Source};
-use tenon_model::Snapshot;
+use tenon_model::{Demand, Snapshot};
 use tenon_planner::disruption::consolidation::{Outcome, Search};
 use tenon_planner::disruption::{self, Policy, Settings, Step};
 use tenon_planner::lifecycle::FreshRead;
 use tenon_planner::{self as planner, Options, Plan};
-use tenon_provider::{Guesses, InstanceState};
+use tenon_provider::{Guesses, InstanceState, Resources};
 
 use crate::fixtures::*;
 
@@ -278,3 +278,19 @@ pub fn pdb_with(app: &str, healthy: i32, desired: i32, expected: i32) -> Value {
     });
     pdb(app, 0).set("spec.maxUnavailable", Value::Null).set("spec.minAvailable", desired).set("status", status)
 }
+
+/// Demand that has had these numbers of CPUs, each since so many seconds ago.
+pub fn demand(levels: &[(u64, i64)]) -> Arc<Demand> {
+    Arc::new(levels.iter().fold(Demand::default(), |demand, (ago, cpus)| {
+        let (requests, time) = (Resources::new(cpus * 1000, 0, 0, 0), now() - Duration::from_secs(*ago));
+        demand.shifted_to(requests, time).unwrap_or(demand)
+    }))
+}
+
+pub fn with_demand(mut snapshot: Snapshot, levels: &[(u64, i64)]) -> Snapshot {
+    snapshot.pools.iter_mut().for_each(|pool| pool.demand = demand(levels));
+    snapshot
+}
+
+pub const RISING: &[(u64, i64)] = &[(300, 80), (240, 85), (180, 90), (120, 95), (30, 101)];
+pub const FALLING: &[(u64, i64)] = &[(300, 101), (240, 95), (180, 90), (120, 85), (30, 80)];

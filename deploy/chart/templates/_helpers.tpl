@@ -51,6 +51,9 @@ annotations: {{- toYaml . | nindent 2 }}
   "TENON_STEERING" (.Values.steering | default "off")
   "TENON_DRY_RUN_DAEMONS" .Values.dryRunDaemons
   "TENON_REPORT_ONLY" (join "," .Values.reportOnly)
+  "TENON_EVICTION_PRICE" .Values.evictionPrice
+  "TENON_ATTRITION" .Values.attrition
+  "TENON_LOOK_AHEAD" .Values.lookAhead
   "LOG_LEVEL" .Values.logLevel
   "METRICS_PORT" .Values.controller.metrics.port
   "HEALTH_PROBE_PORT" .Values.controller.healthProbe.port

@@ -1,6 +1,11 @@
-//! The flags that turn kinds of disruption on and off.
+//! The flags that decide when nodes come and go.
+
+use std::time::Duration;
 
 use tenon_planner::disruption::{Policy, Reason};
+use tenon_planner::{Config, Options};
+
+use super::options::{parse_dollars, parse_duration};
 
 #[derive(clap::Args)]
 pub struct DisruptionArgs {
@@ -10,6 +15,32 @@ pub struct DisruptionArgs {
     /// Such as SpotToSpotConsolidation=true,NodeRepair=true
     #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true, num_args = 0..=1, default_missing_value = "", value_name = "GATES")]
     feature_gates: String,
+    /// A batch closes after this long without a new pod
+    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
+    batch_idle_duration: Duration,
+    /// A batch closes after this long at the latest
+    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    batch_max_duration: Duration,
+    /// How long a reason to disrupt a node must have stood before it is acted on
+    #[arg(long, env = "TENON_SETTLE_TIME", default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    settle_time: Duration,
+    /// What a consolidation is charged for each pod that it evicts. More is calmer, and less is cheaper
+    #[arg(long, env = "TENON_EVICTION_PRICE", default_value = "0.003", value_parser = parse_dollars, value_name = "DOLLARS")]
+    eviction_price: f64,
+    /// Keep new pods off the nodes that demand can do without, and have scale-downs take their pods first
+    #[arg(long, env = "TENON_ATTRITION", default_value = "on")]
+    attrition: Switch,
+    /// While a pool's demand is rising, buy nodes with room for it
+    #[arg(long, env = "TENON_LOOK_AHEAD", default_value = "on")]
+    look_ahead: Switch,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Switch {
+    #[value(alias = "true")]
+    On,
+    #[value(alias = "false")]
+    Off,
 }
 
 #[derive(Clone)]
@@ -34,8 +65,20 @@ fn parse_reasons(list: &str) -> Result<Reasons, String> {
 }
 
 impl DisruptionArgs {
+    pub fn config(&self, planner: Options) -> Config {
+        let mut config = Config::new(planner);
+        config.policy = self.policy();
+        config.batch_idle = self.batch_idle_duration;
+        config.batch_max = self.batch_max_duration;
+        config.settle_time = self.settle_time;
+        config.eviction_price = self.eviction_price;
+        config.attrition = self.attrition == Switch::On;
+        config.look_ahead = self.look_ahead == Switch::On;
+        config
+    }
+
     /// Logs each gate that has no effect.
-    pub fn policy(&self) -> Policy {
+    fn policy(&self) -> Policy {
         let mut policy = Policy { report_only: self.report_only.0.clone(), ..Policy::default() };
         for gate in items(&self.feature_gates) {
             let (name, value) = gate.split_once('=').unwrap_or((gate, ""));

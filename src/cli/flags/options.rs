@@ -79,7 +79,7 @@ enum MinValuesPolicy {
     BestEffort,
 }
 
-fn parse_dollars(text: &str) -> Result<f64, String> {
+pub fn parse_dollars(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
         .filter(|dollars| (0.0..=10_000.0).contains(dollars))

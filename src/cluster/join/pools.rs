@@ -22,6 +22,8 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster) -> Pool {
     let mut pool = Pool::new(source, cluster.classes.index().for_pool(stored_class), instance_types, guesses);
     let history = cluster.observations.launches().pools.get(&pool.name);
     pool.history = history.filter(|history| history.version == pool.version()).cloned().unwrap_or_default();
+    pool.demand = cluster.observations.demand(&pool.name);
+    pool.evictions = cluster.observations.evictions();
     pool.dynamic_resources = devices::supplied(cluster);
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));

@@ -1,5 +1,6 @@
 //! Everything that Tenon knows of a cluster, one table for each kind.
 
+mod activity;
 mod class_facts;
 pub mod devices;
 pub mod observations;
@@ -26,7 +27,7 @@ use tenon_model::pod::daemon;
 use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
-use tenon_model::{ClassProblem, FieldError, NodeRecord, Pdb, Pod, Workload};
+use tenon_model::{ClassProblem, DeletionCost, DeletionCosts, FieldError, NodeRecord, Pdb, Pod, Workload};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
 use class_facts::FactsByClass;
@@ -39,6 +40,8 @@ use volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
 #[derive(Default)]
 pub struct Cluster {
     pub pods: Table<Pod, PodIndex>,
+    /// Of the pods that have one. It is current for every pod in `pods`.
+    pub deletion_costs: DeletionCosts,
     pub nodes: Table<NodeRecord>,
     pub claims: Table<NodeClaim>,
     pub pools: Table<NodePool>,
@@ -89,8 +92,9 @@ impl Cluster {
     /// Stores an object that came from a watch or a file. Returns whether anything changed.
     pub fn observe<K: Stored>(&mut self, object: K) -> Result<bool, FieldError> {
         let metadata = identity(&object);
+        let is_news = object.note(self);
         let row = object.reduce(&mut self.shared)?;
-        Ok(K::table(self).observe(&metadata, row))
+        Ok(K::table(self).observe(&metadata, row) || is_news)
     }
 
     pub fn observe_deletion<K: Stored>(&mut self, object: &K) -> bool {
@@ -118,12 +122,14 @@ impl Cluster {
             Subject::Pool => self.pools.named(name).is_some(),
         };
         self.observations.prune(exists, now);
+        self.deletion_costs.retain(|(namespace, name), _| self.pods.get(namespace, name).is_some());
     }
 
     /// Stores the reply to one of Tenon's own writes.
     pub fn written<K: Stored>(&mut self, object: K) -> bool {
         let metadata = identity(&object);
-        object.reduce(&mut self.shared).is_ok_and(|row| K::table(self).written(&metadata, row))
+        let is_news = K::table(self).is_ahead_of_watch(&metadata) && object.note(self);
+        object.reduce(&mut self.shared).is_ok_and(|row| K::table(self).written(&metadata, row)) || is_news
     }
 }
 
@@ -145,10 +151,15 @@ pub trait Stored: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned 
     fn reduce(self, shared: &mut Shared) -> Result<Self::Row, FieldError>;
 
     fn table(cluster: &mut Cluster) -> &mut Table<Self::Row, Self::Index>;
+
+    /// Keeps what its row has no field for. Returns whether that was news.
+    fn note(&self, _cluster: &mut Cluster) -> bool {
+        false
+    }
 }
 
 macro_rules! stored {
-    ($kind:ty => $table:ident: $row:ty, indexed by $index:ty, $reduce:expr) => {
+    ($kind:ty => $table:ident: $row:ty, indexed by $index:ty, $reduce:expr $(, noting $note:expr)?) => {
         impl Stored for $kind {
             type Row = $row;
             type Index = $index;
@@ -162,6 +173,10 @@ macro_rules! stored {
             fn table(cluster: &mut Cluster) -> &mut Table<$row, $index> {
                 &mut cluster.$table
             }
+
+            $(fn note(&self, cluster: &mut Cluster) -> bool {
+                $note(self, cluster)
+            })?
         }
     };
     ($kind:ty => $table:ident: $row:ty, $reduce:expr) => {
@@ -172,7 +187,7 @@ macro_rules! stored {
     };
 }
 
-stored!(core::Pod => pods: Pod, indexed by PodIndex, |pod, shared| Pod::parse(&pod, shared));
+stored!(core::Pod => pods: Pod, indexed by PodIndex, |pod, shared| Pod::parse(&pod, shared), noting note_deletion_cost);
 stored!(core::Node => nodes: NodeRecord, |node, _| NodeRecord::parse(&node));
 stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
 stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));
@@ -192,6 +207,11 @@ stored!(NodeClaim => claims);
 stored!(NodePool => pools);
 stored!(EC2NodeClass => classes: EC2NodeClass, indexed by FactsByClass, |class, _| Ok(class));
 stored!(NodeProfile => profiles);
+
+fn note_deletion_cost(pod: &core::Pod, cluster: &mut Cluster) -> bool {
+    let key = (pod.namespace().unwrap_or_default(), pod.name_any());
+    observations::set(&mut cluster.deletion_costs, key, DeletionCost::of(pod.annotations()))
+}
 
 /// Its status changes with every node, and says nothing that its pods do not.
 fn reduce_daemon_set(mut daemon_set: DaemonSet) -> Result<DaemonSet, FieldError> {
@@ -262,7 +282,7 @@ mod tests {
             [("default/a".into(), LearnedSize { revision: "1".into(), requests: Default::default() })].into(),
         );
         seen.set_refusal("a", NodeChange::Cordon, Some("no".into()));
-        seen.note_pod_change("a", now);
+        seen.activity.nodes.insert("a".into(), (0, Some(now)));
         let remaining = |cluster: &mut Cluster| {
             cluster.prune(now);
             let seen = &cluster.observations;

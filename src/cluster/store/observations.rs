@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{EC2NodeClass, duration};
-use tenon_model::{LaunchHistory, LearnedSize, LeaseState, Network};
+use tenon_model::{Demand, LaunchHistory, LearnedSize, LeaseState, Network, Pod, RecentEvictions, Snapshot};
 use tenon_provider::{Guesses, InstanceType, OfferingId};
+
+use super::activity::Activity;
 
 #[derive(Default)]
 pub struct Observations {
@@ -23,7 +25,7 @@ pub struct Observations {
     lease_states: BTreeMap<String, LeaseState>,
     /// By node name: why the API server refused each kind of change.
     refusals: BTreeMap<String, BTreeMap<NodeChange, String>>,
-    pod_changes: BTreeMap<String, Timestamp>,
+    pub(super) activity: Activity,
     /// By provider ID.
     networks: BTreeMap<String, Arc<Network>>,
     launches: LaunchHistory,
@@ -90,7 +92,7 @@ impl ClassResolution {
 }
 
 /// `None` removes the entry.
-fn set<K: Ord, V: PartialEq + Clone>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
+pub(super) fn set<K: Ord, V: PartialEq + Clone>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> bool {
     let before = match &value {
         Some(value) => map.insert(key, value.clone()),
         None => map.remove(&key),
@@ -107,7 +109,7 @@ impl Observations {
             resolutions,
             unavailable,
             refusals,
-            pod_changes,
+            activity,
             launches,
             lease_states: _,
             networks: _,
@@ -117,7 +119,9 @@ impl Observations {
         resolutions.retain(|name, _| exists(Subject::Class, name));
         unavailable.retain(|_, until| now < *until);
         refusals.retain(|name, refused| !refused.is_empty() && exists(Subject::Node, name));
-        pod_changes.retain(|name, _| exists(Subject::Node, name));
+        activity.nodes.retain(|name, _| exists(Subject::Node, name));
+        activity.demand.retain(|name, _| exists(Subject::Pool, name));
+        Arc::make_mut(&mut activity.evictions).prune(now);
         launches.pools.retain(|name, _| exists(Subject::Pool, name));
     }
 
@@ -163,11 +167,25 @@ impl Observations {
     }
 
     pub fn pods_changed(&self, node: &str) -> Option<Timestamp> {
-        self.pod_changes.get(node).copied()
+        self.activity.nodes.get(node)?.1
     }
 
-    pub fn note_pod_change(&mut self, node: &str, now: Timestamp) -> bool {
-        set(&mut self.pod_changes, node.to_owned(), Some(now))
+    pub fn demand(&self, pool: &str) -> Arc<Demand> {
+        self.activity.demand.get(pool).cloned().unwrap_or_default()
+    }
+
+    /// Compares the pods of each node and each pool with those of the last call.
+    pub fn note_activity(&mut self, snapshot: &Snapshot) -> bool {
+        self.activity.note(snapshot)
+    }
+
+    pub fn evictions(&self) -> Arc<RecentEvictions> {
+        self.activity.evictions.clone()
+    }
+
+    pub fn note_eviction(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        Arc::make_mut(&mut self.activity.evictions).note(pod, now);
+        true
     }
 
     pub fn network(&self, provider_id: &str) -> Option<&Arc<Network>> {

@@ -86,7 +86,11 @@ impl<T, I: Index<T>> Table<T, I> {
     where
         T: PartialEq,
     {
-        version(metadata) > self.watched && self.put(metadata, value)
+        self.is_ahead_of_watch(metadata) && self.put(metadata, value)
+    }
+
+    pub(super) fn is_ahead_of_watch(&self, metadata: &ObjectMeta) -> bool {
+        version(metadata) > self.watched
     }
 
     fn put(&mut self, metadata: &ObjectMeta, value: T) -> bool

@@ -3,7 +3,6 @@
 //! Whatever spends a budget is written by this one loop, and is in the cache before it decides again.
 
 mod consolidation;
-mod pod_changes;
 mod waves;
 
 use std::sync::Arc;
@@ -23,7 +22,6 @@ use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::{Next, Tasks};
 use consolidation::Consolidator;
-use pod_changes::PodChanges;
 
 const PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_WITH_NO_MOVE: Duration = Duration::from_secs(1);
@@ -36,7 +34,7 @@ fn settings(context: &Context) -> Settings {
 
 pub async fn run(context: Arc<Context>) {
     let mut tasks = Tasks::new(&context, PAUSE);
-    let (mut consolidator, mut pod_changes) = (Consolidator::default(), PodChanges::default());
+    let mut consolidator = Consolidator::default();
     loop {
         tasks.next_pass().await;
         // A frozen table may hide a pod, a PDB or a budget that forbids what looks allowed.
@@ -48,10 +46,10 @@ pub async fn run(context: Arc<Context>) {
         }
         // Until its successors are bound, the room that a wave counts on looks free.
         let is_evicting = tasks.is_running(WAVE);
+        let seen = context.cache.snapshot();
+        context.cache.update(|cluster| cluster.observations.note_activity(&seen));
+        drop(seen);
         let mut snapshot = context.cache.snapshot();
-        if pod_changes.observe(&context, &snapshot) {
-            snapshot = context.cache.snapshot();
-        }
         if !is_evicting && consolidator.advance(&context, &snapshot, &mut tasks).await {
             snapshot = context.cache.snapshot();
         }

@@ -1,6 +1,5 @@
 //! Batches pending pods, plans for them and writes the claims.
 
-mod batch;
 pub mod daemon_sizes;
 mod launch;
 pub mod launch_batches;
@@ -14,17 +13,17 @@ use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{Node, Snapshot, Stage};
 use tenon_planner::disruption::Reason;
 use tenon_planner::lifecycle::claims;
+use tenon_planner::provision::batch::Batch;
+use tenon_planner::provision::look_ahead;
 use tenon_planner::{self as planner, Plan};
+use tenon_provider::Price;
 use tokio::time::Instant;
 
 use crate::clock::rest_after;
 use crate::requests::all;
 use crate::shared::context::Context;
-use batch::Batch;
 use daemon_sizes::DryRuns;
 
-/// Pods that stay pending are planned for again this often.
-const RETRY: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(200);
 
 /// How long the scheduler may leave a pod off a node that has room before the user is told.
@@ -32,18 +31,16 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run(context: Arc<Context>) {
     let mut changes = context.cache.changes();
-    let mut batch = Batch::default();
+    let mut batch = Batch::new(Instant::now().into());
     let mut dry_runs = DryRuns::default();
-    let mut last_plan = Instant::now();
     loop {
         changes.mark_unchanged();
         let (looked, snapshot) = (Instant::now(), context.cache.snapshot());
-        batch.observe(&snapshot);
+        batch.observe(&snapshot, Instant::now().into());
         let next_look = looked + POLL.max(rest_after(looked.elapsed()));
         let settings = &context.settings;
-        let due = batch.closes_at(settings.batch_idle, settings.batch_max).unwrap_or(last_plan + RETRY);
+        let due = Instant::from(batch.due(&settings.decisions));
         if Instant::now() >= due {
-            batch.close();
             if settings.dry_run_daemons && !snapshot.pending.is_empty() {
                 dry_runs.size_unmeasured(&context, &snapshot).await;
             }
@@ -52,7 +49,7 @@ pub async fn run(context: Arc<Context>) {
             if let Err(error) = outcome {
                 tracing::warn!("provisioning failed, and will retry: {error:#}");
             }
-            last_plan = Instant::now();
+            batch.close(Instant::now().into());
             continue;
         }
         drop(snapshot);
@@ -65,7 +62,7 @@ pub async fn run(context: Arc<Context>) {
 
 async fn provision(context: &Context) -> Result<()> {
     let _launching = context.launching.lock().await;
-    let (snapshot, plan, started) = loop {
+    let (snapshot, mut plan, started) = loop {
         let snapshot = context.cache.snapshot();
         if snapshot.pending.is_empty() {
             return Ok(());
@@ -81,17 +78,19 @@ async fn provision(context: &Context) -> Result<()> {
     if plan.nodes.is_empty() {
         return Ok(());
     }
+    let growths = look_ahead::enlarge(&snapshot, &mut plan, &context.settings.decisions);
     tracing::info!(
         nodes = plan.nodes.len(),
         pods = plan.nodes.iter().flat_map(|node| &node.pods).map(|(_, count)| count).sum::<u32>(),
         price_per_hour = f64::from(plan.price()),
+        for_growth_per_hour = f64::from(growths.iter().map(|growth| growth.price).sum::<Price>()),
         lower_bound_per_hour = f64::from(plan.lower_bound),
         timed_out = plan.timed_out,
         seconds = started.elapsed().as_secs_f64(),
         "planned new nodes"
     );
     report_extra_launches(context, &snapshot, &plan);
-    create_all(context, plan.nodes.iter().map(|node| claims::for_node(&snapshot, node)).collect()).await
+    create_all(context, claims::for_plan(&snapshot, &plan, &growths)).await
 }
 
 /// Launches that a move's own plan did not have.

@@ -93,6 +93,9 @@ async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
     let _evicting = context.evicting.read().await;
     match timed(pods.evict(&pod.name, &options)).await {
         Ok(_) => {
+            if !pod.is_node_bound() {
+                context.cache.update(|cluster| cluster.observations.note_eviction(pod, Timestamp::now()));
+            }
             if let Some(node) = &pod.node {
                 context.events.normal(pod.reference(), "Evicted", &format!("Evicted from {node}"));
             }

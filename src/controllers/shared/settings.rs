@@ -7,8 +7,6 @@ use tenon_planner::Config;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub decisions: Config,
-    pub batch_idle: Duration,
-    pub batch_max: Duration,
     pub steering: Steering,
     pub dry_run_daemons: bool,
     /// How often instances are compared with claims.

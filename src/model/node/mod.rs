@@ -154,7 +154,8 @@ impl Node {
         };
         // Kubernetes adds and removes the cordon's taint a moment after the field changes.
         taints.retain(|taint| {
-            taint.key != Taint::CORDON && taint.key != Taint::DISRUPTED && !(is_brief && self.is_temporary(taint))
+            let is_tenons = [Taint::CORDON, Taint::DISRUPTED, keys::SPARE].contains(&taint.key.as_str());
+            !(is_tenons || (is_brief && self.is_temporary(taint)))
         });
         let is_lasting = |record: &NodeRecord| !(is_brief || (is_starting && record.is_held_for(&[Hold::Startup])));
         let is_cordoned = self.record.as_ref().is_some_and(|record| record.cordoned && is_lasting(record));
@@ -246,7 +247,7 @@ impl Node {
     }
 
     /// Pods that are here for their own sake, rather than the node's.
-    pub fn workload_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn workload_pods(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {
         self.pods.iter().filter(|pod| !pod.is_node_bound())
     }
 

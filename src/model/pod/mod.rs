@@ -1,6 +1,8 @@
 //! A stored pod, reduced to what Tenon needs.
 
 pub mod daemon;
+pub mod deletion_cost;
+pub mod moved;
 pub mod owner;
 pub mod pdb;
 pub mod placement;
@@ -24,6 +26,7 @@ use tenon_api::{duration, keys};
 use tenon_provider::Labels;
 
 use crate::error::FieldError;
+use deletion_cost::DeletionCost;
 use owner::Owner;
 use placement::Peer;
 use rejection::Rejection;
@@ -73,6 +76,7 @@ pub struct Pod {
     /// When it was bound.
     pub bound: Option<Timestamp>,
     pub grace_seconds: u32,
+    /// Its user's, and never the one that attrition gives it.
     pub deletion_cost: i32,
     /// For a daemon pod that is unschedulable, the scheduler's words.
     pub refusal: Option<Box<str>>,
@@ -130,7 +134,10 @@ impl Pod {
             grace_seconds: spec
                 .termination_grace_period_seconds
                 .map_or(30, |seconds| seconds.clamp(0, u32::MAX.into()) as u32),
-            deletion_cost: pod.annotations().get(keys::DELETION_COST).and_then(|text| text.parse().ok()).unwrap_or(0),
+            deletion_cost: match DeletionCost::of(pod.annotations()) {
+                Some(DeletionCost::Users(cost)) => cost,
+                Some(DeletionCost::Tenons(_)) | None => 0,
+            },
             refusal: scheduled
                 .filter(|_| unschedulable && daemon_node.is_some())
                 .and_then(|found| found.message.as_deref())

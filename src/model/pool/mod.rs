@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod class;
+pub mod demand;
 pub mod digests;
 pub mod history;
 pub mod observed;
@@ -18,9 +19,11 @@ use tenon_api::{EC2NodeClass, NodePool, Requirement};
 use tenon_provider::{Guesses, InstanceType, Labels, Resources, Taint, labels};
 
 use crate::error::FieldError;
+use crate::pod::moved::RecentEvictions;
 use crate::pod::sysctls::AllowedSysctls;
 use budget::Budget;
 use class::{ClassFacts, ClassProblem, FactsCache};
+use demand::Demand;
 use history::{LaunchBackoff, PoolHistory};
 use profile::Profile;
 use runtime::Runtime;
@@ -49,6 +52,9 @@ pub struct Pool {
     /// For callers, to stop all its launches. Tenon's own waits are for one workload each, in `history`.
     pub brake: Option<LaunchBackoff>,
     pub history: Arc<PoolHistory>,
+    pub demand: Arc<Demand>,
+    /// Those of the whole cluster, as a successor may land in any pool.
+    pub evictions: Arc<RecentEvictions>,
     /// The extended resources that a DeviceClass supplies, and that its nodes therefore never advertise.
     pub dynamic_resources: BTreeSet<String>,
     pub budgets: Vec<Budget>,
@@ -81,6 +87,8 @@ impl Pool {
             source: source.clone(),
             brake: None,
             history: Arc::default(),
+            demand: Arc::default(),
+            evictions: Arc::default(),
             dynamic_resources: BTreeSet::new(),
             name,
             weight: spec.weight.unwrap_or(0),

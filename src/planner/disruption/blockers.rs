@@ -117,7 +117,7 @@ impl BlockerPolicy {
 }
 
 /// Karpenter reads only the Node's annotation. A claim's counts unless it is a copy of that, from the template.
-fn is_protected(snapshot: &Snapshot, node: &Node) -> bool {
+pub(crate) fn is_protected(snapshot: &Snapshot, node: &Node) -> bool {
     let template = snapshot.pool_of(node).and_then(|pool| pool.source.spec.template.metadata.as_ref());
     let on_claim = |key: &str| node.claim.as_ref().is_some_and(|claim| claim.annotation(key) == Some("true"));
     let is_copy = || {

@@ -40,6 +40,7 @@ use crate::node_options::daemons::Daemons;
 use crate::options::Options;
 pub use crate::policy::{Policy, Reason};
 use crate::provision::assign::{self, Assignments};
+pub(crate) use blockers::is_protected;
 pub use blockers::{Blocker, blocker};
 use budgets::Budgets;
 pub use drift::Drift;

@@ -11,6 +11,7 @@ use super::blockers::{Blocker, BlockerPolicy, eviction_blocker, is_overdue, is_u
 use super::obstacle::Obstacle;
 use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
 use super::{Pass, Reason, Step, is_supported, limit, overdue};
+use crate::cost;
 use crate::plan::Plan;
 
 /// A move that is only a saving, or that keeps a node closed for a few pods, gives up after this long.
@@ -233,13 +234,13 @@ impl<'a> Pass<'a> {
             return None;
         }
         let price =
-            |node: &Node| Price(snapshot.price_of(node).unwrap_or_default().0 + self.settings.planner.node_cost.0);
+            |node: &Node| Price(cost::of_node(snapshot.price_of(node).unwrap_or_default(), self.settings.planner));
         let old: Price = nodes.iter().map(|index| price(&snapshot.nodes[*index])).sum();
         let is_replacement = |node: &&Node| {
             node.replaces().any(|known| known == id) && node.claim.as_ref().is_some_and(|claim| !claim.is_deleting())
         };
         let new: Price = snapshot.nodes.iter().filter(is_replacement).map(price).sum();
-        (new.0 >= old.0 - old.0 / 100).then(|| format!("its replacements would cost {new} an hour, against {old}"))
+        (!cost::still_saves(old.0, new.0)).then(|| format!("its replacements would cost {new} an hour, against {old}"))
     }
 
     /// The step that ends a node's part in its move, if the time has come.

@@ -11,7 +11,7 @@ use tenon_provider::labels;
 
 use crate::disruption::Reason;
 use crate::disruption::consolidation::Move;
-use crate::plan::PlannedNode;
+use crate::plan::{Growth, Plan, PlannedNode};
 
 pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     let pool = &snapshot.pools[node.pool];
@@ -43,6 +43,15 @@ pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     claim.finalizers_mut().push(keys::FINALIZER.to_owned());
     claim.owner_references_mut().extend(as_owner(&*pool.source));
     claim
+}
+
+/// The claims of a plan for pending pods, some of whose nodes have room for growth.
+pub fn for_plan(snapshot: &Snapshot, plan: &Plan, growths: &[Growth]) -> Vec<NodeClaim> {
+    let mut claims: Vec<NodeClaim> = plan.nodes.iter().map(|node| for_node(snapshot, node)).collect();
+    for Growth { node, until, .. } in growths {
+        claims[*node].annotations_mut().insert(keys::GROWTH_UNTIL.to_owned(), until.to_string());
+    }
+    claims
 }
 
 /// The claims of a consolidation, whose nodes were not yet marked when it was planned.

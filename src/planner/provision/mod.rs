@@ -1,7 +1,9 @@
 //! Finds the cheapest way to run the pending pods, and has the checker vet it.
 
 pub mod assign;
+pub mod batch;
 pub mod explain;
+pub mod look_ahead;
 pub mod pack;
 pub mod review;
 mod rounds;

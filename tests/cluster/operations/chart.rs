@@ -65,6 +65,7 @@ fn karpenters_values_carry_over() {
         "serviceAccount": {"name": "karpenter", "annotations": {"eks.amazonaws.com/role-arn": "arn"}},
         "controller": {"env": [{"name": "LOG_LEVEL", "value": "debug"}], "image": {"repository": "own", "digest": "sha256:1"}},
         "hostNetwork": true, "dnsPolicy": "Default", "steering": "bind", "reportOnly": ["Drifted", "Expired"],
+        "attrition": false, "evictionPrice": 0,
         "serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true},
     }))
     .unwrap();
@@ -78,6 +79,8 @@ fn karpenters_values_carry_over() {
         ("FEATURE_GATES", "NodeRepair=true,SpotToSpotConsolidation=false"),
         ("LOG_LEVEL", "debug"),
         ("TENON_REPORT_ONLY", "Drifted,Expired"),
+        ("TENON_ATTRITION", "false"),
+        ("TENON_EVICTION_PRICE", "0"),
     ];
     for variable in expected {
         assert_eq!(

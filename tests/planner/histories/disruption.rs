@@ -1,9 +1,10 @@
 //! The driver's part for moves.
 
+use tenon_api::keys;
 use tenon_model::{Node, Snapshot, Stage};
-use tenon_planner::NodeWrite;
 use tenon_planner::disruption::{self, Reason, Settings, Step, Wave, marks, verdicts, waves};
 use tenon_planner::lifecycle::{Cause, claims};
+use tenon_planner::{NodeWrite, attrition};
 
 use super::driver::{Driver, Outcome};
 
@@ -51,6 +52,25 @@ impl Driver {
             self.save(&claim, |claim| *claim = edited).ok();
         }
         self.run_wave(&snapshot, &draining, &judgement.decisions.wave).ok();
+    }
+
+    pub fn wear_down(&mut self) -> Outcome {
+        let snapshot = self.snapshot();
+        let writes = attrition::next_writes(&snapshot, &self.tables.cluster.deletion_costs, &self.config, |_| true);
+        let may_mark = self.config.policy.report_only.is_empty();
+        for (index, write) in &writes.nodes {
+            let record = snapshot.nodes[*index].record.as_ref().unwrap();
+            let is_mark = !record.has_taint(keys::SPARE);
+            assert!(may_mark || !is_mark, "{} was tainted under --report-only", record.name);
+            self.tally.spare_taints += usize::from(self.write_node(record, write).is_ok() && is_mark);
+        }
+        for (pod, cost) in &writes.pods {
+            assert!(may_mark || cost.is_none(), "{} got a cost under --report-only", pod.name);
+            self.may_write()?;
+            self.world.pods.get_mut(&pod.name).into_iter().for_each(|real| real.deletion_cost = *cost);
+            self.tally.deletion_costs += 1;
+        }
+        Ok(())
     }
 
     fn mark(&mut self, node: &Node, step: &Step) -> Outcome {

@@ -23,6 +23,8 @@ use crate::world::{NOW, fixture_catalog};
 
 pub const TICK: Duration = Duration::from_secs(5);
 const LONGEST_TIMER: Duration = Duration::from_secs(3600);
+/// Until demand has rested for this long, ever smaller savings become worth a move.
+const LONGEST_REST: Duration = Duration::from_secs(64 * 3600);
 
 /// A write met a conflict, or the controller was killed before it.
 pub struct Stopped;
@@ -46,6 +48,10 @@ pub struct Tally {
     pub doubts: usize,
     pub adopted_in_use: usize,
     pub deletions_under_report_only: usize,
+    /// Nodes that were bought with room for growth.
+    pub enlarged: usize,
+    pub spare_taints: usize,
+    pub deletion_costs: usize,
 }
 
 pub struct Driver {
@@ -120,9 +126,12 @@ impl Driver {
             self.sweep();
         }
         self.world.run_scheduler();
+        let snapshot = self.snapshot();
+        self.tables.cluster.observations.note_activity(&snapshot);
         self.provision();
         self.consolidate().ok();
         self.disrupt();
+        self.wear_down().ok();
         if self.writes_left.take_if(|left| *left == 0).is_some() {
             self.restart();
         }
@@ -145,6 +154,7 @@ impl Driver {
                 (&before.0, before.1, before.2) == (&self.world.pods, self.world.version, self.cloud.live().count());
             quiet = if is_still && (self.is_exhausted || quiet > 0 || self.tally.moves == 0) { quiet + 1 } else { 0 };
             match quiet {
+                5 if self.pool["spec"]["template"]["spec"]["expireAfter"] == "Never" => self.world.now += LONGEST_REST,
                 5 => self.world.now += LONGEST_TIMER,
                 10.. if self.is_exhausted => return,
                 _ => {}
@@ -249,6 +259,9 @@ impl Driver {
         self.check_removal(&pod.name);
         let is_evicted = self.world.evict(&pod.name);
         self.tally.evictions += usize::from(is_evicted);
+        if is_evicted && !pod.is_node_bound() {
+            self.tables.cluster.observations.note_eviction(pod, self.world.now);
+        }
         Ok(is_evicted)
     }
 

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use tenon_api::NodeClaim;
+use tenon_api::{NodeClaim, keys};
 use tenon_model::NodeRecord;
 use tenon_provider::{Effect, Resources, Taint};
 
@@ -72,6 +72,8 @@ pub struct Pod {
     pub has_started: bool,
     pub is_ready: bool,
     pub is_protected: bool,
+    /// Tenon's.
+    pub deletion_cost: Option<i32>,
     /// When its grace period ends, once it is being deleted.
     pub ends: Option<Timestamp>,
 }
@@ -83,8 +85,12 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn hard_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.record.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule)
+    }
+
     fn admits(&self, kind: Kind, is_daemon: bool) -> bool {
-        let taints = self.record.taints.iter().map(|taint| taint.key.as_str());
+        let taints = self.hard_taints().map(|taint| taint.key.as_str());
         let mut keys = taints.chain(self.record.cordoned.then_some(Taint::CORDON));
         kind != Kind::Unbindable && keys.all(|key| kind.tolerates(key) || (is_daemon && key == Taint::CORDON))
     }
@@ -136,6 +142,11 @@ impl Pod {
             .set("metadata.deletionTimestamp", json!(self.ends));
         if self.is_protected {
             object = object.set("metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+        }
+        if let Some(cost) = self.deletion_cost {
+            for key in [keys::DELETION_COST, keys::OWN_DELETION_COST] {
+                object["metadata"]["annotations"][key] = json!(cost.to_string());
+            }
         }
         object = match self.kind {
             Kind::ToleratesAll => tolerant(object),
@@ -292,7 +303,7 @@ impl Kubernetes {
             let pins: Vec<Option<String>> = match app.replicas {
                 Some(replicas) => {
                     own.retain(|pod| pod.ends.is_none());
-                    own.sort_by_key(|pod| pod.node.is_none());
+                    own.sort_by_key(|pod| (pod.node.is_none(), -pod.deletion_cost.unwrap_or(0)));
                     own.iter_mut().skip(replicas).for_each(|pod| pod.ends = Some(self.now + GRACE));
                     vec![None; replicas.saturating_sub(own.len())]
                 }
@@ -317,6 +328,7 @@ impl Kubernetes {
                     has_started: false,
                     is_ready: false,
                     is_protected,
+                    deletion_cost: None,
                     ends: None,
                 };
                 // The order of the names is the order of scaling down, so it should favour no node.
@@ -346,6 +358,7 @@ impl Kubernetes {
             let score = |(name, node): &(&String, &Node)| {
                 (free[name].cpu - pod.requests.cpu) * 100 / node.record.allocatable.cpu
                     + (free[name].memory - pod.requests.memory) * 100 / node.record.allocatable.memory
+                    - 600 * i64::from(node.record.has_taint(keys::SPARE) && pod.kind != Kind::ToleratesAll)
             };
             let best = feasible.max_by_key(score).map(|(name, _)| name);
             best.into_iter().for_each(|name| free.get_mut(name).unwrap().subtract(&pod.requests));

@@ -17,6 +17,7 @@ use tenon_planner::lifecycle::termination::{self, Ending, Termination};
 use tenon_planner::lifecycle::{
     Cause, Deletion, Doubt, Step, backoff, claimless, claims, drain, interruption, next_step, registration, useless,
 };
+use tenon_planner::provision::look_ahead;
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::guard::{self, RebootGuard};
 use tenon_planner::readiness::{guard_writes, holds};
@@ -31,7 +32,7 @@ impl Driver {
     pub fn provision(&mut self) {
         let snapshot = self.snapshot();
         self.tables.cluster.observations.edit_launches(|history| backoff::review(history, &snapshot));
-        let (snapshot, plan) = loop {
+        let (snapshot, mut plan) = loop {
             let snapshot = self.snapshot();
             if snapshot.pending.is_empty() {
                 return;
@@ -42,11 +43,13 @@ impl Driver {
                 break (snapshot, plan);
             }
         };
-        for node in &plan.nodes {
+        let growths = look_ahead::enlarge(&snapshot, &mut plan, &self.config);
+        self.tally.enlarged += growths.len();
+        for (node, claim) in plan.nodes.iter().zip(claims::for_plan(&snapshot, &plan, &growths)) {
             let is_extra =
                 claims::origins(&snapshot, node).iter().any(|old| old.disruption_reason() == Some("Underutilized"));
             self.tally.extra_launches += usize::from(is_extra);
-            self.create(&snapshot, claims::for_node(&snapshot, node)).ok();
+            self.create(&snapshot, claim).ok();
         }
     }
 
@@ -191,7 +194,7 @@ impl Driver {
             .world
             .nodes
             .get(&record.name)
-            .is_some_and(|node| holds::would_open(record) && node.record.taints.is_empty());
+            .is_some_and(|node| holds::would_open(record) && node.hard_taints().next().is_none());
         for assignment in assignments.iter().filter(|it| is_open && snapshot.nodes[it.node].name == record.name) {
             let pods = snapshot.pending[assignment.workload].pods.iter().filter(|pod| pod.node.is_none());
             for pod in pods.take(assignment.count as usize) {

@@ -208,7 +208,7 @@ fn check_rest(driver: &mut Driver) {
     assert_eq!(world.claims.len(), world.nodes.len());
     for (name, node) in &world.nodes {
         let claim = world.claim_of(name).unwrap();
-        assert!(!node.record.cordoned && node.record.taints.is_empty(), "{name} is still closed\n{world}");
+        assert!(!node.record.cordoned && node.hard_taints().next().is_none(), "{name} is still closed\n{world}");
         assert!(!node.record.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS), "{name} gets no traffic");
         assert!(!claim.is(keys::DRIFTED) && !claim.is(keys::DISRUPTION_REASON), "{:?}", claim.status);
         assert_eq!(
@@ -304,6 +304,8 @@ fn no_working_node_is_lost_to_adoption_lag_or_failed_starts() {
         |tally| tally.deletions_under_report_only,
         |tally| tally.launches_at_limit,
         |tally| tally.let_in,
+        |tally| tally.spare_taints,
+        |tally| tally.deletion_costs,
     ];
     let has_seen_all = (6..40).flat_map(|seed| histories(seed..=seed)).any(|tally| {
         unseen.retain(|count| count(&tally) == 0);
@@ -394,6 +396,9 @@ mod slow {
             ("terminations", sum(|tally| tally.terminations)),
             ("launches at a limit", sum(|tally| tally.launches_at_limit)),
             ("holds lifted for an operator", sum(|tally| tally.let_in)),
+            ("nodes with room for growth", sum(|tally| tally.enlarged)),
+            ("spare taints", sum(|tally| tally.spare_taints)),
+            ("deletion costs", sum(|tally| tally.deletion_costs)),
             ("useless nodes", sum(|tally| tally.useless_nodes)),
             ("failed starts", sum(|tally| tally.failed_starts)),
             ("deletions that a fresh read stopped", sum(|tally| tally.doubts)),

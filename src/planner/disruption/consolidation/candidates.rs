@@ -1,23 +1,24 @@
 //! Finds the nodes that may be consolidated, what moving each must save, and how much each wastes.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use tenon_api::duration;
+use k8s_openapi::jiff::Timestamp;
 use tenon_api::node_pool::ConsolidationPolicy;
+use tenon_api::{duration, keys};
 use tenon_model::{Node, Pod, Pool, Snapshot};
-use tenon_provider::{CapacityType, InstanceType, Resources};
+use tenon_provider::CapacityType;
 
 use super::digest;
+use crate::config::Config;
+use crate::cost::{self, Payback, PriceList, Replicas};
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Reason, Settings, disruptable, local_data, retry_delay};
-use crate::node_options;
 use crate::provision::assign;
 
-/// A move must save this share of its nodes' price, and this much an hour for each eviction.
-const LEAST_SAVING: f64 = 0.03;
-const PRICE_OF_AN_EVICTION: f64 = 0.0004;
+pub const NOT_WORTH_IT: &str = "no move that was tried saves enough to be worth its evictions";
 /// Under `Balanced`: the share of the pool's price that is saved, over the share of its disruption cost.
 const LEAST_BALANCE: f64 = 0.5;
 
@@ -56,11 +57,24 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
         || node.workload_pods().any(|pod| pod.is_stopping(snapshot.now))
     {
         Some(Obstacle::Other(format!("its pods have changed in the last {}s", wait.as_secs())))
+    } else if let Some(pod) = moved_lately(snapshot, node, pool) {
+        Some(Obstacle::Other(format!("{} has been moved in the last hour", pod.id())))
+    } else if let Some(until) = growth_until(node).filter(|until| snapshot.now < *until) {
+        Some(Obstacle::Other(format!("its room is kept for growth until {until}")))
     } else if snapshot.price_of(node).is_none() {
         Some(Obstacle::other("its price is not known"))
     } else {
         None
     }
+}
+
+/// While demand keeps shifting, any move may have to be made again. Otherwise such a pod only costs more.
+fn moved_lately<'a>(snapshot: &Snapshot, node: &'a Node, pool: &Pool) -> Option<&'a Arc<Pod>> {
+    node.workload_pods().find(|pod| pool.demand.has_shifted() && pool.evictions.is_successor(pod, snapshot.now))
+}
+
+fn growth_until(node: &Node) -> Option<Timestamp> {
+    node.claim.as_ref()?.time(keys::GROWTH_UNTIL)
 }
 
 /// The nodes whose room pending pods are counting on.
@@ -69,7 +83,8 @@ pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
 }
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
-pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, Obstacle)>) {
+pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, Obstacle)>) {
+    let (settings, replicas) = (Settings::of(config), Replicas::new(snapshot));
     let (mut candidates, mut kept) = (Vec::new(), Vec::new());
     let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
@@ -90,28 +105,35 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Ve
         else {
             continue;
         };
-        let (price, cost) = ((price.0 + settings.planner.node_cost.0) as f64, disruption_cost(node));
-        let mut required = price * LEAST_SAVING + cost * PRICE_OF_AN_EVICTION * 1e9;
+        let price = cost::of_node(price, settings.planner) as f64;
+        let Payback { saving: mut required, overlap } = Payback::new(snapshot, node, pool, &replicas, config);
         if pool.source.spec.disruption.consolidation_policy == ConsolidationPolicy::Balanced {
             let (pool_price, pool_cost) = *totals.entry(&pool.name).or_insert_with(|| pool_totals(snapshot, pool));
-            required = required.max(LEAST_BALANCE * pool_price * cost / pool_cost);
+            required = required.max(LEAST_BALANCE * pool_price * cost::disruption(node) / pool_cost);
         }
         let price_list = price_lists
             .entry((&pool.name, offering.capacity_type))
-            .or_insert_with(|| prices(pool, offering.capacity_type));
-        let worth = worth(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), price_list);
+            .or_insert_with(|| PriceList::new(pool, offering.capacity_type));
+        let worth = price_list.worth(&node.workload_pods().map(|pod| &pod.shape.requests).sum());
         let pods = node
             .workload_pods()
             .map(|pod| digest((&pod.namespace, pod.workload(), &pod.shape.requests)))
             .fold(0, u64::wrapping_add);
+        let allowance = (price - required) / (1.0 + overlap);
+        if allowance <= 0.0 {
+            kept.push((node.name.clone(), Obstacle::other(NOT_WORTH_IT)));
+            continue;
+        }
+        // What was ruled out is tried again once the price of its evictions has halved.
+        let threshold = (price - allowance).log2() as i64;
         candidates.push(Candidate {
             node: index,
             pool: snapshot.pool_index(pool),
             capacity_type: offering.capacity_type,
             price: price as i64,
             is_price_guessed: pool.guesses().prices.contains(&offering),
-            allowance: (price - required) as i64,
-            digest: digest((&pool.name, &offering, pods)),
+            allowance: allowance as i64,
+            digest: digest((&pool.name, &offering, pods, threshold)),
             promise: (price - worth.min(price)) / required,
         });
     }
@@ -119,34 +141,7 @@ pub fn survey(snapshot: &Snapshot, settings: Settings, budgets: &Budgets) -> (Ve
     (candidates, kept)
 }
 
-/// As Karpenter counts it: 1 for the node, and for each pod about 1, by deletion cost and priority.
-fn disruption_cost(node: &Node) -> f64 {
-    let of_pod = |pod: &Pod| {
-        1.0 + f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.shape.priority) / f64::from(1 << 25)
-    };
-    1.0 + node.workload_pods().map(|pod| of_pod(pod).clamp(0.0, 10.0)).sum::<f64>()
-}
-
 fn pool_totals(snapshot: &Snapshot, pool: &Pool) -> (f64, f64) {
     let price = snapshot.nodes_of(pool).filter_map(|node| snapshot.price_of(node)).map(|price| price.0 as f64).sum();
-    (price, snapshot.nodes_of(pool).map(disruption_cost).sum())
-}
-
-/// The pool's types, each with its lowest price.
-fn prices(pool: &Pool, capacity_type: CapacityType) -> Vec<(&InstanceType, f64)> {
-    let label_sets = node_options::label_sets(pool, std::iter::empty(), &[]);
-    let allowed = node_options::allowed(pool, &label_sets).filter(|node| node.offering.capacity_type == capacity_type);
-    let mut prices: Vec<_> = allowed.map(|node| (node.instance_type, node.offering.price.0 as f64)).collect();
-    prices.sort_by(|a, b| a.0.name.cmp(&b.0.name).then(a.1.total_cmp(&b.1)));
-    prices.dedup_by_key(|(instance_type, _)| &instance_type.name);
-    prices
-}
-
-/// What these requests would cost if a machine could be bought in any fraction.
-fn worth(requests: &Resources, prices: &[(&InstanceType, f64)]) -> f64 {
-    let share = |instance_type: &InstanceType| {
-        let sold = requests.iter().filter(|(name, _)| !name.starts_with(tenon_model::ATTACHMENTS));
-        sold.map(|(name, amount)| amount as f64 / instance_type.allocatable.get(name) as f64).fold(0.0, f64::max)
-    };
-    prices.iter().map(|(instance_type, price)| price * share(instance_type)).fold(f64::INFINITY, f64::min)
+    (price, snapshot.nodes_of(pool).map(cost::disruption).sum())
 }

@@ -7,6 +7,7 @@
 
 mod candidates;
 mod last_movers;
+mod pace;
 mod sets;
 mod trial;
 
@@ -26,6 +27,7 @@ use crate::node_options::limits;
 use crate::options::Options;
 use crate::plan::Plan;
 use candidates::Candidate;
+pub use pace::Pace;
 use sets::Set;
 use trial::{Simulation, Trial};
 
@@ -110,7 +112,7 @@ impl Search {
         }
         let (started, limit) = (Instant::now(), settings.planner.time_limit);
         let budgets = Budgets::new(snapshot);
-        let (candidates, kept) = candidates::survey(snapshot, settings, &budgets);
+        let (candidates, kept) = candidates::survey(snapshot, config, &budgets);
         let mut findings = Findings { kept, ..Findings::default() };
         if candidates.is_empty() {
             return Findings { is_exhausted: true, ..findings };
@@ -187,9 +189,7 @@ impl Search {
         for (set, trial) in trials.iter().filter(|(_, trial)| gain(trial) <= 0) {
             self.failed.insert(set.digest, self.epoch);
             if let [only] = set.members.as_slice() {
-                let why = trial.as_ref().err().cloned().unwrap_or_else(|| {
-                    Obstacle::other("no move that was tried saves enough to be worth its evictions")
-                });
+                let why = trial.as_ref().err().cloned().unwrap_or_else(|| Obstacle::other(candidates::NOT_WORTH_IT));
                 self.verdicts.insert(only.digest, why);
             }
         }

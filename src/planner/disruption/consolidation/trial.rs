@@ -6,6 +6,7 @@ use tenon_provider::{CapacityType, InstanceType, Price, labels};
 
 use super::sets::Set;
 use super::{Move, digest, last_movers};
+use crate::cost;
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Policy, blocker, domains, limit};
 use crate::options::Options;
@@ -134,7 +135,7 @@ impl Simulation {
             if let Some(unplaced) = plan.unplaced.first() {
                 return Err(Obstacle::unplaced(snapshot, unplaced));
             }
-            let gain = allowance - plan.price().0 - options.node_cost.0 * plan.nodes.len() as i64;
+            let gain = allowance - plan.nodes.iter().map(|node| cost::of_node(node.price, options)).sum::<i64>();
             let best_case = allowance - plan.lower_bound.0;
             let hazard = || {
                 limit::rival(snapshot, &plan, waiting.iter())

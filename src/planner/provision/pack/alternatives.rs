@@ -9,7 +9,7 @@ use tenon_packing::Pattern;
 use super::problem::Model;
 use super::variety::{MOST_PRICE_RATIO, Shortfall};
 
-const MOST_TYPES: usize = 20;
+pub const MOST_TYPES: usize = 20;
 
 pub struct LaunchOptions {
     /// Candidates that differ from the planned one only in their zone.

@@ -1,5 +1,5 @@
 //! Buys new nodes for the pods that no free room takes.
-mod alternatives;
+pub mod alternatives;
 pub mod new_nodes;
 pub mod problem;
 pub mod tiers;

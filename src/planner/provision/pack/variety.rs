@@ -12,7 +12,7 @@ use tenon_provider::{CapacityType, InstanceType, labels};
 
 use super::problem::Model;
 
-const SPOT_TYPES: usize = 5;
+pub const SPOT_TYPES: usize = 5;
 /// A dearer alternative type would be worse than planning again without the type that failed.
 pub const MOST_PRICE_RATIO: i64 = 2;
 

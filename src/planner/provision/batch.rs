@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tenon_model::{Snapshot, Stage};
-use tenon_planner as planner;
-use tokio::time::Instant;
 
-#[derive(Default)]
+use super::assign::assign;
+use crate::config::Config;
+
+/// Pods that stay pending are planned for again this often.
+const RETRY: Duration = Duration::from_secs(10);
+
 pub struct Batch {
     hasher: RandomState,
     /// A digest of each UID.
@@ -18,10 +21,16 @@ pub struct Batch {
     staying_nodes: usize,
     /// When the first and the latest pod of the open batch arrived.
     window: Option<(Instant, Instant)>,
+    last_plan: Instant,
 }
 
 impl Batch {
-    pub fn observe(&mut self, snapshot: &Snapshot) {
+    pub fn new(now: Instant) -> Self {
+        let (hasher, pods, circumstances) = Default::default();
+        Self { hasher, pods, circumstances, staying_nodes: 0, window: None, last_plan: now }
+    }
+
+    pub fn observe(&mut self, snapshot: &Snapshot, now: Instant) {
         let pods: HashSet<u64> = snapshot
             .pending
             .iter()
@@ -34,23 +43,25 @@ impl Batch {
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
         // A pod that is leaving loses its room to any other that the scheduler puts there.
         let has_evictees = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
-        let standing = has_evictees.then(|| planner::assign(snapshot).standing.iter().any(|count| *count > 0));
+        let standing = has_evictees.then(|| assign(snapshot).standing.iter().any(|count| *count > 0));
         let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
         let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
         let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
         let has_changed = circumstances != self.circumstances || staying_nodes < self.staying_nodes;
         if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {
-            let now = Instant::now();
             self.window = Some((self.window.map_or(now, |(opened, _)| opened), now));
         }
         (self.pods, self.circumstances, self.staying_nodes) = (pods, circumstances, staying_nodes);
     }
 
-    pub fn close(&mut self) {
-        self.window = None;
+    /// Called once its pods have been planned for.
+    pub fn close(&mut self, now: Instant) {
+        (self.window, self.last_plan) = (None, now);
     }
 
-    pub fn closes_at(&self, idle: Duration, most: Duration) -> Option<Instant> {
-        self.window.map(|(opened, latest)| (latest + idle).min(opened + most))
+    /// When to plan next.
+    pub fn due(&self, config: &Config) -> Instant {
+        let end = |(opened, latest): (Instant, Instant)| (latest + config.batch_idle).min(opened + config.batch_max);
+        self.window.map_or(self.last_plan + RETRY, end)
     }
 }

@@ -1,0 +1,72 @@
+//! Finds the nodes at the front of the line that the others could do without.
+//!
+//! The scheduler weighs a taint above any preference of a pod's. So nodes stand in only for those that are alike
+//! to every preference, and the untainted ones keep room for the next pod that has one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use tenon_api::Requirement;
+use tenon_model::{Node, NodeLabels, Preference, Snapshot};
+use tenon_provider::{Resources, labels};
+
+/// Where the nodes are told apart: by the values of these labels, and by meeting these terms.
+struct Distinctions<'a> {
+    keys: BTreeSet<&'a str>,
+    terms: BTreeSet<&'a [Requirement]>,
+}
+
+impl<'a> Distinctions<'a> {
+    fn of(snapshot: &'a Snapshot) -> Self {
+        // The scheduler spreads a pod over the zones unasked.
+        let mut distinctions = Self { keys: [labels::ZONE, labels::NODE_POOL].into(), terms: BTreeSet::new() };
+        let pods = snapshot.nodes.iter().flat_map(Node::workload_pods);
+        for preference in pods.flat_map(|pod| &pod.shape.placement.preferences) {
+            match preference {
+                Preference::Affinity(term) | Preference::AntiAffinity(term) => distinctions.keys.insert(&term.key),
+                Preference::Spread(spread) => distinctions.keys.insert(&spread.key),
+                Preference::Node(term) => distinctions.terms.insert(term),
+            };
+        }
+        distinctions
+    }
+
+    fn kind(&self, node: &'a Node) -> (Vec<Option<&'a str>>, Vec<bool>) {
+        let meets = |term: &&[Requirement]| term.iter().all(|wish| node.satisfies(wish));
+        (self.keys.iter().map(|key| node.label(key)).collect(), self.terms.iter().map(meets).collect())
+    }
+}
+
+pub fn nodes(snapshot: &Snapshot, line: &[usize]) -> HashSet<usize> {
+    if line.is_empty() {
+        return HashSet::new();
+    }
+    let (distinctions, mut kinds) = (Distinctions::of(snapshot), BTreeMap::<_, Vec<usize>>::new());
+    // By pool, the most that a pod with a preference requests.
+    let mut largest = HashMap::<Option<&str>, Resources>::new();
+    for (index, node) in line.iter().map(|index| (*index, &snapshot.nodes[*index])).filter(|(_, node)| node.is_open()) {
+        kinds.entry(distinctions.kind(node)).or_default().push(index);
+        let most = largest.entry(node.pool_name()).or_default();
+        let choosy = node.workload_pods().filter(|pod| !pod.shape.placement.preferences.is_empty());
+        choosy.for_each(|pod| most.raise_to(&pod.shape.requests));
+    }
+    let margin = |line: &[usize]| &largest[&snapshot.nodes[line[0]].pool_name()];
+    kinds.values().flat_map(|line| &line[..spare_count(snapshot, line, margin(line))]).copied().collect()
+}
+
+/// How many nodes at the front have pods that would fit on the rest, one of which has `margin` free now.
+fn spare_count(snapshot: &Snapshot, line: &[usize], margin: &Resources) -> usize {
+    let nodes: Vec<&Node> = line.iter().map(|index| &snapshot.nodes[*index]).collect();
+    let free: Vec<Resources> = nodes.iter().map(|node| node.free()).collect();
+    let can_spare = |count: &usize| {
+        let mut rooms = free[*count..].to_vec();
+        let pods = nodes[..*count].iter().flat_map(|node| node.workload_pods()).filter(|pod| pod.deleted_at.is_none());
+        let mut sizes: Vec<&Resources> = pods.map(|pod| &pod.shape.requests).collect();
+        sizes.sort_by(|a, b| b.cmp(a));
+        let has_margin = rooms.iter().any(|room| margin.fits_in(room));
+        has_margin
+            && sizes.into_iter().all(|size| {
+                rooms.iter_mut().rev().find(|room| size.fits_in(room)).map(|room| room.subtract(size)).is_some()
+            })
+    };
+    (1..nodes.len()).collect::<Vec<usize>>().partition_point(can_spare)
+}

@@ -1,0 +1,88 @@
+//! The real ReplicaSet controller and scheduler empty the node that Tenon has chosen.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use tenon::api::keys;
+
+use crate::fixtures::*;
+use crate::harness::{Sandbox, command, succeeded};
+use crate::objects::Object;
+
+fn cost(pod: &Value) -> Option<i32> {
+    pod["metadata"]["annotations"][keys::DELETION_COST].as_str()?.parse().ok()
+}
+
+impl Sandbox {
+    async fn scale_web(&self, replicas: usize) -> Vec<Value> {
+        self.kubectl(&format!("scale deployment web --replicas={replicas}"));
+        self.wait("web has its replicas", async || self.pods("web").await.len() == replicas).await;
+        self.running("web", replicas).await
+    }
+
+    async fn costs(&self) -> Vec<i32> {
+        self.pods("web").await.iter().filter_map(cost).collect()
+    }
+
+    async fn spare_nodes(&self) -> Vec<String> {
+        let nodes = self.list("Node").await.into_iter().filter(|node| node.has_taint(keys::SPARE));
+        nodes.map(|node| node.name().to_owned()).collect()
+    }
+
+    /// Until a third of the pods have a cost, and the lowest are those of one whole node.
+    async fn first_in_line(&self) -> String {
+        self.until("one node's pods are to go first", async || {
+            let mut pods = self.pods("web").await;
+            pods.sort_by_key(|pod| cost(pod).unwrap_or(0));
+            let (own, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.node() == pods[0].node());
+            let is_first = cost(own.last()?)? < cost(others[0]).unwrap_or(0);
+            (is_first && pods.iter().filter_map(cost).count() == pods.len().div_ceil(3)).then(|| own[0].node().into())
+        })
+        .await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_win() {
+    let mut sandbox = Sandbox::start().await;
+    let pool = pool_of(&[M]).requiring(ZONE, "In", &["us-east-1a"]).set("spec.disruption.consolidateAfter", "1h");
+    sandbox.apply(&[class(), pool, deployment("web", 24, "500m")]);
+    sandbox.running("web", 24).await;
+    sandbox
+        .wait("demand has been seen to shift", async || {
+            for replicas in [22, 24] {
+                sandbox.scale_web(replicas).await;
+            }
+            !sandbox.costs().await.is_empty()
+        })
+        .await;
+    sandbox.scale_web(22).await;
+    let doomed = sandbox.first_in_line().await;
+    let homes = |pods: Vec<Value>| pods.iter().map(|pod| pod.node().to_owned()).collect::<BTreeSet<String>>();
+    let kept = homes(sandbox.scale_web(14).await);
+    assert!(kept.len() == 2 && !kept.contains(&doomed), "{doomed} is among {kept:?}");
+
+    // New pods go to the fuller nodes, and to the spare one only when those have no room.
+    sandbox.wait("the node is spare", async || sandbox.spare_nodes().await == [doomed.as_str()]).await;
+    assert_eq!(homes(sandbox.scale_web(16).await), kept);
+    let pods = sandbox.scale_web(17).await;
+    assert_eq!((sandbox.instances().len(), sandbox.events("Evicted").await.len()), (3, 0));
+
+    let annotate = |what: &str| sandbox.kubectl(&format!("annotate --overwrite pod {} {what}", pods[0].name()));
+    annotate(&format!("{}=5", keys::DELETION_COST));
+    sandbox.wait("only the user's cost is left", async || sandbox.costs().await == [5]).await;
+    annotate(&format!("{}-", keys::DELETION_COST));
+    sandbox.first_in_line().await;
+    sandbox.scale_web(15).await;
+    sandbox.wait("the node is spare again", async || sandbox.spare_nodes().await == [doomed.as_str()]).await;
+
+    sandbox.controller = None;
+    let pods = sandbox.pods("web").await;
+    assert!(pods.iter().filter_map(cost).count() > 1);
+    sandbox.kubectl(&format!("annotate --overwrite pod {} {}=9", pods[0].name(), keys::DELETION_COST));
+    let mut hand_back = command(env!("CARGO_BIN_EXE_tenon"));
+    succeeded(
+        hand_back.args(["hand-back", "--kubeconfig"]).arg(sandbox.dir.path().join("kubeconfig")).output().unwrap(),
+    );
+    assert_eq!((sandbox.costs().await, sandbox.spare_nodes().await), (vec![9], vec![]));
+}

@@ -1,0 +1,192 @@
+//! Which nodes are left to empty, and which pods a scale-down is to take.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tenon_api::keys;
+use tenon_model::{DeletionCost, DeletionCosts, Snapshot};
+use tenon_planner::attrition::{Writes, next_writes};
+use tenon_planner::disruption::Reason;
+use tenon_planner::{Config, Edit as NodeEdit};
+
+use crate::fixtures::*;
+use crate::world::*;
+
+struct Fleet {
+    snapshot: Snapshot,
+    costs: DeletionCosts,
+    config: Config,
+}
+
+/// A node of four CPUs with pods of 500m, which all belong to one ReplicaSet.
+fn with_pods(name: &str, count: usize) -> Vec<Value> {
+    loaded(name, M, &vec!["500m"; count])
+}
+
+fn in_zone(objects: Vec<Value>, zone: &str) -> Vec<Value> {
+    (0..2).fold(objects, |objects, index| edited(objects, index, "metadata.labels.topology~kubernetes~io/zone", zone))
+}
+
+fn with_each_pod(objects: Vec<Value>, edit: impl Fn(Value) -> Value) -> Vec<Value> {
+    objects.into_iter().map(|object| if object["kind"] == "Pod" { edit(object) } else { object }).collect()
+}
+
+fn spreading(objects: Vec<Value>, keys: &[&str], otherwise: &str) -> Vec<Value> {
+    let constraints: Value = keys.iter().map(|key| spread("web", key, 1).set("whenUnsatisfiable", otherwise)).collect();
+    with_each_pod(objects, |pod| pod.pod("topologySpreadConstraints", constraints.clone()))
+}
+
+fn marked(objects: Vec<Value>) -> Vec<Value> {
+    let objects = edited(objects, 1, "spec.taints", json!([{"key": keys::SPARE, "effect": "PreferNoSchedule"}]));
+    let cost = json!({keys::DELETION_COST: "-64", keys::OWN_DELETION_COST: "-64"});
+    with_each_pod(objects, |pod| pod.set("metadata.annotations", cost.clone()))
+}
+
+impl Fleet {
+    fn in_pool(pool: Value, nodes: &[Vec<Value>], levels: &[(u64, i64)]) -> Self {
+        let cluster = cluster(&[vec![pool], nodes.concat()].concat(), &[]);
+        let snapshot = with_demand(cluster.snapshot(now()), levels);
+        Self { snapshot, costs: cluster.deletion_costs, config: Config::new(UNHURRIED) }
+    }
+
+    fn new(nodes: &[Vec<Value>]) -> Self {
+        Self::in_pool(eager(), nodes, FALLING)
+    }
+
+    fn writes(&self) -> Writes {
+        next_writes(&self.snapshot, &self.costs, &self.config, |_| true)
+    }
+
+    /// `+name` for a node that gets the taint, and `-name` for one that loses it.
+    fn taints(&self) -> Vec<String> {
+        let sign = |edit: &NodeEdit| if matches!(edit, NodeEdit::AddTaint(_)) { '+' } else { '-' };
+        let nodes = self.writes().nodes.into_iter();
+        nodes.map(|(node, write)| format!("{}{}", sign(&write.edits[0]), self.snapshot.nodes[node].name)).collect()
+    }
+
+    /// Writes costs until none is called for, and returns the pods that have one, the first to go first.
+    fn order(&mut self) -> Vec<String> {
+        for _ in 0..20 {
+            for (pod, cost) in self.writes().pods {
+                let key = (pod.namespace.clone(), pod.name.clone());
+                let before = match cost {
+                    Some(cost) => self.costs.insert(key, DeletionCost::Tenons(cost)),
+                    None => self.costs.remove(&key),
+                };
+                assert!(!matches!(before, Some(DeletionCost::Users(_))), "a user's cost on {} was changed", pod.name);
+            }
+        }
+        assert!(self.writes().pods.is_empty(), "the costs never came to rest");
+        let mut own: Vec<(i32, &String)> = (self.costs.iter())
+            .filter_map(
+                |((_, name), cost)| if let DeletionCost::Tenons(cost) = cost { Some((*cost, name)) } else { None },
+            )
+            .collect();
+        own.sort();
+        assert!(own.iter().all(|(cost, _)| (-1_000_000..0).contains(cost)), "{own:?}");
+        own.into_iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    /// The first letter of each of those pods' nodes.
+    fn homes(&mut self) -> String {
+        self.order().iter().map(|name| &name[..1]).collect()
+    }
+}
+
+#[test]
+fn scale_downs_take_the_least_used_node_first_and_it_is_tainted_once_the_others_could_do() {
+    let mut tight = Fleet::new(&[with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)]);
+    assert_eq!((tight.homes(), tight.taints()), ("bbbccc".into(), vec![]));
+    assert_eq!(Fleet::new(&[with_pods("a", 6), with_pods("b", 3), with_pods("c", 7)]).taints(), ["+b"]);
+    assert_eq!(Fleet::new(&[with_pods("a", 8), marked(with_pods("b", 3))]).taints(), ["-b"]);
+}
+
+#[test]
+fn a_node_that_could_not_empty_by_itself_stands_further_back() {
+    let lone = [with_pods("a", 3), vec![owned_by(replica("a-lone", "100m", "a"), "StatefulSet", "db")]].concat();
+    let protected = edited(with_pods("b", 1), 1, "metadata.annotations.karpenter~sh/do-not-disrupt", "true");
+    let other = loaded("c", M, &["500m", "500m", "500m", "200m", "200m"]);
+    assert!(Fleet::new(&[lone, protected, other]).homes().starts_with('c'));
+}
+
+#[test]
+fn nothing_is_written_until_demand_shifts_and_a_restart_takes_nothing_back() {
+    let is_quiet = |fleet: Fleet| fleet.writes().nodes.is_empty() && fleet.writes().pods.is_empty();
+    assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), with_pods("b", 2)], &[(600, 3)])));
+    assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), marked(with_pods("b", 2))], &[])));
+}
+
+#[test]
+fn where_it_is_off_or_only_reports_it_takes_back_its_marks_and_makes_none() {
+    let nodes = [with_pods("a", 3), marked(with_pods("b", 2)), with_pods("c", 1)];
+    let mut fleets = [eager(), eager(), eager(), eager().set("spec.disruption.consolidateAfter", "Never")]
+        .map(|pool| Fleet::in_pool(pool, &nodes, FALLING));
+    fleets[0].config.attrition = false;
+    fleets[1].config.policy.report_only = vec![Reason::Underutilized];
+    fleets[2].config.policy.report_only = vec![Reason::Empty];
+    for mut fleet in fleets {
+        assert_eq!((fleet.taints(), fleet.homes()), (vec!["-b".into()], String::new()));
+    }
+}
+
+#[test]
+fn a_users_cost_on_one_pod_leaves_the_whole_workload_to_them() {
+    for annotations in [
+        json!({keys::DELETION_COST: "0"}),
+        json!({keys::DELETION_COST: "often"}),
+        json!({keys::DELETION_COST: "7", keys::OWN_DELETION_COST: "-64"}),
+    ] {
+        let ranked = edited(with_pods("a", 5), 2, "metadata.annotations", annotations);
+        assert_eq!(Fleet::new(&[ranked, marked(with_pods("b", 2))]).homes(), "");
+    }
+}
+
+#[test]
+fn its_own_cost_does_not_make_a_pod_cheaper_to_evict() {
+    let theirs = edited(with_pods("b", 1), 2, "metadata.annotations", json!({keys::DELETION_COST: "-64"}));
+    let fleet = Fleet::new(&[marked(with_pods("a", 1)), theirs]);
+    assert_eq!(fleet.snapshot.nodes.iter().map(|node| node.pods[0].deletion_cost).collect::<Vec<_>>(), [0, -64]);
+}
+
+#[test]
+fn a_zone_keeps_its_last_pod_and_room_for_one_that_prefers_it() {
+    let mut fleet = Fleet::new(&[with_pods("a", 5), in_zone(with_pods("b", 2), "us-east-1b")]);
+    assert_eq!((fleet.homes(), fleet.taints()), ("baa".into(), vec![]));
+    let beside_a_full_node = [with_pods("a", 8), with_pods("b", 0)];
+    assert_eq!(Fleet::new(&beside_a_full_node).taints(), ["+b"]);
+    assert_eq!(Fleet::new(&[spreading(beside_a_full_node.concat(), &[ZONE], "ScheduleAnyway")]).taints(), [""; 0]);
+    // The zone that has none of its pods yet is the one that it wants most.
+    let elsewhere = spreading(in_zone(loaded("c", M, &["1"]), "us-east-1b"), &[ZONE], "ScheduleAnyway");
+    assert_eq!(Fleet::new(&[beside_a_full_node.concat(), elsewhere]).taints(), [""; 0]);
+}
+
+#[test]
+fn a_scale_down_that_follows_the_costs_never_widens_a_spread() {
+    for seed in 0..40 {
+        let (mut rng, mut counts) = (Rng::with_seed(seed), BTreeMap::<char, usize>::new());
+        let node = |index: usize| {
+            let (zone, pods) = (['a', 'b', 'c'][index % 3], rng.usize(1..=8));
+            *counts.entry(zone).or_default() += pods;
+            in_zone(with_pods(&format!("{zone}{index}"), pods), &format!("us-east-1{zone}"))
+        };
+        let nodes: Vec<Value> = (0..7).flat_map(node).collect();
+        let keys = [&[ZONE][..], &[ZONE, HOSTNAME], &[HOSTNAME, ZONE]][seed as usize % 3];
+        let order =
+            Fleet::new(&[spreading(nodes, keys, ["DoNotSchedule", "ScheduleAnyway"][seed as usize % 2])]).order();
+        assert_eq!(order.len(), counts.values().sum::<usize>().div_ceil(3));
+        for zone in order.iter().flat_map(|name| name.chars().next()) {
+            assert_eq!(Some(&counts[&zone]), counts.values().max(), "seed {seed}: {order:?}");
+            *counts.get_mut(&zone).unwrap() -= 1;
+        }
+    }
+}
+
+#[test]
+fn a_pass_makes_a_bounded_number_of_writes_and_passes_over_pods_that_refuse_them() {
+    let fleet = Fleet::new(&(0..60).map(|index| with_pods(&format!("n{index}"), 3)).collect::<Vec<_>>());
+    let first = fleet.writes();
+    assert_eq!((first.nodes.len(), first.pods.len()), (10, 40));
+    let is_untried = |pod: &tenon_model::Pod| first.pods.iter().all(|(tried, _)| tried.uid != pod.uid);
+    assert_eq!(next_writes(&fleet.snapshot, &fleet.costs, &fleet.config, is_untried).pods.len(), 20);
+}

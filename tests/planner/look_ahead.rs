@@ -1,0 +1,67 @@
+//! New nodes get room for the growth that a trend promises.
+
+use serde_json::{Value, json};
+use tenon_api::keys;
+use tenon_model::Snapshot;
+use tenon_planner::lifecycle::claims;
+use tenon_planner::provision::look_ahead;
+use tenon_planner::{Config, Growth, Plan};
+
+use crate::fixtures::*;
+use crate::world::*;
+
+/// Six full nodes, a daemon that takes a quarter of the smallest type, and one pod that has no room.
+fn trickle(pool: Value, pending: Value, levels: &[(u64, i64)]) -> Snapshot {
+    let nodes = (0..6).flat_map(|index| loaded(&format!("n{index}"), XL, &["4", "4", "4", "3500m"]));
+    let objects: Vec<Value> = [pool, daemon_set("agent", "500m"), pending].into_iter().chain(nodes).collect();
+    with_demand(snapshot(&objects), levels)
+}
+
+fn enlarged(snapshot: &Snapshot, is_on: bool) -> (Plan, Vec<Growth>) {
+    let (mut plan, mut config) = (tenon_planner::plan(snapshot, UNHURRIED), Config::new(UNHURRIED));
+    config.look_ahead = is_on;
+    let growths = look_ahead::enlarge(snapshot, &mut plan, &config);
+    assert_eq!(tenon_planner::checker::check(snapshot, &plan), Ok(()));
+    (plan, growths)
+}
+
+fn bought(pool: Value, pending: Value, levels: &[(u64, i64)]) -> String {
+    enlarged(&trickle(pool, pending, levels), true).0.nodes[0].offering.instance_type.clone()
+}
+
+#[test]
+fn only_rising_demand_buys_a_larger_node() {
+    let types = [RISING, FALLING, &[(300, 100)], &[]].map(|levels| bought(eager(), pod("new", "1"), levels));
+    assert_eq!(types, [L, S, S, S]);
+    assert!(enlarged(&trickle(eager(), pod("new", "1"), RISING), false).1.is_empty());
+}
+
+#[test]
+fn the_room_is_priced_apart_kept_for_a_time_and_on_every_alternative_type() {
+    let snapshot = trickle(eager(), pod("new", "1"), RISING);
+    let (plan, growths) = enlarged(&snapshot, true);
+    assert_eq!((f64::from(growths[0].price), f64::from(plan.price())), (3.0, 4.0));
+    assert!(f64::from(plan.lower_bound) <= 1.0);
+    assert_eq!(*plan.nodes[0].instance_types, [L, XL]);
+    let until = claims::for_plan(&snapshot, &plan, &growths)[0].time(keys::GROWTH_UNTIL).unwrap();
+    assert!((1..=3600).contains(&until.duration_since(now()).as_secs()));
+}
+
+#[test]
+fn consolidation_spares_the_room_until_its_time_is_up() {
+    let moves = |until: &str| {
+        let node = edited(loaded("a", XL, &["3"]), 0, "metadata.annotations.tenon~sh/growth-until", until);
+        consolidated(&[vec![eager()], node].concat()).found.is_some()
+    };
+    assert_eq!(["2026-01-05T12:01:00Z", "2026-01-05T11:59:00Z"].map(moves), [false, true]);
+}
+
+#[test]
+fn limits_selectors_and_preferences_hold() {
+    assert_eq!(bought(eager().set("spec.limits.cpu", 100), pod("new", "1"), RISING), S);
+    assert_eq!(bought(eager(), pod("new", "1").requiring(TYPE, "In", &[S, M]), RISING), M);
+    let wish =
+        json!([{"weight": 1, "preference": {"matchExpressions": [{"key": TYPE, "operator": "In", "values": [S]}]}}]);
+    let choosy = pod("new", "1").pod("affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution", wish);
+    assert_eq!(bought(eager(), choosy, RISING), S);
+}

@@ -1,0 +1,85 @@
+//! A move must pay for its evictions in the time that its layout is likely to last.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tenon_model::{RecentEvictions, Snapshot};
+use tenon_planner::Config;
+use tenon_planner::disruption::consolidation::Search;
+
+use crate::fixtures::*;
+use crate::world::*;
+
+/// Replacing `a` saves $1 an hour, of which 6 cents are the least that any move must.
+fn oversized(kind: &str, owners: [&str; 2]) -> Vec<Value> {
+    let pod = |(index, owner)| owned_by(replica(&format!("pod-{index}"), "500m", "a"), kind, owner);
+    [eager()].into_iter().chain(priced("a", M)).chain(owners.into_iter().enumerate().map(pod)).collect()
+}
+
+fn replicas() -> Snapshot {
+    snapshot(&oversized("ReplicaSet", ["web", "web"]))
+}
+
+fn moves_at(snapshot: &Snapshot, eviction_price: f64) -> bool {
+    let mut config = Config::new(UNHURRIED);
+    config.eviction_price = eviction_price;
+    Search::default().resume(snapshot, &config).found.is_some()
+}
+
+fn after_eviction(mut snapshot: Snapshot, seconds_ago: u64, born_after: u64) -> Snapshot {
+    let (evicted, mut evictions) = (now() - Duration::from_secs(seconds_ago), RecentEvictions::default());
+    let pod = Arc::make_mut(&mut snapshot.nodes[0].pods[0]);
+    pod.created = evicted + Duration::from_secs(born_after);
+    evictions.note(pod, evicted);
+    snapshot.pools[0].evictions = Arc::new(evictions);
+    snapshot
+}
+
+#[test]
+fn the_saving_of_eight_steady_hours_must_cover_the_evictions() {
+    assert_eq!([3.7, 3.8].map(|price| moves_at(&replicas(), price)), [true, false]);
+}
+
+#[test]
+fn a_lone_replica_and_a_statefulsets_pod_cost_four_times_as_much() {
+    for objects in [oversized("ReplicaSet", ["one", "other"]), oversized("StatefulSet", ["db", "db"])] {
+        assert_eq!([0.93, 0.95].map(|price| moves_at(&snapshot(&objects), price)), [true, false]);
+    }
+}
+
+#[test]
+fn shifting_demand_leaves_minutes_to_pay_back_in_and_rising_demand_less() {
+    let moves = |levels| [0.01, 0.03, 0.05].map(|price| moves_at(&with_demand(replicas(), levels), price));
+    assert_eq!(moves(FALLING), [true, true, false]);
+    assert_eq!(moves(RISING), [true, false, false]);
+    assert_eq!(moves(&[(3600, 100)]), [true; 3]);
+    // A day after its last shift, demand is trusted again.
+    assert_eq!(moves(&[(90_000, 100), (86_400, 90)]), [true; 3]);
+}
+
+#[test]
+fn a_pod_that_has_just_moved_costs_more_and_stays_while_demand_shifts() {
+    let moved = || after_eviction(replicas(), 600, 1);
+    assert_eq!([0.2, 0.3].map(|price| moves_at(&moved(), price)), [true, false]);
+    assert!(!moves_at(&with_demand(moved(), FALLING), 0.001));
+    // An hour later it is free again, and a sibling from a later scale-up always was.
+    assert!(moves_at(&with_demand(after_eviction(replicas(), 3600, 1), FALLING), 0.001));
+    assert!(moves_at(&with_demand(after_eviction(replicas(), 600, 60), FALLING), 0.001));
+}
+
+#[test]
+fn a_statefulsets_pod_is_known_by_its_name_however_long_it_took_to_stop() {
+    let moved = after_eviction(snapshot(&oversized("StatefulSet", ["db", "db"])), 600, 300);
+    assert!(!moves_at(&with_demand(moved, FALLING), 0.001));
+}
+
+#[test]
+fn noise_a_single_ramp_and_an_upheaval_are_no_trend() {
+    let has_trend = |levels| demand(levels).trend(now()).is_some();
+    assert!(has_trend(RISING));
+    assert!(!has_trend(&[(300, 100), (200, 104), (100, 97)]));
+    assert!(!has_trend(&[(20, 70), (17, 80), (14, 90), (11, 100)]));
+    assert!(!has_trend(&[(300, 80), (200, 90), (100, 100), (30, 33)]));
+    assert!(!has_trend(&[(900, 80), (800, 90), (700, 100)]));
+}
