@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MANUAL = ROOT / "docs/architecture.md"
 FOLDER_ROOTS = ("lib.rs", "mod.rs")
-SYNCHRONOUS = ("src/api", "src/model", "src/manifests", "src/packing", "src/planner")
+SYNCHRONOUS = ("src/api", "src/model", "src/manifests", "src/packing", "src/planner", "src/replay")
 
 
 def documented() -> dict[str, list[str]]:

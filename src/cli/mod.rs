@@ -6,6 +6,7 @@ mod flags;
 mod hand_back;
 mod live;
 mod plan;
+mod replay;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -34,6 +35,10 @@ enum Command {
     ///
     /// Exits with 0 if every pod has a place, 3 if some have none, and 1 on an error.
     Plan(plan::Args),
+    /// Run days of changing load through Tenon's decisions in seconds, and total what they cost
+    ///
+    /// Exits with 0 if every pod found a node, 3 if some found none, and 1 on an error.
+    Replay(replay::Args),
     /// Say why a pod is pending, a node is held, kept or going, or a DaemonSet lacks pods
     Explain(explain::Args),
     /// Print the instance types and prices of your AWS region, as a catalog CSV
@@ -60,6 +65,7 @@ pub fn main() -> ExitCode {
     };
     let outcome = match command {
         Command::Plan(args) => plan::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Explain(args) => block_on(explain::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => block_on(run::run(*args)).map(|()| ExitCode::SUCCESS),
         #[cfg(feature = "sandbox")]

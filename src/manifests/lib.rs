@@ -21,7 +21,7 @@ use tenon_model::{FieldError, ObservedAllocatable};
 use tenon_provider::labels;
 
 use objects::Loader;
-pub use text::{Source, read_catalog, read_sources};
+pub use text::{Source, read_catalog, read_source, read_sources};
 
 /// A mistake in a user's file.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -30,11 +30,11 @@ pub fn read_sources(paths: &[PathBuf]) -> Result<Vec<Source>, InputError> {
             return Err(unreadable(path, "this directory has no .yaml, .yml or .json file"));
         }
     }
-    files.iter().map(|path| read(path)).collect()
+    files.iter().map(|path| read_source(path)).collect()
 }
 
 pub fn read_catalog(path: &Path) -> Result<Catalog, InputError> {
-    let source = read(path)?;
+    let source = read_source(path)?;
     Catalog::parse(&source.text).map_err(|error| InputError {
         file: source.name,
         line: Some(error.line),
@@ -62,7 +62,7 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<Source, InputError> {
+pub fn read_source(path: &Path) -> Result<Source, InputError> {
     let from_stdin = path == Path::new("-");
     let shown = if from_stdin { Path::new("<stdin>") } else { path };
     let reader: Box<dyn Read> = match from_stdin {

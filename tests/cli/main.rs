@@ -8,6 +8,7 @@ mod existing;
 mod fixtures;
 mod manifests;
 mod output;
+mod replay;
 mod spelling;
 
 use std::process::Command;

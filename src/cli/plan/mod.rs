@@ -19,7 +19,7 @@ use super::{block_on, live, print, print_styled};
 use fleet::Fleet;
 use report::Report;
 
-const SOME_UNPLACED: u8 = 3;
+pub const SOME_UNPLACED: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,0 +1,69 @@
+//! Searches for moves, marks nodes and evicts their pods.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use tenon_model::Node;
+use tenon_planner::disruption::{self, Reason, Settings, Step, marks, verdicts};
+use tenon_planner::lifecycle::{self, Cause};
+
+use super::{Controller, claims};
+use crate::world::World;
+
+impl Controller<'_> {
+    pub(super) fn consolidate(&mut self, world: &mut World) {
+        let (snapshot, now) = (world.snapshot(), self.instant(world));
+        if now < self.next_search || !self.pace.is_due(&snapshot, self.config, now) {
+            return;
+        }
+        let (started, findings) = (Instant::now(), self.search.resume(&snapshot, self.config));
+        // With no time limit a replay is the same on every machine.
+        let took = started.elapsed().min(self.config.planner.time_limit * 2);
+        self.pace.after_search(&findings, took, snapshot.nodes.len(), self.config, now);
+        let Some(found) = findings.found else {
+            self.next_search = now + self.search_pause;
+            return;
+        };
+        let nodes = found.nodes_in(&snapshot, Settings::of(self.config)).unwrap_or_default();
+        let leaving: Vec<_> = nodes.iter().flat_map(|node| &node.claim).collect();
+        let Some(id) = leaving.first().map(|claim| marks::move_id(claim, world.now)) else { return };
+        for claim in leaving {
+            world.edit_claim(claim, |it| marks::begin(it, &id, Reason::Underutilized, &found.describe(), snapshot.now));
+        }
+        lifecycle::claims::for_move(&found, &id).into_iter().for_each(|claim| world.create_claim(claim));
+    }
+
+    pub(super) fn disrupt(&mut self, world: &mut World) -> Result<()> {
+        let snapshot = world.snapshot();
+        let judgement = disruption::judge(&snapshot, self.config);
+        for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut self.kept) {
+            world.edit_claim(&claim, |claim| *claim = edited);
+        }
+        for (node, write) in snapshot.nodes.iter().filter_map(|node| Some((node, marks::taint(node, snapshot.now)?))) {
+            world.write_node(&node.name, &write)?;
+        }
+        let (steps, wave) = (&judgement.decisions.steps, &judgement.decisions.wave);
+        let (draining, others): (Vec<_>, Vec<_>) = steps.iter().partition(|(_, step)| *step == Step::Evict);
+        others.iter().try_for_each(|(index, step)| self.take(world, &snapshot.nodes[*index], step))?;
+        let opens = wave.opens.iter().filter_map(|index| snapshot.nodes[*index].record.as_deref());
+        claims::open(world, &opens.collect::<Vec<_>>())?;
+        if draining.iter().all(|(index, _)| snapshot.nodes[*index].is_closed_for_move()) {
+            draining.iter().try_for_each(|(index, step)| self.take(world, &snapshot.nodes[*index], step))?;
+            wave.pods.iter().for_each(|pod| world.evict(pod));
+        }
+        Ok(())
+    }
+
+    fn take(&self, world: &mut World, node: &Node, step: &Step) -> Result<()> {
+        let Some(claim) = node.claim.as_ref().filter(|_| !matches!(step, Step::Report(_))) else { return Ok(()) };
+        let doubt = Cause::of_step(node, step).and_then(|cause| claims::delete(world, node, claim, cause).err());
+        let Some(step) = doubt.map_or(Some(step.clone()), |doubt| doubt.next_step(node)) else { return Ok(()) };
+        let now = world.now;
+        world.edit_claim(claim, |claim| marks::apply(claim, &step, Settings::of(self.config), now));
+        match (&step, &node.record) {
+            (Step::Open, Some(record)) => claims::open(world, &[record]),
+            (_, Some(record)) => world.write_node(&node.name, &marks::holds(record, &step)),
+            (_, None) => Ok(()),
+        }
+    }
+}
