@@ -14,7 +14,6 @@ use tempfile::TempDir;
 use super::Args;
 use super::workload::{self, Workload};
 
-const BOOT_TIME: &str = "5s";
 /// The kernel reports CPU time in these.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -58,7 +57,7 @@ impl Rig {
     pub async fn start(args: &Args) -> Result<Self> {
         let dir = tempfile::tempdir()?;
         let mut up = command(&args.tenon, dir.path());
-        up.args(["sandbox", "up", "--no-controller", "--kwok", "--boot-time", BOOT_TIME, "--catalog"])
+        up.args(["sandbox", "up", "--no-controller", "--kwok", "--boot-time", &args.boot_time, "--catalog"])
             .arg(&args.catalog);
         // Collecting garbage less often leaves the control plane more of the cores. The peer does not get this.
         up.env("GOGC", "400");
@@ -108,7 +107,7 @@ impl Rig {
         template["nodeClassRef"] = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
         let class = json!({
             "apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass",
-            "metadata": {"name": "default"}, "spec": {"nodeRegistrationDelay": BOOT_TIME},
+            "metadata": {"name": "default"}, "spec": {"nodeRegistrationDelay": args.boot_time},
         });
         self.apply(&[class, pool])
     }

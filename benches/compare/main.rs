@@ -2,6 +2,7 @@
 //! control plane, and prints the medians side by side.
 
 mod controller;
+mod day;
 #[path = "../memory/mod.rs"]
 mod memory;
 mod observer;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use tenon_replay::load::Days;
 
 use controller::Controller;
 use workload::Workload;
@@ -31,8 +33,21 @@ enum Sequel {
 #[derive(Parser)]
 struct Args {
     /// A CSV with one Deployment in each row: name, cpu_milli, memory_mib, gpus, replicas
-    #[arg(long)]
-    table: PathBuf,
+    #[arg(long, required_unless_present = "day")]
+    table: Option<PathBuf>,
+    /// In place of a burst, run a made-up day that is squeezed into this long
+    #[arg(long, conflicts_with_all = ["table", "then", "start_from"], value_parser = tenon::api::duration::parse)]
+    day: Option<Duration>,
+    /// The day of the first run. Each further run takes the next
+    #[arg(long, default_value = "1")]
+    seed: u64,
+    #[arg(long, default_value = "40")]
+    services: usize,
+    /// From a launch until the node joins
+    #[arg(long, default_value = "5s")]
+    boot_time: String,
+    #[arg(long, default_value = "0s")]
+    consolidate_after: String,
     #[arg(long)]
     catalog: PathBuf,
     /// Give half of the Deployments a hostname spread, and the others of up to 20 pods anti-affinity
@@ -101,11 +116,17 @@ async fn main() -> Result<()> {
     let args = Args::parse();
     let workload = Workload::read(&args)?;
     let mut results: BTreeMap<Controller, Vec<Figures>> = BTreeMap::new();
-    for _ in 0..args.runs {
+    for seed in (args.seed..).take(args.runs) {
         let controllers = [Controller::Tenon].into_iter().chain(args.peer.as_ref().map(|_| Controller::Karpenter));
         for controller in controllers.filter(|controller| args.only.is_none_or(|only| only == *controller)) {
             eprintln!("{controller:?}:");
-            let figures = run::run(&args, &workload, controller).await?;
+            let figures = match args.day {
+                Some(length) => {
+                    let load = Days { length, services: args.services, seed }.load();
+                    day::run(&args, &workload, &load, controller).await?
+                }
+                None => run::run(&args, &workload, controller).await?,
+            };
             results.entry(controller).or_default().push(figures);
         }
     }

@@ -1,6 +1,6 @@
 //! Watches pods and claims, and notes when each thing happened.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -26,9 +26,18 @@ struct Fields {
     phase: Option<String>,
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
+    #[serde(default)]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Condition {
+    reason: Option<String>,
 }
 
 pub struct Pod {
+    pub name: String,
+    pub was_evicted: bool,
     pub is_daemon: bool,
     pub created: Instant,
     pub bound: Option<Instant>,
@@ -53,17 +62,28 @@ pub struct Seen {
 
 pub struct Observer {
     seen: Arc<Mutex<Seen>>,
+    pub client: Client,
     _watches: JoinSet<()>,
 }
 
 impl Seen {
     fn note_pod(&mut self, object: &Object, is_gone: bool) {
         let is_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
-        let new = Pod { is_daemon, created: Instant::now(), bound: None, is_running: false, is_gone: false };
+        let new = Pod {
+            name: object.name_any(),
+            was_evicted: false,
+            is_daemon,
+            created: Instant::now(),
+            bound: None,
+            is_running: false,
+            is_gone: false,
+        };
         let pod = self.pods.entry(object.uid().unwrap_or_default()).or_insert(new);
         let before = (pod.bound, pod.is_gone);
         pod.bound = pod.bound.or(object.spec.node_name.is_some().then(Instant::now));
         pod.is_running = object.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
+        let mut conditions = object.status.iter().flat_map(|status| &status.conditions);
+        pod.was_evicted |= conditions.any(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"));
         pod.is_gone = is_gone || object.metadata.deletion_timestamp.is_some();
         if before != (pod.bound, pod.is_gone) {
             self.last_change = Instant::now();
@@ -79,6 +99,12 @@ impl Seen {
             self.last_change = Instant::now();
         }
         (claim.instance_type, claim.is_gone) = (instance_type, is_gone);
+    }
+
+    /// What the instances that exist cost an hour.
+    pub fn bill(&self, prices: &BTreeMap<String, f64>) -> f64 {
+        let live = self.claims.values().filter(|claim| !claim.is_gone);
+        live.filter_map(|claim| prices.get(claim.instance_type.as_ref()?)).sum()
     }
 
     pub fn live_pods(&self, daemons: bool) -> impl Iterator<Item = &Pod> {
@@ -116,7 +142,7 @@ impl Observer {
                 }
             });
         }
-        Ok(Self { seen, _watches: watches })
+        Ok(Self { seen, client, _watches: watches })
     }
 
     pub fn seen(&self) -> MutexGuard<'_, Seen> {

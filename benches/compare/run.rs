@@ -86,14 +86,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// What the instances that exist cost an hour.
     fn bill(&self) -> f64 {
-        let seen = self.observer.seen();
-        seen.claims
-            .values()
-            .filter(|claim| !claim.is_gone)
-            .filter_map(|claim| self.prices.get(claim.instance_type.as_ref()?))
-            .sum()
+        self.observer.seen().bill(&self.prices)
     }
 
     async fn create_nodes(&self, workload: &Workload, plan: &Path) -> Result<()> {

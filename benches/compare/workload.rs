@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon::cluster::Snapshot;
 use tenon::cluster::files::{self, Source};
+use tenon::cluster::{Cluster, Snapshot};
 use tenon::planner::{self, Options};
 use tenon_ec2::Catalog;
 use tenon_provider::{CapacityType, InstanceType, Resources, labels};
@@ -60,9 +60,11 @@ fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
 
 impl Workload {
     pub fn read(args: &Args) -> Result<Self> {
-        let mut table =
-            csv::Reader::from_path(&args.table).with_context(|| format!("reading {}", args.table.display()))?;
-        let rows: Vec<Row> = table.deserialize().collect::<Result<_, _>>()?;
+        let mut rows: Vec<Row> = Vec::new();
+        if let Some(path) = &args.table {
+            let mut table = csv::Reader::from_path(path).with_context(|| format!("reading {}", path.display()))?;
+            rows = table.deserialize().collect::<Result<_, _>>()?;
+        }
         let categories: &[&str] =
             if rows.iter().any(|row| row.gpus > 0) { &["c", "m", "r", "g", "p"] } else { &["c", "m", "r"] };
         let mut requirements = vec![
@@ -78,12 +80,17 @@ impl Workload {
         let pool = json!({
             "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "default"},
             "spec": {
-                "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": args.budget}]},
+                "disruption": {"consolidateAfter": args.consolidate_after, "budgets": [{"nodes": args.budget}]},
                 "template": {"spec": {"requirements": requirements, "nodeClassRef": class}},
             },
         });
         let daemon = |(index, (millicores, mib)): (usize, (i64, i64))| {
-            controller("DaemonSet", &format!("agent-{index}"), millicores, mib)
+            let mut daemon = controller("DaemonSet", &format!("agent-{index}"), millicores, mib);
+            // Over a day, a controller that loses daemons would otherwise get their room for nothing.
+            if args.day.is_some() {
+                daemon["spec"]["template"]["spec"]["priorityClassName"] = json!("system-node-critical");
+            }
+            daemon
         };
         let daemons = DAEMONS.into_iter().enumerate().map(daemon).collect();
         Ok(Self { rows, is_spread: args.spread, catalog: files::read_catalog(&args.catalog)?, pool, daemons })
@@ -122,6 +129,10 @@ impl Workload {
 
     /// The whole workload pending, on no nodes.
     pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.cluster()?.snapshot(Timestamp::now()))
+    }
+
+    pub fn cluster(&self) -> Result<Cluster> {
         let objects = [vec![class(), self.pool.clone()], self.daemons.clone(), self.deployments()].concat();
         let loaded = files::load(
             &[Source { name: "workload".to_owned(), text: json!(objects).to_string() }],
@@ -129,7 +140,7 @@ impl Workload {
             Default::default(),
         );
         ensure!(loaded.errors.is_empty(), "{:?}", loaded.errors);
-        Ok(loaded.cluster.snapshot(Timestamp::now()))
+        Ok(loaded.cluster)
     }
 
     pub fn fresh_price(&self) -> Result<f64> {
