@@ -260,6 +260,15 @@ mod tests {
     }
 
     #[test]
+    fn a_refresh_that_finds_the_same_is_no_news() {
+        let (mut cluster, class) = (Cluster::default(), EC2NodeClass::new("a", Default::default()));
+        let answers = [Ok(Arc::from([])), Ok(Arc::from([])), Err("no subnet".to_owned())];
+        let news =
+            answers.map(|types| cluster.observations.set_resolution("a".into(), ClassResolution::new(&class, types)));
+        assert_eq!(news, [true, false, true]);
+    }
+
+    #[test]
     fn what_was_observed_of_an_object_goes_with_it() {
         let reference = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "a"});
         let pool: NodePool =

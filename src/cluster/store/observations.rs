@@ -68,7 +68,7 @@ impl fmt::Display for NodeChange {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClassResolution {
     pub uid: Option<String>,
     pub generation: Option<i64>,
@@ -138,8 +138,7 @@ impl Observations {
     }
 
     pub fn set_resolution(&mut self, class: String, resolution: ClassResolution) -> bool {
-        self.resolutions.insert(class, resolution);
-        true
+        set(&mut self.resolutions, class, Some(resolution))
     }
 
     pub fn unavailable(&self, now: Timestamp) -> impl Iterator<Item = &OfferingId> {
