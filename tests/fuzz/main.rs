@@ -4,6 +4,7 @@
 
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
+mod loads;
 mod machines;
 mod manifests;
 mod mutate;
