@@ -265,6 +265,40 @@ fn pods_move_to_open_nodes_by_size_before_replacements_open_one_by_one() {
 }
 
 #[test]
+fn a_pod_goes_first_if_a_larger_one_could_take_its_only_room() {
+    let of = |memory: &str, others: &[Vec<Value>]| {
+        let mut moving = leaving(loaded("a", M, &["1500m", "1"]), "Underutilized");
+        let last = moving.pop().unwrap().pod("containers.0.resources.requests.memory", memory);
+        wave(&snapshot(&[vec![eager(), last], moving, others.concat()].concat()))
+    };
+    assert_eq!(of("6Gi", &[loaded("b", M, &["2100m"]), loaded("c", M, &["2800m"])]), "a-0");
+    // Where each could take the other's, size decides.
+    assert_eq!(of("6Gi", &[loaded("b", M, &["2100m"]), loaded("c", M, &["2200m"])]), "a-1");
+}
+
+#[test]
+fn a_move_that_saved_nothing_is_not_made_again_on_the_same_nodes() {
+    let fleet = |first: &str, others: &[Vec<Value>]| {
+        let full = loaded("b", M, &["1", "1", "1"]);
+        let full = edited(full, 1, "metadata.annotations.karpenter~sh/do-not-disrupt", "true");
+        snapshot(&[vec![eager()], loaded(first, M, &["1"]), full, others.concat()].concat())
+    };
+    let after = |between: Option<Snapshot>, last: Snapshot| {
+        let mut search = Search::default();
+        let mut next = |snapshot: &Snapshot| search.next(snapshot, SETTINGS, &Policy::default());
+        assert_eq!(summary(&next(&fleet("x", &[])).found.unwrap()), "x > ");
+        between.iter().for_each(|snapshot| _ = next(snapshot));
+        next(&last)
+    };
+    assert!(why_kept(after(None, fleet("a", &[]))).contains("the same move saved nothing"));
+    // It was never made, or it saved and the pool has grown again, or the nodes are others.
+    assert!(after(None, fleet("x", &[])).found.is_some());
+    let saved = snapshot(&[vec![eager()], loaded("b", M, &["1", "1", "1", "1"])].concat());
+    assert!(after(Some(saved), fleet("a", &[])).found.is_some());
+    assert!(after(None, fleet("a", &[loaded("c", S, &["1900m"])])).found.is_some());
+}
+
+#[test]
 fn a_move_outlasts_the_moment_after_a_restart_in_which_no_prices_are_known() {
     for (reason, new) in [("Underutilized", replacement("x", M, json!({}))), ("Expired", Vec::new())] {
         let mut snapshot = snapshot(&[vec![eager()], leaving(loaded("a", L, &["3"]), reason), new].concat());

@@ -2,7 +2,7 @@
 //!
 //! It sends each successor to the emptiest node that is open, which strands the last pods of a tight
 //! packing. So replacements stay closed while the pods that fit on open nodes move, one size at a
-//! time and the largest first. Then they open one by one, each for the pods that were planned for it.
+//! time. Then they open one by one, each for the pods that were planned for it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -169,6 +169,27 @@ impl<'a> Pass<'a> {
         awaited.map(|(node, workload)| (node, &workload.shape.requests)).collect()
     }
 
+    /// The largest, unless its successors could take the room of other pods and those of another size could not.
+    fn next_size(&self, ready: &[&PodToEvict<'a>], all: &[PodToEvict<'a>]) -> Option<&'a Resources> {
+        let mut pods: Vec<&'a Arc<Pod>> = ready.iter().map(|evictee| evictee.pod).collect();
+        let size = |pod: &'a Arc<Pod>| &pod.shape.requests;
+        pods.sort_by(|a, b| bulk(size(b)).total_cmp(&bulk(size(a))).then(size(b).cmp(size(a))));
+        let mut guests: HashMap<usize, Vec<&Resources>> = HashMap::new();
+        all.iter().for_each(|evictee| guests.entry(evictee.to).or_default().push(size(evictee.pod)));
+        let rooms: Vec<_> = guests.iter().map(|(index, guests)| (&self.snapshot.nodes[*index], guests)).collect();
+        let is_harmless = |alike: &&[&'a Arc<Pod>]| {
+            rooms.iter().all(|(node, guests)| {
+                let (own, free) = (size(alike[0]), node.free());
+                let admitted = alike.iter().filter(|pod| pod.shape.is_admitted(*node, &node.taints)).count();
+                let mut wanted: Resources = guests.iter().copied().filter(|guest| *guest != own).sum();
+                wanted.add_times(own, own.copies_in(&free).min(admitted as i64));
+                wanted.fits_in(&free)
+            })
+        };
+        let harmless = pods.chunk_by(|a, b| size(a) == size(b)).find(is_harmless);
+        harmless.unwrap_or(&pods).first().map(|pod| size(pod))
+    }
+
     fn next_evictions<'l>(&self, evictees: &'l [PodToEvict<'a>]) -> Vec<&'l PodToEvict<'a>> {
         let snapshot = self.snapshot;
         let mut chosen: Vec<&PodToEvict> =
@@ -181,9 +202,8 @@ impl<'a> Pass<'a> {
             !self.held.contains(to) && !awaited.iter().any(could_take)
         });
         if evictees.iter().any(|evictee| evictee.to != evictees[0].to) {
-            let sizes = chosen.iter().map(|evictee| &evictee.pod.shape.requests);
-            let largest = sizes.max_by(|a, b| bulk(a).total_cmp(&bulk(b)).then(a.cmp(b))).cloned();
-            chosen.retain(|evictee| Some(&evictee.pod.shape.requests) == largest.as_ref());
+            let size = self.next_size(&chosen, evictees);
+            chosen.retain(|evictee| Some(&evictee.pod.shape.requests) == size);
         }
         let mut allowed: Vec<i32> = snapshot.pdbs.iter().map(|pdb| pdb.disruptions_allowed).collect();
         chosen.retain(|evictee| {

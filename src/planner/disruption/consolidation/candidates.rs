@@ -30,6 +30,8 @@ pub struct Candidate {
     pub is_price_guessed: bool,
     /// The most that its pods may cost elsewhere for the move to be worth it.
     pub allowance: i64,
+    /// Equal for like nodes with like pods.
+    pub contents: u64,
     /// Equal for nodes that a trial could not tell apart.
     pub digest: u64,
     /// An estimate of what it could save, in multiples of what it must.
@@ -126,6 +128,7 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
         }
         // What was ruled out is tried again once the price of its evictions has halved.
         let threshold = (price - allowance).log2() as i64;
+        let contents = digest((&pool.name, &offering, pods));
         candidates.push(Candidate {
             node: index,
             pool: snapshot.pool_index(pool),
@@ -133,7 +136,8 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
             price: price as i64,
             is_price_guessed: pool.guesses().prices.contains(&offering),
             allowance: allowance as i64,
-            digest: digest((&pool.name, &offering, pods, threshold)),
+            contents,
+            digest: digest((contents, threshold)),
             promise: (price - worth.min(price)) / required,
         });
     }

@@ -6,6 +6,7 @@
 //! cluster changes.
 
 mod candidates;
+mod futile;
 mod last_movers;
 mod pace;
 mod sets;
@@ -27,6 +28,7 @@ use crate::node_options::limits;
 use crate::options::Options;
 use crate::plan::Plan;
 use candidates::Candidate;
+use futile::FutileMoves;
 pub use pace::Pace;
 use sets::Set;
 use trial::{Simulation, Trial};
@@ -62,7 +64,7 @@ pub struct Findings {
     pub is_exhausted: bool,
 }
 
-/// What earlier searches ruled out. Losing it costs only time.
+/// What earlier searches ruled out. Losing it costs time, and at worst one more move that saves nothing.
 #[derive(Default)]
 pub struct Search {
     cluster: u64,
@@ -74,6 +76,7 @@ pub struct Search {
     verdicts: HashMap<u64, Obstacle>,
     /// The epoch in which a move was only reported. The next would depend on it, so the search ends there.
     reported: Option<u64>,
+    futile: FutileMoves,
 }
 
 fn digest(value: impl Hash) -> u64 {
@@ -110,6 +113,7 @@ impl Search {
         if is_underway(snapshot) || snapshot.scheduler_lags {
             return Findings::default();
         }
+        self.futile.review(snapshot, settings.planner);
         let (started, limit) = (Instant::now(), settings.planner.time_limit);
         let budgets = Budgets::new(snapshot);
         let (candidates, kept) = candidates::survey(snapshot, config, &budgets);
@@ -126,10 +130,11 @@ impl Search {
         let mut simulation = None;
         while let Some(round) = rounds.next() {
             let simulation = simulation.get_or_insert_with(|| Simulation::new(snapshot, policy));
-            if let Some((set, trial)) = self.run_round(simulation, round, settings.planner) {
+            if let Some((set, trial)) = self.run_round(snapshot, simulation, round, settings.planner) {
                 let polished = (set.members.len() > 1 || trial.plan.timed_out)
                     .then(|| simulation.try_out(set, Options { time_limit: limit / 3, ..settings.planner }));
                 let best = polished.and_then(Result::ok).filter(|polished| polished.gain > trial.gain).unwrap_or(trial);
+                self.futile.note(snapshot, set, settings.planner);
                 findings.found = Some(simulation.adopt(set, best));
                 break;
             }
@@ -167,11 +172,14 @@ impl Search {
     /// Tries each set greedily, and then gives the solver those whose bound leaves them a chance.
     fn run_round<'s, 'c>(
         &mut self,
+        snapshot: &Snapshot,
         simulation: &mut Simulation,
         sets: &'s [Set<'c>],
         options: Options,
     ) -> Option<(&'s Set<'c>, Trial)> {
-        let mut trials: Vec<_> = sets.iter().map(|set| (set, simulation.try_out(set, options.greedy()))).collect();
+        let mut try_out =
+            |set| self.futile.check(snapshot, set).and_then(|()| simulation.try_out(set, options.greedy()));
+        let mut trials: Vec<_> = sets.iter().map(|set| (set, try_out(set))).collect();
         let gain = |trial: &Result<Trial, Obstacle>| trial.as_ref().map_or(0, |trial| trial.gain);
         let best_case = |trial: &Result<Trial, Obstacle>| trial.as_ref().map_or(0, |trial| trial.best_case);
         trials.sort_by_key(|(_, trial)| std::cmp::Reverse(best_case(trial)));

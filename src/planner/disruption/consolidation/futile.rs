@@ -1,0 +1,70 @@
+//! Remembers the moves that saved nothing, so that none is made in a circle.
+//!
+//! The scheduler may give one pod's room to another. The node that is then launched can bring back the very
+//! layout that the move was found in.
+
+use std::collections::VecDeque;
+
+use tenon_model::{Node, Snapshot};
+
+use super::digest;
+use super::sets::Set;
+use crate::cost;
+use crate::disruption::obstacle::Obstacle;
+use crate::options::Options;
+
+const MOST_REMEMBERED: usize = 256;
+
+struct Attempt {
+    key: u64,
+    nodes: Vec<String>,
+    /// Of the whole cluster, before it.
+    cost: i64,
+}
+
+#[derive(Default)]
+pub struct FutileMoves {
+    last: Option<Attempt>,
+    keys: VecDeque<u64>,
+}
+
+fn stays(node: &&Node) -> bool {
+    node.claim.as_ref().is_some_and(|claim| !claim.is_deleting())
+}
+
+fn cost_of(snapshot: &Snapshot, options: Options) -> i64 {
+    let prices = snapshot.nodes.iter().filter(stays).filter_map(|node| snapshot.price_of(node));
+    prices.map(|price| cost::of_node(price, options)).fold(0, i64::saturating_add)
+}
+
+/// Equal for sets of like nodes with like pods, in pools of the same instances.
+fn key(snapshot: &Snapshot, set: &Set) -> u64 {
+    let is_near = |node: &&Node| set.members.iter().any(|it| snapshot.nodes[it.node].pool_name() == node.pool_name());
+    let offerings = snapshot.nodes.iter().filter(stays).filter(is_near).map(|node| node.claim.as_ref()?.offering());
+    let contents = set.members.iter().map(|member| member.contents);
+    offerings.map(digest).chain(contents).fold(0, u64::wrapping_add)
+}
+
+impl FutileMoves {
+    pub fn note(&mut self, snapshot: &Snapshot, set: &Set, options: Options) {
+        let nodes = set.members.iter().map(|member| snapshot.nodes[member.node].name.clone()).collect();
+        self.last = Some(Attempt { key: key(snapshot, set), nodes, cost: cost_of(snapshot, options) });
+    }
+
+    /// Judges the last move, once it has ended. One that was called off has proved nothing.
+    pub fn review(&mut self, snapshot: &Snapshot, options: Options) {
+        let Some(last) = self.last.take() else { return };
+        let was_made = !snapshot.nodes.iter().filter(stays).any(|node| last.nodes.contains(&node.name));
+        if was_made && cost_of(snapshot, options) >= last.cost {
+            self.keys.push_front(last.key);
+            self.keys.truncate(MOST_REMEMBERED);
+        }
+    }
+
+    pub fn check(&self, snapshot: &Snapshot, set: &Set) -> Result<(), Obstacle> {
+        if !self.keys.is_empty() && self.keys.contains(&key(snapshot, set)) {
+            return Err(Obstacle::other("the same move saved nothing before, as its pods needed a new node after all"));
+        }
+        Ok(())
+    }
+}
