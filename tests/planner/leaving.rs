@@ -59,8 +59,16 @@ fn pods_that_wait_for_the_limit_never_cost_another_workload_its_place() {
     }
     // A sibling has taken the replacement, so the old node goes and the pool is back at its limit.
     let taken = edited(loaded("b", M, &["2500m"]), 0, "metadata.creationTimestamp", "2026-01-05T11:59:01Z");
-    let steps = steps(&[leaving(old(), "Drifted"), taken], waiting("web-2500m", "2500m"));
-    assert!(matches!(steps.as_slice(), [Step::Delete(_)]), "{steps:?}");
+    let goes = |old: Vec<Value>, created: &str| {
+        let taken = edited(taken.clone(), 2, "metadata.creationTimestamp", created);
+        matches!(steps(&[old, taken], waiting("web-2500m", "2500m")).as_slice(), [Step::Delete(_)])
+    };
+    let (moving, before, since) = (leaving(old(), "Drifted"), "2026-01-05T11:58:00Z", "2026-01-05T11:59:30Z");
+    assert!(goes(moving.clone(), before) && goes(moving.clone(), since));
+    // A pod that was made after the first eviction may be the move's own.
+    let mut draining = moving;
+    draining[0] = with_condition(draining[0].take(), "Drained", "Draining", "2026-01-05T11:59:20Z");
+    assert!(goes(draining.clone(), before) && !goes(draining, since));
 }
 
 #[test]

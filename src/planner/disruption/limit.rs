@@ -110,11 +110,13 @@ pub(super) fn has_given_way(snapshot: &Snapshot, node: &Node) -> bool {
     let is_replacement = |other: &&Node| {
         other.claim.iter().flat_map(|claim| &claim.metadata.creation_timestamp).any(|created| created.0 >= marked)
     };
+    let draining = node.claim.as_ref().and_then(|claim| claim.condition(keys::DRAINED));
+    let is_no_successor = |pod: &Pod| draining.is_none_or(|draining| pod.created < draining.last_transition_time.0);
     let moved = || node.workload_pods().map(|pod| &**pod);
     is_over_limit(snapshot, pool, Vec::new())
         && snapshot
             .nodes_of(pool)
             .filter(is_replacement)
             .flat_map(Node::workload_pods)
-            .any(|pod| pod.created < marked && is_harmless(pod, moved()))
+            .any(|pod| is_no_successor(pod) && is_harmless(pod, moved()))
 }

@@ -277,6 +277,10 @@ impl Driver {
 
     pub fn remove_node(&mut self, node: &NodeRecord) -> Outcome {
         assert!(!self.cloud.is_running(&node.name), "the Node of {} was removed while it ran", node.name);
-        self.patch_node(node, &json!({"metadata": {"finalizers": null, "deletionTimestamp": self.world.now}}))
+        self.patch_node(node, &json!({"metadata": {"finalizers": null, "deletionTimestamp": self.world.now}}))?;
+        self.may_write()?;
+        self.world.pods.retain(|_, pod| !pod.is_workload_of(&node.name));
+        self.world.run_controllers();
+        Ok(())
     }
 }
