@@ -53,6 +53,8 @@ evictionPrice: "0.003"
 attrition: true
 # While a pool's demand is rising, buys nodes with room for it.
 lookAhead: true
+# For pods with the label tenon.sh/surge. This adds the permission to get and patch pods in every namespace.
+surge: false
 # nominate, bind or off. bind adds the permission to bind any pod to any node.
 steering: nominate
 # Sizes new DaemonSets by a dry run. This adds the permission to create pods in every namespace.

@@ -84,6 +84,13 @@ pub const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// On a Pod: repeats a deletion cost that Tenon has set.
 pub const OWN_DELETION_COST: &str = "tenon.sh/deletion-cost";
+/// A label that users give a Pod: `true` asks that its successor be Ready before it is evicted.
+pub const SURGE: &str = "tenon.sh/surge";
+/// The label by which a Deployment's ReplicaSet tells its pods from those of another.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Labels on a Pod that is waiting for its successor: its template's hash, and since when, in Unix seconds.
+pub const SET_ASIDE: &str = "tenon.sh/set-aside";
+pub const SET_ASIDE_AT: &str = "tenon.sh/set-aside-at";
 /// A `PreferNoSchedule` taint on a Node that demand can do without.
 pub const SPARE: &str = "tenon.sh/spare";
 /// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.

@@ -38,6 +38,9 @@ pub struct Args {
     /// From a pod's binding until it is Ready
     #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
     pod_start_time: Duration,
+    /// Have every Deployment ask for surge
+    #[arg(long)]
+    surge: bool,
     #[arg(short, long, default_value = "table")]
     output: Format,
     #[command(flatten)]
@@ -54,7 +57,7 @@ fn parse_length(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let load = match &args.load {
+    let mut load = match &args.load {
         Some(path) => {
             let source = manifests::read_source(path)?;
             Load::parse(&source.text).map_err(|(line, cause)| InputError {
@@ -65,6 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         None => Days { length: args.length, services: args.services.into(), seed: args.seed }.load(),
     };
+    load.apps.iter_mut().for_each(|app| app.surges = args.surge);
     let sources = manifests::read_sources(&args.files)?;
     let Loaded { cluster, mut notes, errors } =
         manifests::load(&sources, &args.catalog.load()?, args.planner.estimates());

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 use tenon_api::keys;
 use tenon_model::{Boot, sysctls};
+use tenon_planner::disruption::surge;
 use tenon_provider::Taint;
 
 const OWN_CONDITIONS: [&str; 5] = [
@@ -52,7 +53,12 @@ pub fn pod(pod: &Value) -> Vec<Change> {
     let is_ours = |key: &str| {
         [keys::NOMINATED, keys::OWN_DELETION_COST].contains(&key) || (has_own_cost && key == keys::DELETION_COST)
     };
-    withdraw.into_iter().chain(without_annotations(pod, REMOVE_ANNOTATIONS, is_ours)).collect()
+    let restore =
+        pod["metadata"]["labels"][keys::SET_ASIDE].as_str().filter(|_| !is_deleting(pod)).map(|hash| Change {
+            what: "give it back to its ReplicaSet",
+            write: Write::Patch(json!({"metadata": {"labels": surge::restored_labels(hash)}})),
+        });
+    withdraw.into_iter().chain(restore).chain(without_annotations(pod, REMOVE_ANNOTATIONS, is_ours)).collect()
 }
 
 pub fn is_stranded(pod: &Value) -> bool {

@@ -16,15 +16,20 @@ const LEAD: Duration = Duration::from_secs(5 * 60);
 
 impl Snapshot {
     pub fn pdbs_of(&self, pod: &Pod) -> Vec<&Pdb> {
-        self.pdbs.iter().filter(|pdb| pdb.covers(pod)).map(|pdb| &**pdb).collect()
+        Pdb::covering(&self.pdbs, pod).map(|position| &*self.pdbs[position]).collect()
     }
 
     /// Whether a pod of a leaving node cannot be evicted for a long while, so that a node for it would idle.
+    /// So does one that is set aside, whose successor asks for the room.
     pub fn lingers(&self, node: &Node, pod: &Pod) -> bool {
+        if pod.is_set_aside() {
+            return pod.deleted_at.is_none();
+        }
         let soon = self.now + LEAD;
         let is_closed = || {
             let pdbs = self.pdbs_of(pod);
-            Pdb::refuse(&pdbs, pod) && (pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.is_closed()))
+            let surges = node.move_id().is_some() && Pdb::yield_to_surge(&pdbs, pod);
+            !surges && Pdb::refuse(&pdbs, pod) && (pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.is_closed()))
         };
         let has_time = |end: Timestamp| soon + Duration::from_secs(pod.grace_seconds.into()) < end;
         pod.deleted_at.is_none()

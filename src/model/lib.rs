@@ -16,6 +16,7 @@ pub use node::room::DaemonRoom;
 pub use node::{Node, SETTLING, Stage};
 pub use pod::daemon::{Daemon, LearnedSize};
 pub use pod::deletion_cost::{DeletionCost, DeletionCosts};
+pub use pod::label_index::LabelIndex;
 pub use pod::moved::RecentEvictions;
 pub use pod::owner::Owner;
 pub use pod::pdb::Pdb;

@@ -177,7 +177,7 @@ pub fn displaced(node: &Node) -> impl Iterator<Item = &Arc<Pod>> {
         // Its successor appears only once it has gone. Other controllers replace a pod at once.
         Owner::StatefulSet(_) => true,
         Owner::None => false,
-        _ => pod.deleted_at.is_none(),
+        _ => pod.deleted_at.is_none() && !pod.is_set_aside(),
     })
 }
 

@@ -1,8 +1,8 @@
 //! The one measure of cost: what a node costs, what its pods are worth, and what a move must save.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use ahash::{HashMap, HashMapExt};
 use kube::ResourceExt;
 use tenon_api::keys;
 use tenon_model::{ATTACHMENTS, Demand, Node, Owner, Pod, Pool, Snapshot};
@@ -96,7 +96,7 @@ impl Payback {
     pub fn new(snapshot: &Snapshot, node: &Node, pool: &Pool, replicas: &Replicas, config: &Config) -> Self {
         let weight = |pod: &Pod| {
             let is_stateful = matches!(pod.owner, Owner::StatefulSet(_));
-            let kind = if is_stateful || replicas.is_lone(pod) { MISSED } else { 1.0 };
+            let kind = if is_stateful || (replicas.is_lone(pod) && !pod.wants_surge()) { MISSED } else { 1.0 };
             let repeat = if pool.evictions.is_successor(pod, snapshot.now) { MOVED_LATELY } else { 1.0 };
             disruption_of(pod) * kind * repeat
         };

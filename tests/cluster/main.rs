@@ -34,6 +34,7 @@ mod replacement;
 mod runtimes;
 mod safety;
 mod startup;
+mod surge;
 mod sysctls;
 mod takeover;
 mod termination;

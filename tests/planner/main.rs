@@ -25,6 +25,7 @@ mod preferences;
 mod profiles;
 mod replacement;
 mod room;
+mod surge;
 mod termination;
 mod topology;
 mod variety;

@@ -104,6 +104,11 @@ rules:
     resources: [pods/binding]
     verbs: [create]
   {{- end }}
+  {{- if .Values.surge }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  {{- end }}
   {{- if .Values.dryRunDaemons }}
   - apiGroups: [""]
     resources: [pods]

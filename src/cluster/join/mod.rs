@@ -12,10 +12,10 @@ mod profiles;
 mod runtimes;
 mod volumes;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::{NodeProfile, duration, keys};

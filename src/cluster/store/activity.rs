@@ -1,10 +1,10 @@
 //! What the pods have been doing. Those that have gone leave no other trace.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::RandomState;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::duration;
 use tenon_model::{Demand, Node, Pod, RecentEvictions, Snapshot, Stage};

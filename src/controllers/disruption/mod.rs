@@ -3,6 +3,7 @@
 //! Whatever spends a budget is written by this one loop, and is in the cache before it decides again.
 
 mod consolidation;
+mod surge;
 mod waves;
 
 use std::sync::Arc;
@@ -90,9 +91,13 @@ pub async fn run(context: Arc<Context>) {
                 context.save_claim(&claim, &edited).await.map(|_| Next::Now)
             });
         }
-        let wave = judgement.decisions.wave;
-        if !wave.pods.is_empty() || !wave.opens.is_empty() {
-            tasks.spawn(WAVE, waves::run(context.clone(), snapshot.clone(), draining, wave));
+        for pod in judgement.surge.restore {
+            let context = context.clone();
+            tasks.spawn(&pod.id(), async move { surge::restore(&context, &pod).await });
+        }
+        let (wave, aside) = (judgement.decisions.wave, judgement.surge.set_aside);
+        if !wave.pods.is_empty() || !wave.opens.is_empty() || !aside.is_empty() {
+            tasks.spawn(WAVE, waves::run(context.clone(), snapshot.clone(), draining, wave, aside));
         }
     }
 }

@@ -12,8 +12,9 @@ use tenon_planner::disruption::waves::is_as_seen;
 use tenon_planner::disruption::{Step, Wave};
 use tokio::time::Instant;
 
-use super::{RETRY_SOON, mark};
+use super::{RETRY_SOON, mark, surge};
 use crate::readiness::steering;
+use crate::requests::refusal;
 use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::Next;
@@ -28,37 +29,46 @@ const AFTER_REFUSAL: Next = Next::After(Duration::from_secs(1));
 /// By namespace and controller: its pods that the planner can see, bound or pending, and those yet to be tried.
 type Counts<'a> = HashMap<&'a str, HashMap<&'a str, (usize, usize)>>;
 
-/// `draining` has every node of the moves that the wave's pods belong to.
-pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<usize>, wave: Wave) -> Result<Next> {
+/// `draining` has every node of the moves that the wave's pods belong to. The pods in `aside` are set aside.
+pub async fn run(
+    context: Arc<Context>,
+    snapshot: Arc<Snapshot>,
+    draining: Vec<usize>,
+    wave: Wave,
+    aside: Vec<Arc<Pod>>,
+) -> Result<Next> {
     for record in wave.opens.iter().filter_map(|index| snapshot.nodes[*index].record.as_ref()) {
         if !steering::open(&context, record).await? {
             return Ok(RETRY_SOON);
         }
     }
-    if wave.pods.is_empty() {
+    let pods = [wave.pods.as_slice(), &aside].concat();
+    if pods.is_empty() {
         return Ok(Next::Now);
     }
-    if !wave.pods.iter().any(|pod| drain::is_due(&context, pod)) {
+    if !pods.iter().any(|pod| drain::is_due(&context, pod)) {
         return Ok(AFTER_REFUSAL);
     }
     let draining: Vec<&Node> = draining.into_iter().map(|index| &snapshot.nodes[index]).collect();
-    let has_turn = |node: &Node| wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
+    let has_any = |node: &Node, pods: &[Arc<Pod>]| pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
     for node in &draining {
-        if !node.is_closed_for_move() || (has_turn(node) && !is_as_seen(node, &context.pods_on(&node.name).await?)) {
+        if !node.is_closed_for_move()
+            || (has_any(node, &pods) && !is_as_seen(node, &context.pods_on(&node.name).await?))
+        {
             return Ok(Next::After(Duration::from_millis(250)));
         }
     }
     for claim in draining.iter().filter_map(|node| node.claim.as_ref()) {
         mark(&context, claim, &Step::Evict).await?;
     }
-    let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_turn(node));
+    let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_any(node, &wave.pods));
     for record in leaving.filter_map(|node| node.record.as_deref()) {
         let label = NodeWrite::leaving_load_balancers(record);
         if !label.is_empty() && !drain::refused(&context, Some(record)).label {
             drain::write(&context, record, NodeChange::LoadBalancerLabel, &label).await?;
         }
     }
-    let before = context.cache.read(|cluster| siblings(cluster, &wave.pods));
+    let before = context.cache.read(|cluster| siblings(cluster, &pods));
     let outcomes = drain::evict_all(&context, &wave.pods).await;
     let mut evicted = Vec::new();
     for (pod, outcome) in wave.pods.iter().zip(&outcomes) {
@@ -72,9 +82,21 @@ pub async fn run(context: Arc<Context>, snapshot: Arc<Snapshot>, draining: Vec<u
             Err(_) => {}
         }
     }
+    let mut failure = outcomes.into_iter().find_map(Result::err);
+    for pod in aside {
+        match surge::set_aside(&context, &pod).await {
+            Ok(is_aside) => evicted.extend(is_aside.then_some(pod)),
+            Err(error) if refusal(&error).is_some() => {}
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
     await_successors(&context, &evicted, &before).await;
-    outcomes.into_iter().collect::<Result<Vec<_>>>()?;
+    failure.map_or(Ok(()), Err)?;
     Ok(if evicted.is_empty() { AFTER_REFUSAL } else { Next::Now })
+}
+
+fn is_replica(pod: &Pod) -> bool {
+    pod.deleted_at.is_none() && !pod.finished && !pod.is_set_aside()
 }
 
 fn siblings<'a>(cluster: &Cluster, pods: &'a [Arc<Pod>]) -> Counts<'a> {
@@ -83,7 +105,7 @@ fn siblings<'a>(cluster: &Cluster, pods: &'a [Arc<Pod>]) -> Counts<'a> {
         counts.entry(&pod.namespace).or_default().insert(pod.workload(), (0, 0));
     }
     for (namespace, counts) in &mut counts {
-        for pod in cluster.pods.in_namespace(namespace).filter(|pod| pod.deleted_at.is_none() && !pod.finished) {
+        for pod in cluster.pods.in_namespace(namespace).filter(|pod| is_replica(pod)) {
             let Some((seen, untried)) = counts.get_mut(pod.workload()) else { continue };
             if pod.node.is_some() || pod.unschedulable {
                 *seen += 1;
@@ -98,7 +120,7 @@ fn siblings<'a>(cluster: &Cluster, pods: &'a [Arc<Pod>]) -> Counts<'a> {
 /// A StatefulSet makes a successor only once its pod has gone. The planner keeps the room for that one.
 async fn await_successors(context: &Context, evicted: &[Arc<Pod>], before: &Counts<'_>) {
     let is_going = |cluster: &Cluster, pod: &Pod| {
-        cluster.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid || now.deleted_at.is_some())
+        cluster.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid || !is_replica(now))
     };
     let is_whole = |(namespace, counts): (&&str, &HashMap<&str, (usize, usize)>)| {
         let had = |owner| before.get(namespace).and_then(|before| before.get(owner)).map_or(0, |(seen, _)| *seen);

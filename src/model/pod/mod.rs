@@ -2,6 +2,7 @@
 
 pub mod daemon;
 pub mod deletion_cost;
+pub mod label_index;
 pub mod moved;
 pub mod owner;
 pub mod pdb;
@@ -13,6 +14,7 @@ pub mod selector;
 pub mod shape;
 pub mod shared;
 pub mod storms;
+mod surge;
 pub mod sysctls;
 pub mod volume_use;
 

@@ -1,8 +1,11 @@
 //! A PodDisruptionBudget, as the Eviction API reads it.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
+use tenon_api::{Operator, Requirement};
 
 use super::Pod;
 use super::selector::LabelSelector;
@@ -13,6 +16,8 @@ pub struct Pdb {
     pub namespace: String,
     pub name: String,
     selector: Option<LabelSelector>,
+    /// The digest of a label that all its pods have, if its selector names one.
+    telltale: Option<u64>,
     pub disruptions_allowed: i32,
     /// Whether a pod that is not Ready may be evicted regardless.
     pub always_allows_unready: bool,
@@ -20,6 +25,12 @@ pub struct Pdb {
     is_met: bool,
     /// Whether it would allow no disruption even if all its pods were Ready.
     is_closed: bool,
+    /// Whether it is for one pod, and would spare that if a second were Ready.
+    is_for_one: bool,
+}
+
+fn digest(namespace: &str, key: &str, value: &str) -> u64 {
+    ahash::RandomState::with_seeds(0, 0, 0, 0).hash_one((namespace, key, value))
 }
 
 impl Pdb {
@@ -27,13 +38,18 @@ impl Pdb {
         let (spec, status) = (pdb.spec.clone().unwrap_or_default(), pdb.status.clone().unwrap_or_default());
         let selector = spec.selector.as_ref().map(LabelSelector::parse).transpose();
         let share = |text: &str| Some(IntOrString::String(text.to_owned()));
+        let selector = selector.map_err(|error| error.under(&["spec", "selector"]))?;
+        let is_fixed = |it: &&Requirement| it.operator == Operator::In && it.values.len() == 1;
+        let fixed = selector.iter().flat_map(|selector| &selector.0).find(is_fixed);
         Ok(Self {
+            telltale: fixed.map(|label| digest(&pdb.namespace().unwrap_or_default(), &label.key, &label.values[0])),
             namespace: pdb.namespace().unwrap_or_default(),
             name: pdb.name_any(),
-            selector: selector.map_err(|error| error.under(&["spec", "selector"]))?,
+            selector,
             disruptions_allowed: status.disruptions_allowed,
             always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             is_met: (1..=status.current_healthy).contains(&status.desired_healthy),
+            is_for_one: status.expected_pods == 1 && status.desired_healthy == 1,
             is_closed: [Some(IntOrString::Int(0)), share("0%")].contains(&spec.max_unavailable)
                 || spec.min_available == share("100%")
                 || (1..=status.desired_healthy).contains(&status.expected_pods),
@@ -49,8 +65,21 @@ impl Pdb {
         pod.namespace == self.namespace && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
     }
 
+    /// The positions of those that cover a pod. Digests rule out most, as there may be thousands.
+    pub fn covering(all: &[Arc<Self>], pod: &Pod) -> impl Iterator<Item = usize> {
+        let labels = pod.labels.iter().filter(|_| !all.is_empty());
+        let digests: Vec<u64> = labels.map(|(key, value)| digest(&pod.namespace, key, value)).collect();
+        let covers = move |pdb: &Arc<Self>| pdb.telltale.is_none_or(|it| digests.contains(&it)) && pdb.covers(pod);
+        all.iter().enumerate().filter(move |(_, pdb)| covers(pdb)).map(|(position, _)| position)
+    }
+
     pub fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    /// Whether these stand in the way of a pod only until its successor, which it asks to have first, is Ready.
+    pub fn yield_to_surge(covering: &[&Self], pod: &Pod) -> bool {
+        matches!(covering, [pdb] if pdb.is_for_one) && pod.ready && pod.wants_surge()
     }
 
     /// Whether the API server would refuse to evict a pod that these cover.

@@ -61,6 +61,10 @@ pub struct Peer<'a> {
 }
 
 impl AffinityTerm {
+    pub fn selector(&self) -> Option<&LabelSelector> {
+        self.pods.as_ref()
+    }
+
     /// `own` is the namespace of the pod that has this term.
     pub fn matches(&self, own: &str, peer: Peer, namespaces: &BTreeMap<String, Labels>) -> bool {
         let is_selected = |selector: &LabelSelector| match namespaces.get(peer.namespace) {
@@ -93,6 +97,10 @@ impl AffinityTerm {
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 impl Spread {
+    pub fn selector(&self) -> Option<&LabelSelector> {
+        self.pods.as_ref()
+    }
+
     /// The scheduler counts no pod for an empty selector.
     pub fn counts(&self, own: &str, peer: Peer) -> bool {
         self.pods.as_ref().is_some_and(|pods| !pods.0.is_empty() && pods.matches(peer.labels)) && peer.namespace == own

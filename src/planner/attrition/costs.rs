@@ -1,9 +1,10 @@
 //! Gives pods the deletion costs that make a ReplicaSet scale down along the line.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ahash::{HashMap, HashMapExt, HashSet};
 use tenon_model::{DeletionCost, DeletionCosts, Node, NodeLabels, Owner, Pod, Preference, Snapshot};
 use tenon_provider::labels;
 

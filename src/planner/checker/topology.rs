@@ -1,8 +1,7 @@
 //! Vets pod affinity, anti-affinity and spread on the cluster as the plan would leave it.
 
-use std::collections::{HashMap, HashSet};
-
-use tenon_model::{AffinityTerm, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
+use ahash::{HashMap, HashMapExt, HashSet};
+use tenon_model::{AffinityTerm, LabelIndex, LabelSelector, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
 use tenon_provider::{Taint, labels};
 
 use crate::node_options::NodeOption;
@@ -54,6 +53,7 @@ struct Outcome<'a> {
     snapshot: &'a Snapshot,
     hosts: Vec<Host<'a>>,
     cohorts: Vec<Cohort<'a>>,
+    labels: LabelIndex<'a>,
 }
 
 pub fn check<'a>(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<NodeOption<'a>>) -> Result<(), String> {
@@ -117,18 +117,20 @@ impl<'a> Outcome<'a> {
         }
         let new_hosts =
             new_nodes.into_iter().enumerate().map(|(index, option)| Host::New(option, format!("new node {index}")));
-        Self { snapshot, hosts: snapshot.nodes.iter().map(Host::Existing).chain(new_hosts).collect(), cohorts }
+        let hosts = snapshot.nodes.iter().map(Host::Existing).chain(new_hosts).collect();
+        Self { snapshot, hosts, labels: LabelIndex::new(cohorts.iter().map(|cohort| cohort.peer.labels)), cohorts }
     }
 
-    /// How many pods of the chosen cohorts are in each domain of `key`, on the chosen hosts.
+    /// How many pods of the chosen cohorts are in each domain of `key`, on the chosen hosts. All match `selector`.
     fn census(
         &self,
-        key: &str,
+        (key, selector): (&str, Option<&'a LabelSelector>),
         is_chosen: impl Fn(&Cohort) -> bool,
         counts_host: impl Fn(&Host) -> bool,
     ) -> HashMap<&str, u32> {
         let mut census = HashMap::new();
-        for (host, count) in self.cohorts.iter().filter(|cohort| is_chosen(cohort)).flat_map(|cohort| &cohort.hosts) {
+        let cohorts = self.labels.candidates(selector).into_iter().map(|position| &self.cohorts[position]);
+        for (host, count) in cohorts.filter(|cohort| is_chosen(cohort)).flat_map(|cohort| &cohort.hosts) {
             if let Some(domain) = self.hosts[*host].label(key).filter(|_| counts_host(&self.hosts[*host])) {
                 *census.entry(domain).or_default() += count;
             }
@@ -140,13 +142,13 @@ impl<'a> Outcome<'a> {
         cohort.hosts.iter().map(move |(host, _)| self.hosts[*host].label(key))
     }
 
-    fn check_apart(&self, cohort: &Cohort, term: &AffinityTerm) -> Result<(), String> {
+    fn check_apart(&self, cohort: &Cohort, term: &'a AffinityTerm) -> Result<(), String> {
         let matches = |other: &Cohort| term.matches(cohort.peer.namespace, other.peer, &self.snapshot.namespaces);
         let is_planned = cohort.origin == Origin::Planned;
         // Pods that are already side by side are not the plan's doing.
         let is_relevant =
             |other: &Cohort| other.origin == Origin::Planned || (is_planned && other.origin != Origin::Expected);
-        let census = self.census(&term.key, |other| is_relevant(other) && matches(other), |_| true);
+        let census = self.census((&term.key, term.selector()), |other| is_relevant(other) && matches(other), |_| true);
         let itself = u32::from(is_planned && matches(cohort));
         match self
             .domains(cohort, &term.key)
@@ -159,13 +161,14 @@ impl<'a> Outcome<'a> {
     }
 
     /// Each pod needs a match in its domain. Where it matches itself, it may be the first.
-    fn check_together(&self, cohort: &Cohort, term: &AffinityTerm) -> Result<(), String> {
+    fn check_together(&self, cohort: &Cohort, term: &'a AffinityTerm) -> Result<(), String> {
         let terms = &cohort.shape.placement.affinity;
         let matches = |other: &Cohort| {
             terms.iter().all(|term| term.matches(cohort.peer.namespace, other.peer, &self.snapshot.namespaces))
         };
-        let all = self.census(&term.key, matches, |_| true);
-        let others = self.census(&term.key, |other| !std::ptr::eq(other, cohort) && matches(other), |_| true);
+        let all = self.census((&term.key, term.selector()), matches, |_| true);
+        let others =
+            self.census((&term.key, term.selector()), |other| !std::ptr::eq(other, cohort) && matches(other), |_| true);
         let alone: HashSet<Option<&str>> = self
             .domains(cohort, &term.key)
             .filter(|domain| domain.is_none_or(|domain| !others.contains_key(domain)))
@@ -176,7 +179,7 @@ impl<'a> Outcome<'a> {
     }
 
     /// A new node that holds no counted pod may never come, so it is not taken as an empty domain.
-    fn check_spread(&self, cohort: &Cohort, spread: &Spread) -> Result<(), String> {
+    fn check_spread(&self, cohort: &Cohort, spread: &'a Spread) -> Result<(), String> {
         let shape = cohort.shape;
         let is_eligible = |host: &Host| {
             shape.placement.spread.iter().all(|each| host.label(&each.key).is_some())
@@ -185,10 +188,13 @@ impl<'a> Outcome<'a> {
         };
         let counts =
             |other: &Cohort| other.origin != Origin::Terminating && spread.counts(cohort.peer.namespace, other.peer);
-        let mut census =
-            self.census(&spread.key, |other| other.origin != Origin::Expected && counts(other), is_eligible);
+        let mut census = self.census(
+            (&spread.key, spread.selector()),
+            |other| other.origin != Origin::Expected && counts(other),
+            is_eligible,
+        );
         // Daemons that are still to come may or may not be there when the pod is bound.
-        let generous = self.census(&spread.key, counts, is_eligible);
+        let generous = self.census((&spread.key, spread.selector()), counts, is_eligible);
         let is_there = |node| spread.key == labels::HOSTNAME || !self.snapshot.is_going(node);
         let existing = self
             .hosts

@@ -153,13 +153,13 @@ pub(super) fn pdb_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
         [pdb] => pdb.disruptions_allowed < 1 && (pod.ready || !pdb.always_allows_unready),
         _ => true,
     };
-    blocks.then(|| refused(pod, &covering))
+    (blocks && !Pdb::yield_to_surge(&covering, pod)).then(|| refused(pod, &covering))
 }
 
-/// What the Eviction API would answer now.
+/// What the Eviction API would answer now, or for a pod that is to be set aside, once its successor is Ready.
 pub(super) fn eviction_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
     let covering = snapshot.pdbs_of(pod);
-    Pdb::refuse(&covering, pod).then(|| refused(pod, &covering))
+    (Pdb::refuse(&covering, pod) && !Pdb::yield_to_surge(&covering, pod)).then(|| refused(pod, &covering))
 }
 
 /// A PDB that cannot spare all at once those of its pods that `count`, on this node and the others that go.
@@ -174,7 +174,7 @@ pub(super) fn overdrawn(
         other.stage == Stage::Leaving || other.name == node.name || beside.contains(index)
     };
     node.pods.iter().filter(|pod| !snapshot.pdbs.is_empty() && counts(pod)).find_map(|pod| {
-        let pdb = snapshot.pdbs.iter().find(|pdb| pdb.covers(pod))?;
+        let pdb = &*snapshot.pdbs[Pdb::covering(&snapshot.pdbs, pod).next()?];
         let going = snapshot.nodes.iter().enumerate().filter(goes).flat_map(|(_, other)| &other.pods);
         let taken = going.filter(|other| pdb.covers(other) && counts(other)).count();
         (taken as i64 > pdb.disruptions_allowed.into()).then(|| refused(pod, &[pdb]))

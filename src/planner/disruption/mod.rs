@@ -22,6 +22,7 @@ mod progress;
 mod repair;
 mod replace;
 mod room;
+pub mod surge;
 pub(crate) mod unhealthy;
 pub mod verdicts;
 pub mod waves;
@@ -45,6 +46,7 @@ pub use blockers::{Blocker, blocker};
 use budgets::Budgets;
 pub use drift::Drift;
 pub use obstacle::{Obstacle, ObstacleKind};
+use surge::{Successors, Surge};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -122,6 +124,7 @@ pub struct Decisions {
 #[non_exhaustive]
 pub struct Judgement {
     pub decisions: Decisions,
+    pub surge: Surge,
     obstacles: HashMap<usize, Option<ObstacleKind>>,
 }
 
@@ -141,6 +144,8 @@ struct Pass<'a> {
     budgets: Budgets<'a>,
     decisions: Decisions,
     obstacles: HashMap<usize, Option<ObstacleKind>>,
+    successors: Successors<'a>,
+    surge: Surge,
     simulated: replace::SimulatedMarks,
     /// The nodes that have been given a step or a reason to stay.
     judged: HashSet<usize>,
@@ -171,6 +176,8 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         daemons,
         budgets: Budgets::new(snapshot),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
+        successors: Successors::new(snapshot),
+        surge: Surge::default(),
         simulated: replace::SimulatedMarks::default(),
         obstacles: HashMap::new(),
         judged: HashSet::new(),
@@ -186,7 +193,8 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
     pass.begin_repairs();
     pass.release_holds();
     pass.plan_wave(&moving);
-    Judgement { decisions: pass.decisions, obstacles: pass.obstacles }
+    pass.surge.restore = pass.successors.stranded();
+    Judgement { decisions: pass.decisions, surge: pass.surge, obstacles: pass.obstacles }
 }
 
 impl<'a> Pass<'a> {

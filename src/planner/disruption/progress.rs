@@ -127,8 +127,9 @@ impl<'a> Pass<'a> {
             } else if let Some(refusal) = node.refusal.as_ref().filter(|_| !node.is_closed_for_move()) {
                 self.decisions.waiting.push((index, format!("it cannot be closed to new pods: {refusal}")));
             } else if !node.is_making_room() || self.lacks_room(node) {
-                let mut evicted =
-                    self.evictees(node).filter(|pod| node.is_making_room() || !pod.tolerates_disruption());
+                self.decisions.waiting.extend(self.successors.awaited(node).map(|why| (index, why)));
+                let mut evicted = (self.evictees(node))
+                    .filter(|pod| !pod.is_set_aside() && (node.is_making_room() || !pod.tolerates_disruption()));
                 let blocked =
                     evicted.find_map(|pod| eviction_blocker(snapshot, pod)).or_else(|| self.unspared(node, reason));
                 if let Some(obstacle) = blocked.map(Obstacle::Blocked) {
@@ -168,6 +169,9 @@ impl<'a> Pass<'a> {
             return Some(format!("its move has not ended in {} minutes", PATIENCE.as_secs() / 60));
         }
         self.evictees(node).next()?;
+        if let Some(why) = self.successors.failure(node) {
+            return Some(why);
+        }
         if !is_late && self.budgets.allowance(pool, reason) == Some(0) {
             return Some(format!("the budgets of NodePool {} now allow no disruption", pool.name));
         }
@@ -258,6 +262,7 @@ impl<'a> Pass<'a> {
         let is_left_to_the_drain = |pod: &Pod| {
             pod.tolerates_disruption()
                 || (has_deadline
+                    && !pod.is_set_aside()
                     && (pod.is_protected(snapshot.now)
                         || is_unfinished(pod)
                         || eviction_blocker(snapshot, pod).is_some()))

@@ -4,17 +4,19 @@
 //! packing. So replacements stay closed while the pods that fit on open nodes move, one size at a
 //! time. Then they open one by one, each for the pods that were planned for it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::{duration, keys};
-use tenon_model::{Node, Pod};
+use tenon_model::{Node, Pdb, Pod};
 use tenon_provider::Resources;
 
 use super::blockers::{BlockerPolicy, eviction_blocker, is_unfinished};
 use super::progress::Move;
 use super::{Pass, Reason, Step};
+use crate::cost::Replicas;
 use crate::provision::assign::groups::bulk;
 
 /// A replacement waits no longer than this for pods ahead of it that a PDB holds up.
@@ -65,11 +67,17 @@ impl<'a> Pass<'a> {
                 held_replacements.filter(|index| for_open.is_empty() || has_waited(index)).take(1).collect()
             }
         };
-        let origins: HashSet<usize> = pods.iter().map(|evictee| evictee.from).collect();
+        // Their successors have their room already.
+        let members = moves.iter().flat_map(|(_, members)| members);
+        let relieved = members.flat_map(|from| self.successors.relieved(&nodes[*from]).map(|pod| (*from, pod)));
+        let (origins, pods): (HashSet<usize>, Vec<&Arc<Pod>>) =
+            pods.into_iter().map(|evictee| (evictee.from, evictee.pod)).chain(relieved).unzip();
         for (_, members) in moves.iter().filter(|(_, members)| members.iter().any(|index| origins.contains(index))) {
             self.decisions.steps.extend(members.iter().map(|index| (*index, Step::Evict)));
         }
-        self.decisions.wave.pods = pods.into_iter().map(|evictee| evictee.pod.clone()).collect();
+        let replicas = LazyCell::new(|| Replicas::new(self.snapshot));
+        let surges = |pod: &Arc<Pod>| pod.ready && pod.wants_surge() && replicas.is_lone(pod);
+        (self.surge.set_aside, self.decisions.wave.pods) = pods.into_iter().cloned().partition(surges);
         self.decisions.wave.opens = opens;
     }
 
@@ -207,10 +215,10 @@ impl<'a> Pass<'a> {
         }
         let mut allowed: Vec<i32> = snapshot.pdbs.iter().map(|pdb| pdb.disruptions_allowed).collect();
         chosen.retain(|evictee| {
-            let covering = snapshot.pdbs.iter().position(|pdb| evictee.pod.ready && pdb.covers(evictee.pod));
+            let covering = Pdb::covering(&snapshot.pdbs, evictee.pod).next().filter(|_| evictee.pod.ready);
             covering.is_none_or(|pdb| {
                 allowed[pdb] -= 1;
-                allowed[pdb] >= 0
+                allowed[pdb] >= 0 || Pdb::yield_to_surge(&[&snapshot.pdbs[pdb]], evictee.pod)
             })
         });
         chosen

@@ -24,6 +24,7 @@ pub fn plan(snapshot: &Snapshot, options: Options) -> Plan {
 }
 
 /// The same, but the search ends as soon as it has proven that no plan costs less than `ceiling`.
+/// A plan that costs more is of no use, and is not vetted.
 pub(crate) fn plan_below(snapshot: &Snapshot, options: Options, ceiling: Price) -> Plan {
     let mut rejected = Vec::new();
     // The last resort leaves out the pods that have topology rules, so that they cannot stop the others.
@@ -31,7 +32,7 @@ pub(crate) fn plan_below(snapshot: &Snapshot, options: Options, ceiling: Price) 
         // A limit too long to add to the clock is as good as none.
         let deadline = Instant::now() + options.time_limit.min(Duration::from_secs(86_400));
         let plan = rounds::provision(snapshot, options, Quotas { is_closed, ..Quotas::default() }, ceiling, deadline);
-        match checker::check(snapshot, &plan) {
+        match if plan.price() > ceiling { Ok(()) } else { checker::check(snapshot, &plan) } {
             Ok(()) => return Plan { rejected, ..plan },
             Err(violation) => rejected.push(violation),
         }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use tenon_model::Node;
-use tenon_planner::disruption::{self, Reason, Settings, Step, marks, verdicts};
+use tenon_planner::disruption::{self, Reason, Settings, Step, marks, surge, verdicts};
 use tenon_planner::lifecycle::{self, Cause};
 
 use super::{Controller, claims};
@@ -50,7 +50,14 @@ impl Controller<'_> {
         if draining.iter().all(|(index, _)| snapshot.nodes[*index].is_closed_for_move()) {
             draining.iter().try_for_each(|(index, step)| self.take(world, &snapshot.nodes[*index], step))?;
             wave.pods.iter().for_each(|pod| world.evict(pod));
+            let now = world.now;
+            judgement.surge.set_aside.iter().try_for_each(|pod| world.relabel(pod, &surge::aside_labels(pod, now)))?;
         }
+        judgement
+            .surge
+            .restore
+            .iter()
+            .try_for_each(|pod| world.relabel(pod, &surge::restored_labels(pod.set_aside_from())))?;
         Ok(())
     }
 

@@ -33,6 +33,8 @@ pub struct App {
     /// For a Job: how long its pods run once they are bound. They ask not to be disrupted.
     pub runs_for: Option<Duration>,
     pub has_pdb: bool,
+    /// Whether a lone replica asks for its successor to be Ready first.
+    pub surges: bool,
 }
 
 /// Over the zones, with a skew of one.
@@ -71,6 +73,9 @@ impl App {
                 "maxSkew": 1, "topologyKey": labels::ZONE, "whenUnsatisfiable": otherwise,
                 "labelSelector": {"matchLabels": {"app": self.name}},
             }]);
+        }
+        if self.surges {
+            template["metadata"]["labels"][keys::SURGE] = json!("true");
         }
         if self.runs_for.is_some() {
             template["metadata"]["annotations"][keys::DO_NOT_DISRUPT] = json!("true");

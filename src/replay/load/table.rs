@@ -95,7 +95,7 @@ fn span(row: &Row, position: usize) -> Result<Span, String> {
     let runs_for = row.flag("job", false)?.then(|| Duration::from_secs(end.abs_diff(start)));
     let (millicores, mib, gpus) = (row.count("cpu_milli", 0)?, row.count("memory_mib", 0)?, row.count("gpus", 0)?);
     Ok(Span {
-        app: App { name, millicores, mib, gpus, spread, runs_for, has_pdb: false },
+        app: App { name, millicores, mib, gpus, spread, runs_for, ..App::default() },
         start: start.unsigned_abs(),
         end: end.unsigned_abs(),
         replicas: if cell("replicas").is_empty() { 1 } else { row.count("replicas", 1)? },

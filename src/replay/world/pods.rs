@@ -86,7 +86,8 @@ impl World {
     pub(super) fn set_ready(&mut self, index: usize, name: &str) {
         let workload = &self.workloads[index];
         let Some(pod) = workload.pods.get(name) else { return };
-        if let Some(evicted) = workload.successors.get(name).filter(|_| workload.replicas == 1) {
+        if let Some(evicted) = workload.successors.get(name).filter(|_| workload.replicas == 1 && workload.ready() == 0)
+        {
             self.figures.lone_replica_seconds_down += self.now.duration_since(*evicted).as_secs_f64();
         }
         self.store_pod(Pod { ready: true, ready_changed: Some(self.now), phase: "Running", ..(**pod).clone() });
@@ -116,6 +117,21 @@ impl World {
             workload.vacancies.push(self.now);
         }
         self.remove_pod(pod);
+    }
+
+    /// Applies a merge patch to a pod's labels, which its ReplicaSet selects by.
+    pub fn relabel(&mut self, pod: &Pod, patch: &Value) -> Result<()> {
+        let Some(index) = Self::workload_of(pod) else { return Ok(()) };
+        let mut labels = json!(pod.labels);
+        json_patch::merge(&mut labels, patch);
+        let pod = Pod { labels: Arc::new(Deserialize::deserialize(labels)?), ..pod.clone() };
+        if pod.is_set_aside() {
+            self.cluster.observations.note_eviction(&pod, self.now);
+            self.workloads[index].vacancies.push(self.now);
+        }
+        self.store_pod(pod);
+        self.unsettled.insert(index);
+        Ok(())
     }
 
     pub fn set_deletion_cost(&mut self, pod: &Pod, cost: Option<i32>) {

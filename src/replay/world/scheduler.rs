@@ -1,7 +1,6 @@
 //! kube-scheduler's default profile, as far as the pods of a load exercise it.
 
-use std::collections::{HashMap, HashSet};
-
+use ahash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tenon_model::{NodeRecord, Pod};
 use tenon_provider::{Effect, Resources, labels};
 

@@ -9,6 +9,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
+use tenon_api::keys;
 use tenon_model::{DeletionCost, Pod};
 
 use super::World;
@@ -43,10 +44,10 @@ impl Workload {
     }
 
     fn pods_of<'a>(&'a self, set: &'a ReplicaSet) -> impl Iterator<Item = &'a Arc<Pod>> {
-        self.pods.values().filter(|pod| pod.owner == set.prototype.owner)
+        self.pods.values().filter(|pod| pod.owner == set.prototype.owner && !pod.is_set_aside())
     }
 
-    fn ready(&self) -> u32 {
+    pub fn ready(&self) -> u32 {
         self.pods.values().filter(|pod| pod.ready).count() as u32
     }
 
@@ -86,7 +87,9 @@ impl World {
         let Workload { app, version, sets, .. } = &self.workloads[index];
         if sets.last().is_none_or(|newest| newest.version != *version) {
             let (version, kind) = (*version, if app.runs_for.is_some() { "Job" } else { "ReplicaSet" });
-            let prototype = self.prototype(app.pod_template(version), kind, &format!("{}-{version}", app.name))?;
+            let (mut template, owner) = (app.pod_template(version), format!("{}-{version}", app.name));
+            template["metadata"]["labels"][keys::TEMPLATE_HASH] = json!(version.to_string());
+            let prototype = self.prototype(template, kind, &owner)?;
             self.workloads[index].sets.push(ReplicaSet { version, prototype, wanted: 0 });
         }
         self.workloads[index].size_sets();

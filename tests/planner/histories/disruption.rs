@@ -1,7 +1,9 @@
 //! The driver's part for moves.
 
+use std::sync::Arc;
+
 use tenon_api::keys;
-use tenon_model::{Node, Snapshot, Stage};
+use tenon_model::{Node, Pod, Snapshot, Stage};
 use tenon_planner::disruption::{self, Reason, Settings, Step, Wave, marks, verdicts, waves};
 use tenon_planner::lifecycle::{Cause, claims};
 use tenon_planner::{NodeWrite, attrition};
@@ -51,7 +53,18 @@ impl Driver {
         for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut self.kept) {
             self.save(&claim, |claim| *claim = edited).ok();
         }
-        self.run_wave(&snapshot, &draining, &judgement.decisions.wave).ok();
+        judgement.surge.restore.iter().try_for_each(|pod| self.set_aside(pod, false)).ok();
+        self.run_wave(&snapshot, &draining, &judgement.decisions.wave, &judgement.surge.set_aside).ok();
+    }
+
+    fn set_aside(&mut self, pod: &Pod, is_aside: bool) -> Outcome {
+        self.may_write()?;
+        let is_due = |real: &&mut super::kubernetes::Pod| real.ends.is_none() && real.aside.is_some() != is_aside;
+        if let Some(real) = self.world.pods.get_mut(&pod.name).filter(is_due) {
+            real.aside = is_aside.then_some(self.world.now);
+            *(if is_aside { &mut self.tally.set_aside } else { &mut self.tally.restored }) += 1;
+        }
+        Ok(())
     }
 
     pub fn wear_down(&mut self) -> Outcome {
@@ -100,17 +113,18 @@ impl Driver {
         Ok(())
     }
 
-    fn run_wave(&mut self, snapshot: &Snapshot, draining: &[&Node], wave: &Wave) -> Outcome {
+    fn run_wave(&mut self, snapshot: &Snapshot, draining: &[&Node], wave: &Wave, aside: &[Arc<Pod>]) -> Outcome {
         wave.opens.iter().flat_map(|index| &snapshot.nodes[*index].record).try_for_each(|record| self.open(record))?;
-        let has_turn = |node: &Node| wave.pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
+        let has_any = |node: &Node, pods: &[Arc<Pod>]| pods.iter().any(|pod| pod.node.as_ref() == Some(&node.name));
+        let pods = [wave.pods.as_slice(), aside].concat();
         let is_clear = |node: &&Node| {
-            node.is_closed_for_move() && (!has_turn(node) || waves::is_as_seen(node, &self.pods_on(&node.name)))
+            node.is_closed_for_move() && (!has_any(node, &pods) || waves::is_as_seen(node, &self.pods_on(&node.name)))
         };
-        if wave.pods.is_empty() || !draining.iter().all(is_clear) {
+        if pods.is_empty() || !draining.iter().all(is_clear) {
             return Ok(());
         }
         draining.iter().try_for_each(|node| self.mark(node, &Step::Evict))?;
-        let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_turn(node));
+        let leaving = draining.iter().filter(|node| node.stage == Stage::Leaving && has_any(node, &wave.pods));
         for record in leaving.filter_map(|node| node.record.as_deref()) {
             self.write_node(record, &NodeWrite::leaving_load_balancers(record))?;
         }
@@ -121,6 +135,7 @@ impl Driver {
             self.check_voluntary_eviction(&pod.name);
             assert!(self.evict(pod)? || self.lags(), "{} was evicted against its PDB", pod.name);
         }
+        aside.iter().try_for_each(|pod| self.set_aside(pod, true))?;
         self.world.run_controllers();
         self.world.run_scheduler();
         assert!(

@@ -52,6 +52,8 @@ pub struct Tally {
     pub enlarged: usize,
     pub spare_taints: usize,
     pub deletion_costs: usize,
+    pub set_aside: usize,
+    pub restored: usize,
 }
 
 pub struct Driver {

@@ -29,6 +29,7 @@ pub struct App {
     pub max_unavailable: Option<usize>,
     pub is_protected: bool,
     pub kind: Kind,
+    pub surges: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -72,6 +73,9 @@ pub struct Pod {
     pub has_started: bool,
     pub is_ready: bool,
     pub is_protected: bool,
+    pub surges: bool,
+    /// Since when it is out of its ReplicaSet.
+    pub aside: Option<Timestamp>,
     /// Tenon's.
     pub deletion_cost: Option<i32>,
     /// When its grace period ends, once it is being deleted.
@@ -142,6 +146,12 @@ impl Pod {
             .set("metadata.deletionTimestamp", json!(self.ends));
         if self.is_protected {
             object = object.set("metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+        }
+        if self.surges {
+            let labels = &mut object["metadata"]["labels"];
+            labels[keys::SURGE] = json!("true");
+            labels[if self.aside.is_some() { keys::SET_ASIDE } else { keys::TEMPLATE_HASH }] = json!(self.app);
+            self.aside.into_iter().for_each(|since| labels[keys::SET_ASIDE_AT] = json!(since.as_second().to_string()));
         }
         if let Some(cost) = self.deletion_cost {
             for key in [keys::DELETION_COST, keys::OWN_DELETION_COST] {
@@ -302,8 +312,10 @@ impl Kubernetes {
             let mut own: Vec<&mut Pod> = self.pods.values_mut().filter(|pod| pod.app == name).collect();
             let pins: Vec<Option<String>> = match app.replicas {
                 Some(replicas) => {
-                    own.retain(|pod| pod.ends.is_none());
-                    own.sort_by_key(|pod| (pod.node.is_none(), -pod.deletion_cost.unwrap_or(0)));
+                    own.retain(|pod| pod.ends.is_none() && pod.aside.is_none());
+                    own.sort_by_key(|pod| {
+                        (pod.node.is_none(), pod.surges && !pod.is_ready, -pod.deletion_cost.unwrap_or(0))
+                    });
                     own.iter_mut().skip(replicas).for_each(|pod| pod.ends = Some(self.now + GRACE));
                     vec![None; replicas.saturating_sub(own.len())]
                 }
@@ -328,6 +340,8 @@ impl Kubernetes {
                     has_started: false,
                     is_ready: false,
                     is_protected,
+                    surges: app.surges,
+                    aside: None,
                     deletion_cost: None,
                     ends: None,
                 };

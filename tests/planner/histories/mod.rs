@@ -34,8 +34,10 @@ fn requests(millicores: i64, mib: i64) -> Resources {
 
 fn edit_workloads(driver: &mut Driver) {
     let rng = &mut driver.rng;
-    let name = format!("app-{}", rng.usize(..5));
+    let number = rng.usize(..5);
+    let name = format!("app-{number}");
     let fresh = App {
+        surges: number % 2 == 0,
         requests: requests([250, 500, 700, 1000, 1500, 3000][rng.usize(..6)], [256, 1024, 5000][rng.usize(..3)]),
         max_unavailable: rng.bool().then(|| rng.usize(..3)),
         kind: [Kind::NeverReady, Kind::Stuck, Kind::ToleratesAll].get(rng.usize(..12)).copied().unwrap_or_default(),
@@ -206,6 +208,7 @@ fn check_rest(driver: &mut Driver) {
     }
     assert!(world.nodes.keys().eq(driver.cloud.live().map(|instance| &instance.provider_id)), "an instance has leaked");
     assert_eq!(world.claims.len(), world.nodes.len());
+    assert!(world.pods.values().all(|pod| pod.aside.is_none() || pod.ends.is_some()), "a pod is still aside\n{world}");
     for (name, node) in &world.nodes {
         let claim = world.claim_of(name).unwrap();
         assert!(!node.record.cordoned && node.hard_taints().next().is_none(), "{name} is still closed\n{world}");
@@ -375,6 +378,25 @@ fn overdue_nodes_go_within_the_budget_and_no_pod_waits() {
     assert_eq!((driver.tally.launches, driver.tally.terminations), (16, 8));
 }
 
+#[test]
+fn a_lone_replica_that_surges_is_never_down_wherever_the_controller_crashes() {
+    for writes in 0..24 {
+        let mut driver = Driver::new(Rng::with_seed(0), pool_of(&[S]), &[], Config::new(UNHURRIED.greedy()));
+        let app = App { replicas: Some(1), requests: requests(1500, 0), surges: true, ..App::default() };
+        driver.world.apps.insert("web".into(), App { max_unavailable: (writes % 2 == 0).then_some(0), ..app });
+        driver.settle();
+        driver.edit_pool("spec.template.metadata.labels.version", "next");
+        driver.writes_left = Some(writes);
+        for _ in 0..40 {
+            driver.tick();
+            assert!(driver.world.pods.values().any(|pod| pod.is_ready && pod.ends.is_none()), "{}", driver.world);
+        }
+        driver.settle();
+        check_rest(&mut driver);
+        assert_eq!((driver.tally.set_aside, driver.tally.evictions), (1, 1), "after {writes} writes");
+    }
+}
+
 mod slow {
     use super::*;
 
@@ -399,6 +421,8 @@ mod slow {
             ("nodes with room for growth", sum(|tally| tally.enlarged)),
             ("spare taints", sum(|tally| tally.spare_taints)),
             ("deletion costs", sum(|tally| tally.deletion_costs)),
+            ("pods set aside", sum(|tally| tally.set_aside)),
+            ("pods given back", sum(|tally| tally.restored)),
             ("useless nodes", sum(|tally| tally.useless_nodes)),
             ("failed starts", sum(|tally| tally.failed_starts)),
             ("deletions that a fresh read stopped", sum(|tally| tally.doubts)),

@@ -4,6 +4,7 @@
 //! enforces the rule, or both. The checks are those of kube-scheduler's filters, with one addition:
 //! a domain in which a node could be launched counts as existing.
 
+mod peers;
 mod rules;
 mod view;
 
@@ -17,6 +18,7 @@ use super::candidates::NodeOptions;
 use super::groups::{GroupMember, PodGroup};
 use super::role::Role;
 use crate::node_options::daemons::Daemons;
+use peers::CountingRules;
 use rules::{Constraint, Rule};
 use view::View;
 
@@ -61,12 +63,8 @@ impl<'a> Topology<'a> {
         if rules.is_empty() {
             return (Self::default(), roles);
         }
-        let mut matches: HashMap<(&str, *const tenon_provider::Labels), Vec<usize>> = HashMap::new();
-        let mut counting = |peer: Peer<'a>| -> Vec<usize> {
-            let find =
-                || (0..rules.len()).filter(|rule| rules[*rule].constraint.counts(peer, &snapshot.namespaces)).collect();
-            matches.entry((peer.namespace, std::ptr::from_ref(peer.labels))).or_insert_with(find).clone()
-        };
+        let counting_rules = CountingRules::new(snapshot, &rules);
+        let counting = |peer: Peer<'a>| counting_rules.of(peer).iter().copied();
         for (part, roles) in parts.iter().zip(&mut roles) {
             for rule in counting(snapshot.pending[part.workload].as_peer()) {
                 match roles.iter_mut().find(|role| role.rule == rule) {
@@ -82,15 +80,15 @@ impl<'a> Topology<'a> {
                 let counts_it = |rule: &usize| {
                     pod.deleted_at.is_none() || !matches!(rules[*rule].constraint, Constraint::Spread { .. })
                 };
-                present.extend(counting(pod.as_peer()).into_iter().filter(counts_it).map(|rule| (rule, index)));
+                present.extend(counting(pod.as_peer()).filter(counts_it).map(|rule| (rule, index)));
             }
             for daemon in daemons.expected_on(node).into_iter().filter(|_| node.stage == Stage::Starting) {
-                present.extend(counting(snapshot.daemons[daemon].as_peer()).into_iter().map(|rule| (rule, index)));
+                present.extend(counting(snapshot.daemons[daemon].as_peer()).map(|rule| (rule, index)));
                 let own = repelling_daemons.iter().filter(|(repelling, _)| *repelling == daemon);
                 repellers.extend(own.map(|(_, rule)| (*rule, index)));
             }
         }
-        let daemon_rules = snapshot.daemons.iter().map(|daemon| counting(daemon.as_peer())).collect();
+        let daemon_rules = snapshot.daemons.iter().map(|daemon| counting(daemon.as_peer()).collect()).collect();
 
         let mut topology = Self { rules, views, daemon_rules, repelling_daemons, confined: HashMap::new() };
         for role in roles.iter().flatten() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{AffinityTerm, Peer, PodShape, Preference, Snapshot, Spread};
+use tenon_model::{AffinityTerm, LabelIndex, LabelSelector, Peer, PodShape, Preference, Snapshot, Spread};
 use tenon_provider::Labels;
 
 use super::view::{DomainFilter, View};
@@ -28,7 +28,16 @@ pub enum Constraint<'a> {
     },
 }
 
-impl Constraint<'_> {
+impl<'a> Constraint<'a> {
+    /// One that every pod which it counts matches.
+    pub fn selector(&self) -> Option<&'a LabelSelector> {
+        match *self {
+            Self::Spread { spread, .. } => spread.selector(),
+            Self::Apart { term, .. } => term.selector(),
+            Self::Together { terms, .. } => terms.first()?.selector(),
+        }
+    }
+
     pub fn counts(&self, peer: Peer, namespaces: &BTreeMap<String, Labels>) -> bool {
         match *self {
             Self::Spread { namespace, spread } => spread.counts(namespace, peer),
@@ -137,6 +146,7 @@ impl Rule<'_> {
 
 pub struct Builder<'a> {
     snapshot: &'a Snapshot,
+    pending: LabelIndex<'a>,
     rules: Vec<Rule<'a>>,
     views: Vec<View<'a>>,
     rule_positions: HashMap<(Constraint<'a>, usize), usize>,
@@ -147,6 +157,7 @@ impl<'a> Builder<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         Self {
             snapshot,
+            pending: LabelIndex::new(snapshot.pending.iter().map(|workload| &*workload.labels)),
             rules: Vec::new(),
             views: Vec::new(),
             rule_positions: HashMap::new(),
@@ -215,7 +226,8 @@ impl<'a> Builder<'a> {
 
     fn repelling(&mut self, namespace: &'a str, term: &'a AffinityTerm) -> Option<usize> {
         let (snapshot, constraint) = (self.snapshot, Constraint::Apart { namespace, term });
-        let bears = snapshot.pending.iter().any(|workload| constraint.counts(workload.as_peer(), &snapshot.namespaces));
+        let mut pending = self.pending.candidates(term.selector()).into_iter().map(|at| &snapshot.pending[at]);
+        let bears = pending.any(|workload| constraint.counts(workload.as_peer(), &snapshot.namespaces));
         bears.then(|| self.rule(constraint, DomainFilter::plain(&term.key)))
     }
 

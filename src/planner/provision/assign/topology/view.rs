@@ -1,7 +1,6 @@
 //! Which domain each node, real or possible, belongs to under a rule.
 
-use std::collections::HashMap;
-
+use ahash::{HashMap, HashMapExt};
 use fixedbitset::FixedBitSet;
 use tenon_model::{NodeLabels, NodeSelector, PodShape, Snapshot};
 use tenon_provider::{Taint, labels};
