@@ -15,8 +15,11 @@ use serde_json::{Value, json};
 use tenon::cluster::files::{self, Source};
 use tenon::planner::{self, Options};
 use tenon_ec2::Catalog;
+use tenon_provider::labels::{HOSTNAME, ZONE};
 
 const SIZES: [u32; 4] = [1, 1_000, 10_000, 100_000];
+/// For the bursts of many small Deployments, each with rules of its own.
+const DEPLOYMENTS: [u32; 2] = [1_000, 4_000];
 const REPEATS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
@@ -30,11 +33,17 @@ struct Figures {
     peak_mb: f64,
 }
 
+impl Figures {
+    fn gap(&self) -> f64 {
+        100.0 * (1.0 - self.bound / self.price)
+    }
+}
+
 fn main() -> Result<()> {
     if let [_, flag, pods, topology] = std::env::args().collect::<Vec<_>>().as_slice()
         && flag == "--case"
     {
-        println!("{}", json!(measure(pods.parse()?, topology.parse()?)?));
+        println!("{}", json!(measure(manifests(pods.parse()?, topology.parse()?))?));
         return Ok(());
     }
     println!(
@@ -65,18 +74,25 @@ fn main() -> Result<()> {
                 case.nodes,
                 case.price,
                 case.price / case.greedy,
-                100.0 * (1.0 - case.bound / case.price),
+                case.gap(),
                 case.peak_mb,
             );
             tenth = (pods > 1).then_some(case);
         }
     }
+    println!("\n| Deployments with rules | First plan | Against the first row | Gap to bound |\n|--:|--:|--:|--:|");
+    let mut fewest = None;
+    for count in DEPLOYMENTS {
+        let case = measure(small_deployments(count))?;
+        let growth = case.first_ms / *fewest.get_or_insert(case.first_ms);
+        println!("| {count} | {:.0} ms | {growth:.1}x | {:.1}% |", case.first_ms, case.gap());
+    }
     Ok(())
 }
 
 /// Times are medians, and cover everything from the snapshot to the checked plan.
-fn measure(pods: u32, topology: bool) -> Result<Figures> {
-    let source = Source { name: "bench".to_owned(), text: json!(manifests(pods, topology)).to_string() };
+fn measure(objects: Vec<Value>) -> Result<Figures> {
+    let source = Source { name: "bench".to_owned(), text: json!(objects).to_string() };
     let loaded = files::load(&[source], &Catalog::built_in()?, Default::default());
     ensure!(loaded.errors.is_empty(), "{:?}", loaded.errors);
     let snapshot = loaded.cluster.snapshot(Timestamp::now());
@@ -105,10 +121,8 @@ fn measure(pods: u32, topology: bool) -> Result<Figures> {
     })
 }
 
-/// One pool that allows every on-demand type, six DaemonSets, and Deployments whose number grows
-/// with the square root of the pods and whose sizes fall off as 1/rank.
-fn manifests(pods: u32, topology: bool) -> Vec<Value> {
-    let mut rng = Rng::with_seed(7);
+/// One pool that allows every on-demand type, and six DaemonSets.
+fn platform() -> Vec<Value> {
     let on_demand = json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]});
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     let mut objects = vec![json!({
@@ -116,6 +130,33 @@ fn manifests(pods: u32, topology: bool) -> Vec<Value> {
         "spec": {"template": {"spec": {"requirements": [on_demand], "nodeClassRef": class}}},
     })];
     objects.extend((1..=6).map(|index| workload("DaemonSet", &format!("agent-{index}"), 50 * index, 64 * index)));
+    objects
+}
+
+fn spread(app: &str, key: &str, skew: u32) -> Value {
+    let selector = json!({"matchLabels": {"app": app}});
+    json!({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector})
+}
+
+/// Each has 2 to 6 pods of a size of its own, a spread over zones and anti-affinity over hosts.
+fn small_deployments(count: u32) -> Vec<Value> {
+    let mut rng = Rng::with_seed(7);
+    let deployment = |index: u32| {
+        let (name, millicores) = (format!("app-{index}"), rng.u32(50..2000));
+        let mut deployment = workload("Deployment", &name, millicores, millicores * rng.u32(10..40) / 10);
+        deployment["spec"]["replicas"] = json!(rng.u32(2..=6));
+        let apart = json!([{"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}}]);
+        let spec = &mut deployment["spec"]["template"]["spec"];
+        spec["topologySpreadConstraints"] = json!([spread(&name, ZONE, 1)]);
+        spec["affinity"] = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
+        deployment
+    };
+    platform().into_iter().chain((0..count).map(deployment)).collect()
+}
+
+/// Deployments whose number grows with the square root of the pods, and whose sizes fall off as 1/rank.
+fn manifests(pods: u32, topology: bool) -> Vec<Value> {
+    let (mut rng, mut objects) = (Rng::with_seed(7), platform());
     let deployments = pods.isqrt();
     let harmonic: f64 = (1..=deployments).map(|rank| 1.0 / f64::from(rank)).sum();
     let mut left = pods;
@@ -128,8 +169,7 @@ fn manifests(pods: u32, topology: bool) -> Vec<Value> {
             workload("Deployment", &name, millicores, millicores * [1, 2, 2, 4, 4, 8][rng.usize(..6)] * 1024 / 1000);
         deployment["spec"]["replicas"] = json!(replicas);
         if topology && rank % 2 == 0 {
-            let spread = |key: &str, skew: u32| json!({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": name}}});
-            let rules = json!([spread("topology.kubernetes.io/zone", 1), spread("kubernetes.io/hostname", 2)]);
+            let rules = json!([spread(&name, ZONE, 1), spread(&name, HOSTNAME, 2)]);
             deployment["spec"]["template"]["spec"]["topologySpreadConstraints"] = rules;
         }
         objects.push(deployment);

@@ -93,6 +93,8 @@ pub const SET_ASIDE: &str = "tenon.sh/set-aside";
 pub const SET_ASIDE_AT: &str = "tenon.sh/set-aside-at";
 /// A `PreferNoSchedule` taint on a Node that demand can do without.
 pub const SPARE: &str = "tenon.sh/spare";
+/// A second one, on a spare Node that has little left.
+pub const NEARLY_EMPTY: &str = "tenon.sh/nearly-empty";
 /// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.
 pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
 /// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.

@@ -7,7 +7,7 @@
 use std::time::Instant;
 
 use crate::knapsack::{Knapsack, dot};
-use crate::problem::Problem;
+use crate::problem::{Bin, Problem};
 
 /// Covers rounding in the sums.
 const SAFETY: f64 = 1.0 - 1e-9;
@@ -71,9 +71,9 @@ pub fn quick_bound(problem: &Problem) -> f64 {
         let unit_price = offering.map(|bin| bin.price as f64 / bin.room[dimension] as f64).reduce(f64::min)?;
         Some(unit_price * needed as f64 * SAFETY)
     });
-    let unlimited = vec![i64::MAX; problem.limits.len()];
-    let by_item = (0..problem.items.len())
-        .filter(|item| problem.items[*item].count > 0)
-        .filter_map(|item| Some(problem.bins[problem.cheapest_bin(&[(item, 1)], &unlimited)?].price as f64));
+    let by_item = problem.items.iter().filter(|item| item.count > 0).filter_map(|item| {
+        let holds = |bin: &&Bin| item.size.iter().zip(&bin.room).all(|(amount, room)| amount <= room);
+        Some(problem.bins.iter().filter(holds).find(|bin| bin.classes.contains(item.class))?.price as f64)
+    });
     by_dimension.chain(by_item).fold(0.0, f64::max)
 }

@@ -7,6 +7,10 @@ use crate::problem::{Packing, Partial, Pattern, Problem};
 
 /// When limits bite, how much more an item of the highest waiting priority is worth.
 const URGENCY: f64 = 1e6;
+/// Each step of a filling compares this many items, divided by how many the problem has, or time would grow
+/// with their square. Up to a thousand, that is all of them.
+const COMPARISONS: usize = 1_000_000;
+const LEAST_COMPARED: usize = 64;
 
 /// The first answer. It needs no solver, and leaves items out only when limits force it to.
 pub fn first_packing(problem: &Problem) -> Packing {
@@ -138,17 +142,18 @@ impl Picker {
 pub fn fill(problem: &Problem, bin: usize, items: &[usize], remaining: &[u32], values: &[f64]) -> Pattern {
     let classes = &problem.bins[bin].classes;
     let mut load = Load::new(&problem.bins[bin].room, problem.rules);
-    let mut open: Vec<(usize, u32)> = items
-        .iter()
-        .filter(|item| classes.contains(problem.items[**item].class))
-        .map(|item| (*item, remaining[*item]))
-        .collect();
-    let mut taken = Vec::new();
+    let mut unseen = items.iter().filter(|item| classes.contains(problem.items[**item].class));
+    let compared = (COMPARISONS / problem.items.len().max(1)).max(LEAST_COMPARED);
+    let (mut open, mut taken) = (Vec::<(usize, u32)>::new(), Vec::new());
     let mut inverse = vec![0.0; load.free.len()];
     loop {
         inverse.iter_mut().zip(&load.free).for_each(|(inverse, free)| *inverse = 1.0 / (*free as f64).max(0.5));
         let (mut best, mut best_yield, mut position) = (None, -1.0, 0);
-        while let Some((index, left)) = open.get(position) {
+        loop {
+            if position == open.len() && position < compared {
+                open.extend(unseen.next().map(|item| (*item, remaining[*item])));
+            }
+            let Some((index, left)) = open.get(position) else { break };
             let item = &problem.items[*index];
             let share = item
                 .size

@@ -6,6 +6,7 @@
 //! each item, which steers the heuristics and proves the lower bound.
 
 mod bound;
+mod coarse;
 mod columns;
 mod fractional;
 pub mod greedy;
@@ -20,4 +21,4 @@ pub use bound::quick_bound;
 pub use item::{Item, RuleUse};
 pub use load::Load;
 pub use problem::{Bin, Packing, Pattern, Problem, Subproblem};
-pub use search::{best_bound, both, optimise};
+pub use search::{best_bound, both, is_merged, optimise};

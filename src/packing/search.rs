@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
+use crate::coarse::Coarse;
 use crate::columns::{Generator, THOROUGH_ROUNDS};
 use crate::master::{self, Relaxation};
 use crate::problem::{Packing, Partial, Pattern, Problem};
@@ -28,9 +29,15 @@ pub struct Optimised {
 
 /// `start` must place every item of `problem`. So does the answer, at no higher cost.
 pub fn optimise(problem: &Problem, start: Packing, seed: u64, ceiling: f64, deadline: Instant) -> Optimised {
+    let coarse = Coarse::new(problem, &start);
     let mut search = Search { ceiling, ..Search::new(problem, start, deadline) };
-    search.use_volume();
-    search.use_columns();
+    match coarse {
+        Some(coarse) => search.use_coarse(&coarse),
+        None => {
+            search.use_volume();
+            search.use_columns();
+        }
+    }
     let mut rng = Rng::with_seed(seed);
     // A larger packing has more neighbourhoods to try before giving up.
     let patience = search.best.0.len().clamp(2, IDLE_ROUNDS) + search.best.0.len() / 2;
@@ -41,9 +48,22 @@ pub fn optimise(problem: &Problem, start: Packing, seed: u64, ceiling: f64, dead
     Optimised { packing: search.best, bound: search.bound, timed_out: Instant::now() >= deadline }
 }
 
+/// Whether [`optimise`] would merge items. Its bound is then a poor one, and [`best_bound`] has a better.
+pub fn is_merged(problem: &Problem, start: &Packing) -> bool {
+    Coarse::new(problem, start).is_some()
+}
+
 /// The best lower bound that can be proven in time, for a problem that needs no answer.
 pub fn best_bound(problem: &Problem, deadline: Instant) -> f64 {
-    let mut search = Search::new(problem, greedy::first_packing(problem), deadline);
+    let known = greedy::first_packing(problem);
+    match Coarse::new(problem, &known).map(|coarse| coarse.relaxed()) {
+        Some(relaxed) => bound_of(&relaxed, greedy::first_packing(&relaxed), deadline),
+        None => bound_of(problem, known, deadline),
+    }
+}
+
+fn bound_of(problem: &Problem, known: Packing, deadline: Instant) -> f64 {
+    let mut search = Search::new(problem, known, deadline);
     search.use_volume();
     if let Some((generator, _)) = search.relax(0.9) {
         search.bound = search.bound.max(bound::from_values(problem, &generator.values, deadline));
@@ -121,6 +141,20 @@ impl<'a> Search<'a> {
             both(|| bound::from_values(problem, &self.values, until), || generator.round(relaxation, to_beat, until));
         self.bound = self.bound.max(bound);
         self.offer(packing);
+    }
+
+    fn use_coarse(&mut self, coarse: &Coarse) {
+        let (problem, strict) = (self.problem, coarse.strict());
+        let mut search = Search::new(&strict, greedy::first_packing(&strict), self.deadline);
+        if self.is_done() || search.best.counts(&strict) != strict.counts() {
+            return;
+        }
+        search.use_volume();
+        search.use_columns();
+        self.values = coarse.values(&search.values);
+        let mut partial = coarse.share_out(&search.best);
+        greedy::complete(problem, &mut partial, &self.values);
+        self.offer(partial.is_complete().then(|| partial.packing.downsized(problem)));
     }
 
     /// Repacks a few small sets of nodes, and keeps each result that is still a gain.

@@ -29,7 +29,7 @@ pub fn of_node(instance: Price, options: Options) -> i64 {
     instance.0.saturating_add(options.node_cost.0)
 }
 
-/// A pool's types, each with its lowest cost.
+/// A pool's types with their prices, less those of which another gives more of everything for a dollar.
 pub struct PriceList<'a>(Vec<(&'a InstanceType, f64)>);
 
 impl<'a> PriceList<'a> {
@@ -37,10 +37,18 @@ impl<'a> PriceList<'a> {
         let label_sets = node_options::label_sets(pool, std::iter::empty(), &[]);
         let allowed =
             node_options::allowed(pool, &label_sets).filter(|node| node.offering.capacity_type == capacity_type);
-        let mut prices: Vec<_> = allowed.map(|node| (node.instance_type, node.offering.price.0 as f64)).collect();
-        prices.sort_by(|a, b| a.0.name.cmp(&b.0.name).then(a.1.total_cmp(&b.1)));
-        prices.dedup_by_key(|(instance_type, _)| &instance_type.name);
-        Self(prices)
+        let beats = |(ours, our_price): &(&InstanceType, f64), (theirs, their_price): &(&InstanceType, f64)| {
+            let mut sold = theirs.allocatable.iter();
+            sold.all(|(name, amount)| ours.allocatable.get(name) as f64 * their_price >= amount as f64 * our_price)
+        };
+        let mut best = Vec::new();
+        for entry in allowed.map(|node| (node.instance_type, node.offering.price.0 as f64)) {
+            if !best.iter().rev().any(|known| beats(known, &entry)) {
+                best.retain(|known| !beats(&entry, known));
+                best.push(entry);
+            }
+        }
+        Self(best)
     }
 
     /// What these requests would cost if a machine could be bought in any fraction.
@@ -79,8 +87,12 @@ impl<'a> Replicas<'a> {
         Self(counts)
     }
 
+    pub fn of(&self, pod: &Pod) -> u32 {
+        self.0.get(&(pod.namespace.as_str(), pod.workload())).copied().unwrap_or(1)
+    }
+
     pub fn is_lone(&self, pod: &Pod) -> bool {
-        self.0.get(&(pod.namespace.as_str(), pod.workload())).is_none_or(|count| *count == 1)
+        self.of(pod) == 1
     }
 }
 

@@ -28,20 +28,25 @@ const BUSY_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// The controller may search for a twentieth of its time, which would be hours in a week.
 const MOST_SEARCHES: u32 = 1000;
+/// While no pod waits and no node comes or goes, the controller looks at most so often in the whole load.
+const MOST_LOOKS: u32 = 10_000;
 const FRESH_PLANS: u32 = 47;
 
 struct Replay<'a> {
     world: World,
     controller: Controller<'a>,
     changed: Timestamp,
+    rest: Duration,
+    rests_until: Timestamp,
 }
 
 /// Takes the pools, classes and DaemonSets from `cluster`, and nothing else. The clock starts once the
 /// first pods run.
 pub fn replay(cluster: Cluster, load: &Load, config: &Config, delays: Delays) -> Result<Figures> {
     let world = World::new(stage(cluster), load, delays, config.planner.seed);
+    let controller = Controller::new(&world, config, load.length / MOST_SEARCHES);
     let mut replay =
-        Replay { controller: Controller::new(&world, config, load.length / MOST_SEARCHES), changed: world.now, world };
+        Replay { controller, changed: world.now, rest: load.length / MOST_LOOKS, rests_until: world.now, world };
     let mut changes = load.changes.iter().peekable();
     while let Some(change) = changes.next_if(|change| change.at.is_zero()) {
         replay.world.change(change);
@@ -98,7 +103,12 @@ impl Replay<'_> {
         let (before, world) = (self.world.version(), &mut self.world);
         world.run()?;
         let seen = world.version();
-        let asked = self.controller.pass(world)?;
+        let is_resting = world.now < self.rests_until && world.is_at_rest();
+        let mut asked = None;
+        if !is_resting {
+            asked = self.controller.pass(world)?;
+            self.rests_until = world.now.checked_add(self.rest)?;
+        }
         let has_written = world.version() != seen;
         world.run()?;
         if world.version() != before {
@@ -107,6 +117,7 @@ impl Replay<'_> {
         let still = world.now.duration_since(self.changed).unsigned_abs();
         let idle = if has_written { BUSY_PAUSE } else { (still / 2).clamp(4 * BUSY_PAUSE, LONGEST_PAUSE) };
         let look = world.now.checked_add(asked.map_or(idle, |asked| asked.clamp(BUSY_PAUSE, idle)))?;
+        let look = if is_resting { self.rests_until } else { look };
         let next = world.next_event().map_or(look, |event| event.min(look)).min(latest);
         let (seconds, price, nodes) =
             (next.duration_since(world.now).as_secs_f64(), world.price(), world.machine_count());

@@ -25,7 +25,8 @@ impl Sandbox {
     }
 
     async fn spare_nodes(&self) -> Vec<String> {
-        let nodes = self.list("Node").await.into_iter().filter(|node| node.has_taint(keys::SPARE));
+        let is_tainted = |node: &Value| node.has_taint(keys::SPARE) || node.has_taint(keys::NEARLY_EMPTY);
+        let nodes = self.list("Node").await.into_iter().filter(is_tainted);
         nodes.map(|node| node.name().to_owned()).collect()
     }
 

@@ -1,11 +1,12 @@
 //! Which nodes are left to empty, and which pods a scale-down is to take.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tenon_api::keys;
-use tenon_model::{DeletionCost, DeletionCosts, Snapshot};
+use tenon_model::{DeletionCost, DeletionCosts, RecentEvictions, Snapshot};
 use tenon_planner::attrition::{Writes, next_writes};
 use tenon_planner::disruption::Reason;
 use tenon_planner::{Config, Edit as NodeEdit};
@@ -96,25 +97,53 @@ impl Fleet {
 
 #[test]
 fn scale_downs_take_the_least_used_node_first_and_it_is_tainted_once_the_others_could_do() {
-    let mut tight = Fleet::new(&[with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)]);
+    let rising = |nodes: &[Vec<Value>]| Fleet::in_pool(eager(), nodes, RISING);
+    let mut tight = rising(&[with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)]);
     assert_eq!((tight.homes(), tight.taints()), ("bbbccc".into(), vec![]));
-    assert_eq!(Fleet::new(&[with_pods("a", 6), with_pods("b", 3), with_pods("c", 7)]).taints(), ["+b"]);
-    assert_eq!(Fleet::new(&[with_pods("a", 8), marked(with_pods("b", 3))]).taints(), ["-b"]);
+    assert_eq!(rising(&[with_pods("a", 6), with_pods("b", 3), with_pods("c", 7)]).taints(), ["+b"]);
+    assert_eq!(rising(&[with_pods("a", 8), marked(with_pods("b", 3))]).taints(), ["-b"]);
+}
+
+#[test]
+fn the_next_node_is_tainted_early_once_demand_falls_or_its_rise_slows() {
+    let tight = [with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)];
+    for levels in [FALLING, SLOWING] {
+        assert_eq!(Fleet::in_pool(eager(), &tight, levels).taints(), ["+b"]);
+    }
+    // A lone node stands in for no other.
+    assert_eq!(Fleet::new(&[with_pods("a", 1)]).taints(), [""; 0]);
+}
+
+#[test]
+fn of_the_spare_nodes_those_with_little_left_get_a_second_taint() {
+    let writes = Fleet::new(&[with_pods("a", 1), with_pods("b", 3), with_pods("c", 4)]).writes().nodes;
+    assert_eq!(writes.iter().map(|(node, write)| (*node, write.edits.len())).collect::<Vec<_>>(), [(0, 2), (1, 1)]);
+}
+
+#[test]
+fn a_node_with_all_of_a_small_workload_or_a_pod_that_has_just_moved_stands_further_back() {
+    let small = loaded("a", M, &["200m", "200m", "500m"]);
+    assert!(Fleet::new(&[small, with_pods("b", 4), with_pods("c", 8)]).homes().starts_with('b'));
+    let mut fleet = Fleet::new(&[with_pods("a", 3), with_pods("b", 4), with_pods("c", 8)]);
+    let (pod, mut evictions) = (Arc::make_mut(&mut fleet.snapshot.nodes[0].pods[0]), RecentEvictions::default());
+    pod.created = now();
+    evictions.note(pod, now());
+    fleet.snapshot.pools[0].evictions = Arc::new(evictions);
+    assert!(fleet.homes().starts_with('b'));
 }
 
 #[test]
 fn a_node_that_could_not_empty_by_itself_stands_further_back() {
     let lone = [with_pods("a", 3), vec![owned_by(replica("a-lone", "100m", "a"), "StatefulSet", "db")]].concat();
     let protected = edited(with_pods("b", 1), 1, "metadata.annotations.karpenter~sh/do-not-disrupt", "true");
-    let other = loaded("c", M, &["500m", "500m", "500m", "200m", "200m"]);
-    assert!(Fleet::new(&[lone, protected, other]).homes().starts_with('c'));
+    assert!(Fleet::new(&[lone, protected, with_pods("c", 4)]).homes().starts_with('c'));
 }
 
 #[test]
 fn nothing_is_written_until_demand_shifts_and_a_restart_takes_nothing_back() {
     let is_quiet = |fleet: Fleet| fleet.writes().nodes.is_empty() && fleet.writes().pods.is_empty();
     assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), with_pods("b", 2)], &[(600, 3)])));
-    assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), marked(with_pods("b", 2))], &[])));
+    assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), marked(with_pods("b", 3))], &[])));
 }
 
 #[test]

@@ -29,6 +29,23 @@ fn the_solver_beats_the_greedy_answer_on_mixed_services() {
     assert!(f64::from(planned.plan.lower_bound) > 0.95 * planned.price());
 }
 
+#[test]
+fn many_deployments_with_rules_come_close_to_their_bound() {
+    let deployments = (1..=90).map(|rank| {
+        let name = format!("app-{rank}");
+        let rule = |key: &str, skew: u32| {
+            let selector = json!({"matchLabels": {"app": name}});
+            json!({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector})
+        };
+        deployment(&name, 3 + 300 / rank, ["250m", "500m", "1500m"][rank as usize % 3])
+            .pod("topologySpreadConstraints", json!([rule(ZONE, 1), rule(HOSTNAME, 2)]))
+    });
+    let planned = plan(&deployments.chain([daemon_set("agent", "300m")]).collect::<Vec<_>>());
+    assert_eq!((planned.unplaced(), planned.plan.rejected.len()), (vec![], 0));
+    let (bound, greedy) = (f64::from(planned.plan.lower_bound), f64::from(planned.plan.greedy_price));
+    assert!(planned.price() < greedy && bound > 0.92 * planned.price(), "{bound}, {}, {greedy}", planned.price());
+}
+
 /// A few types and a few pods, in whole CPUs and GiB.
 struct Case {
     /// CPUs, GiB and price.

@@ -83,3 +83,17 @@ fn noise_a_single_ramp_and_an_upheaval_are_no_trend() {
     assert!(!has_trend(&[(300, 80), (200, 90), (100, 100), (30, 33)]));
     assert!(!has_trend(&[(900, 80), (800, 90), (700, 100)]));
 }
+
+#[test]
+fn a_node_whose_pods_have_just_changed_takes_moved_ones_only_while_demand_has_a_trend() {
+    let patient = eager().set("spec.disruption.consolidateAfter", "1m");
+    let mut busy = snapshot(&[vec![patient], loaded("a", S, &["1500m"]), loaded("b", M, &["1500m"])].concat());
+    busy.nodes[1].pods_changed = Some(now());
+    assert_eq!([moves_at(&busy, 0.001), moves_at(&with_demand(busy, FALLING), 0.001)], [false, true]);
+}
+
+#[test]
+fn a_rise_loses_momentum_as_its_shifts_get_rarer() {
+    let momentum = |levels| demand(levels).trend(now()).unwrap().momentum;
+    assert!(momentum(RISING) > 0.8 && momentum(SLOWING) < 0.3, "{} {}", momentum(RISING), momentum(SLOWING));
+}

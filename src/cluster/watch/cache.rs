@@ -14,6 +14,9 @@ use crate::store::Cluster;
 const SNAPSHOT_LIFETIME: Duration = Duration::from_millis(500);
 
 const LONGEST_PAUSE_SECONDS: u64 = 8;
+/// A look at a larger cluster costs more, so from this many nodes on, those at a still one are rarer yet.
+const LARGE_CLUSTER: usize = 500;
+const RARER_IF_LARGE: u64 = 4;
 
 #[derive(Default)]
 pub struct Cache {
@@ -59,9 +62,11 @@ impl Cache {
     /// When to look again although nothing has changed, since timeouts have no event. Looks get rarer as
     /// the cluster stays still, and all loops take them together, so that they share a snapshot.
     pub fn next_look(&self) -> Instant {
-        let changed = self.state().changed.unwrap_or_else(Instant::now);
+        let state = self.state();
+        let changed = state.changed.unwrap_or_else(Instant::now);
         let still = changed.elapsed().as_secs();
-        let period = (still / 16 + 1).next_power_of_two().min(LONGEST_PAUSE_SECONDS);
+        let rarer = if state.cluster.nodes.values().nth(LARGE_CLUSTER - 1).is_some() { RARER_IF_LARGE } else { 1 };
+        let period = (still / 16 * rarer + 1).next_power_of_two().min(LONGEST_PAUSE_SECONDS * rarer);
         changed + Duration::from_secs((still / period + 1) * period)
     }
 

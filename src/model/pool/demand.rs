@@ -21,6 +21,8 @@ const REST_TO_TRUST: u32 = 8;
 pub struct Demand {
     /// The level that it began at and each that it has shifted to, oldest first.
     levels: VecDeque<(Timestamp, Resources)>,
+    /// The highest speed of the present rise, in millicores a second.
+    top_speed: f64,
 }
 
 /// The last few shifts, taken together.
@@ -29,6 +31,8 @@ pub struct Trend {
     pub lasted: Duration,
     /// In CPU and memory, and scaled up if there are fewer than a whole trend has. Below zero where demand fell.
     pub growth: Resources,
+    /// The speed of a rise, as a share of the highest that it has had. It falls as a peak nears.
+    pub momentum: f64,
 }
 
 fn difference(a: &Resources, b: &Resources) -> f64 {
@@ -48,7 +52,9 @@ impl Demand {
 
     /// `None` if these requests are no news.
     pub fn shifted_to(&self, requests: Resources, now: Timestamp) -> Option<Self> {
-        let Some((time, level)) = self.levels.back() else { return Some(Self { levels: [(now, requests)].into() }) };
+        let Some((time, level)) = self.levels.back() else {
+            return Some(Self { levels: [(now, requests)].into(), top_speed: 0.0 });
+        };
         let change = difference(level, &requests);
         if change < Self::SHIFT {
             return None;
@@ -64,7 +70,15 @@ impl Demand {
         }
         levels.push_back((time, requests));
         levels.drain(..levels.len().saturating_sub(SHIFTS_IN_A_TREND + 1));
-        Some(Self { levels })
+        let mut shifted = Self { levels, top_speed: 0.0 };
+        let speed = shifted.speed(now);
+        shifted.top_speed = if speed > 0.0 { speed.max(self.top_speed) } else { 0.0 };
+        Some(shifted)
+    }
+
+    fn speed(&self, now: Timestamp) -> f64 {
+        let Some(((began, before), (_, level))) = self.levels.front().zip(self.levels.back()) else { return 0.0 };
+        level.cpu.saturating_sub(before.cpu) as f64 / since(*began, now).max(SAME_SHIFT).as_secs_f64()
     }
 
     pub fn has_shifted(&self) -> bool {
@@ -91,6 +105,7 @@ impl Demand {
         };
         let growth = Resources::new(grown(|it| it.cpu), grown(|it| it.memory), 0, 0);
         let goes_on = since(*last, now) <= since(*began, *last).min(LONGEST_LULL);
-        goes_on.then(|| Trend { lasted: since(*first, now), growth })
+        let momentum = if self.top_speed > 0.0 { (self.speed(now) / self.top_speed).clamp(0.0, 1.0) } else { 1.0 };
+        goes_on.then(|| Trend { lasted: since(*first, now), growth, momentum })
     }
 }

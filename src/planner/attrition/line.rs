@@ -1,19 +1,41 @@
 //! The order in which nodes should empty.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
+use ahash::{HashMap, HashMapExt};
 use tenon_api::keys;
-use tenon_model::{DeletionCost, DeletionCosts, Node, Owner, Snapshot, Stage};
+use tenon_model::{DeletionCost, DeletionCosts, Node, Owner, Pod, Pool, Snapshot, Stage};
 use tenon_provider::Resources;
 
 use crate::config::Config;
 use crate::cost::{self, PriceList, Replicas};
 use crate::disruption::{self, Reason};
 
-/// These are shares of a node's price. A pod that no scale-down will take makes its node this much more useful.
-const LASTING_POD: f64 = 0.1;
-/// A node that is spare already counts as this much less, so that two do not take turns.
+/// A pod that no scale-down will take is worth this share of the price of its pool's average node, on top.
+const LASTING_POD: f64 = 0.15;
+/// These are shares of a node's own price. One that is spare already counts as less, so that two do not take turns.
 const HEAD_START: f64 = 0.1;
+/// One that has a pod which has just moved counts as more, as no move will finish it off.
+const HAS_MOVED_POD: f64 = 0.5;
+
+/// From 0 to 1. The fewer replicas a workload has, the further demand must fall to take one.
+fn endurance(pod: &Pod, replicas: &Replicas) -> f64 {
+    if matches!(pod.owner, Owner::Other(_)) { f64::from(replicas.of(pod)).sqrt().recip() } else { 1.0 }
+}
+
+/// The share by which every workload would have to shrink for all of these pods to go.
+fn fall_needed<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>, replicas: &Replicas) -> f64 {
+    let mut shares = HashMap::<(&str, &str), f64>::new();
+    pods.for_each(|pod| {
+        *shares.entry((&pod.namespace, pod.workload())).or_default() += f64::from(replicas.of(pod)).recip()
+    });
+    shares.into_values().fold(0.0, f64::max)
+}
+
+fn mean_price(snapshot: &Snapshot, pool: &Pool) -> f64 {
+    let prices: Vec<f64> = snapshot.nodes_of(pool).filter_map(|node| Some(snapshot.price_of(node)?.0 as f64)).collect();
+    prices.iter().sum::<f64>() / prices.len() as f64
+}
 
 /// Nothing is written until demand has been seen to change. A restart forgets that, and the marks tell of it.
 fn has_begun(snapshot: &Snapshot, costs: &DeletionCosts) -> bool {
@@ -29,7 +51,7 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
         return Vec::new();
     }
     let (replicas, mut price_lists) = (Replicas::new(snapshot), HashMap::new());
-    // What its pods are worth, for each dollar that it costs.
+    // What its pods are worth for each dollar that it costs, and how hard they are to be rid of.
     let mut usefulness = |node: &Node| {
         let pool = snapshot.pool_of(node).filter(|pool| pool.empty_after.is_some())?;
         if node.stage == Stage::Leaving {
@@ -38,16 +60,18 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
         disruption::disruptable(snapshot, node)
             .filter(|_| node.is_open() && !disruption::is_protected(snapshot, node))?;
         let capacity_type = node.claim.as_ref()?.offering()?.capacity_type;
-        let prices =
-            price_lists.entry((&pool.name, capacity_type)).or_insert_with(|| PriceList::new(pool, capacity_type));
+        let (prices, mean) = (price_lists.entry((&pool.name, capacity_type)))
+            .or_insert_with(|| (PriceList::new(pool, capacity_type), mean_price(snapshot, pool)));
         // A Job's pod ends by itself, wherever its node stands.
         let staying =
             node.workload_pods().filter(|pod| pod.deleted_at.is_none() && !matches!(pod.owner, Owner::Job(_)));
         let requests: Resources = staying.clone().map(|pod| &pod.shape.requests).sum();
         let price = cost::of_node(snapshot.price_of(node)?, config.planner) as f64;
-        let lasting = staying.filter(|pod| !matches!(pod.owner, Owner::Other(_)) || replicas.is_lone(pod)).count();
+        let lasting = staying.clone().map(|pod| endurance(pod, &replicas)).sum::<f64>() * LASTING_POD * *mean;
+        let has_moved = staying.clone().any(|pod| pool.evictions.is_successor(pod, snapshot.now));
         let head_start = if node.record.as_ref()?.has_taint(keys::SPARE) { HEAD_START } else { 0.0 };
-        Some(prices.worth(&requests) / price + lasting as f64 * LASTING_POD - head_start)
+        let stubbornness = fall_needed(staying, &replicas) + f64::from(has_moved) * HAS_MOVED_POD;
+        Some((prices.worth(&requests) + lasting) / price + stubbornness - head_start)
     };
     let mut line: Vec<(f64, usize)> =
         snapshot.nodes.iter().enumerate().filter_map(|(index, node)| Some((usefulness(node)?, index))).collect();

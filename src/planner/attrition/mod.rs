@@ -12,16 +12,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::keys;
-use tenon_model::{DeletionCosts, Pod, Snapshot, Stage};
+use tenon_model::{DeletionCosts, Node, Pod, Snapshot, Stage};
 use tenon_provider::{Effect, Taint};
 
 use crate::config::Config;
+use crate::cost;
 use crate::node_write::{Edit, NodeWrite};
 
 /// Each pass makes at most so many writes, and is followed by this pause.
 const MOST_NODE_WRITES: usize = 10;
 const MOST_POD_WRITES: usize = 40;
 pub const PAUSE: Duration = Duration::from_secs(2);
+/// The share of a node that its pods take.
+const NEARLY_EMPTY: f64 = 1.0 / 3.0;
 
 #[derive(Debug, Default)]
 pub struct Writes {
@@ -40,16 +43,25 @@ pub fn next_writes(
 ) -> Writes {
     let line = line::of(snapshot, costs, config);
     let spare = spare::nodes(snapshot, &line);
-    let taint = Taint::new(keys::SPARE, Effect::PreferNoSchedule);
-    let mut nodes: Vec<(usize, bool)> = (snapshot.nodes.iter().enumerate())
-        .filter(|(_, node)| node.claim.is_some() && node.stage != Stage::Leaving)
-        .filter_map(|(index, node)| Some((index, node.record.as_ref()?.has_taint(keys::SPARE))))
-        .filter(|(index, is_tainted)| spare.contains(index) != *is_tainted)
-        .collect();
+    let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving);
+    let mut nodes: Vec<(usize, Vec<Edit>)> =
+        staying.map(|(at, node)| (at, taints(node, spare.contains(&at)))).collect();
+    nodes.retain(|(_, edits)| !edits.is_empty());
     // Room that is needed again comes first.
-    nodes.sort_by_key(|(_, is_tainted)| !is_tainted);
-    let edit = |is_tainted| if is_tainted { Edit::RemoveTaint(taint.clone()) } else { Edit::AddTaint(taint.clone()) };
-    let nodes = nodes.into_iter().map(|(index, is_tainted)| (index, NodeWrite::of_edits(vec![edit(is_tainted)])));
+    nodes.sort_by_key(|(index, _)| spare.contains(index));
+    let nodes = nodes.into_iter().map(|(index, edits)| (index, NodeWrite::of_edits(edits)));
     let pods = costs::changes(snapshot, &line, costs).into_iter().filter(|(pod, _)| may_write(pod));
     Writes { nodes: nodes.take(MOST_NODE_WRITES).collect(), pods: pods.take(MOST_POD_WRITES).collect() }
+}
+
+/// Among tainted nodes the scheduler takes the emptiest, unless that has more taints than the others.
+fn taints(node: &Node, is_spare: bool) -> Vec<Edit> {
+    let Some(record) = node.record.as_ref().filter(|_| node.claim.is_some()) else { return Vec::new() };
+    let used = || cost::share(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), &node.allocatable);
+    let wanted = [(keys::SPARE, is_spare), (keys::NEARLY_EMPTY, is_spare && used() < NEARLY_EMPTY)];
+    let edit = |(key, is_wanted): (&str, bool)| {
+        let taint = Taint::new(key, Effect::PreferNoSchedule);
+        if is_wanted { Edit::AddTaint(taint) } else { Edit::RemoveTaint(taint) }
+    };
+    wanted.into_iter().filter(|(key, is_wanted)| record.has_taint(key) != *is_wanted).map(edit).collect()
 }

@@ -9,6 +9,9 @@ use tenon_api::Requirement;
 use tenon_model::{Node, NodeLabels, Preference, Snapshot};
 use tenon_provider::{Resources, labels};
 
+/// The momentum below which a rise is ending.
+const NEAR_PEAK: f64 = 0.8;
+
 /// Where the nodes are told apart: by the values of these labels, and by meeting these terms.
 struct Distinctions<'a> {
     keys: BTreeSet<&'a str>,
@@ -54,19 +57,25 @@ pub fn nodes(snapshot: &Snapshot, line: &[usize]) -> HashSet<usize> {
 }
 
 /// How many nodes at the front have pods that would fit on the rest, one of which has `margin` free now.
+/// Once demand falls, or is about to, the next one's soon will.
 fn spare_count(snapshot: &Snapshot, line: &[usize], margin: &Resources) -> usize {
     let nodes: Vec<&Node> = line.iter().map(|index| &snapshot.nodes[*index]).collect();
     let free: Vec<Resources> = nodes.iter().map(|node| node.free()).collect();
+    let has_margin = |count: usize| free[count..].iter().any(|room| margin.fits_in(room));
     let can_spare = |count: &usize| {
         let mut rooms = free[*count..].to_vec();
         let pods = nodes[..*count].iter().flat_map(|node| node.workload_pods()).filter(|pod| pod.deleted_at.is_none());
         let mut sizes: Vec<&Resources> = pods.map(|pod| &pod.shape.requests).collect();
         sizes.sort_by(|a, b| b.cmp(a));
-        let has_margin = rooms.iter().any(|room| margin.fits_in(room));
-        has_margin
+        has_margin(*count)
             && sizes.into_iter().all(|size| {
                 rooms.iter_mut().rev().find(|room| size.fits_in(room)).map(|room| room.subtract(size)).is_some()
             })
     };
-    (1..nodes.len()).collect::<Vec<usize>>().partition_point(can_spare)
+    let count = (1..nodes.len()).collect::<Vec<usize>>().partition_point(can_spare);
+    let trend = snapshot.pool_of(nodes[0]).and_then(|pool| pool.demand.trend(snapshot.now));
+    count
+        + usize::from(
+            trend.is_some_and(|trend| trend.growth.cpu < 0 || trend.momentum < NEAR_PEAK) && has_margin(count + 1),
+        )
 }

@@ -20,7 +20,9 @@ use crate::node_options::{self, NodeOption};
 use crate::plan::{Growth, Plan, PlannedNode};
 
 /// A trend is expected to bring this many times what its last few shifts have.
-const TRENDS_AHEAD: f64 = 5.0;
+const TRENDS_AHEAD: f64 = 6.0;
+/// One that has lost speed is near its peak, so it is expected to bring less, by this power of its momentum.
+const SLOWING: f64 = 1.5;
 /// Room is kept for this share of the time that growth would take to fill it, and no longer than this.
 const KEPT_SHARE: f64 = 0.5;
 const LONGEST_KEPT: Duration = Duration::from_secs(3600);
@@ -73,7 +75,7 @@ impl Forecast {
         let rise = |grown: i64, total: i64| grown as f64 / total.max(1) as f64;
         let rise = rise(trend.growth.cpu, total.cpu).max(rise(trend.growth.memory, total.memory)).min(1.0);
         let zones: BTreeSet<&str> = staying().filter_map(|node| node.label(labels::ZONE)).chain([zone]).collect();
-        let requests = scaled(&total, rise * TRENDS_AHEAD / zones.len() as f64);
+        let requests = scaled(&total, rise * TRENDS_AHEAD * trend.momentum.powf(SLOWING) / zones.len() as f64);
         (requests.pods > 0).then(|| Self { requests, within: trend.lasted.mul_f64(TRENDS_AHEAD) })
     }
 }

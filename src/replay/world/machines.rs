@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_api::NodeClaim;
+use tenon_api::{NodeClaim, keys};
 use tenon_model::{NodeRecord, Pool};
 use tenon_planner::NodeWrite;
 use tenon_provider::{Effect, Instance, InstanceState, LaunchRequest, Price, Resources, Taint, labels};
@@ -30,6 +30,14 @@ impl World {
 
     pub fn machine_count(&self) -> usize {
         self.machines.len()
+    }
+
+    /// Whether no pod waits, and no node is coming or going.
+    pub fn is_at_rest(&self) -> bool {
+        let serves = |claim: &Arc<NodeClaim>| {
+            claim.has_started() && !claim.is_deleting() && claim.annotation(keys::MOVE).is_none()
+        };
+        self.queue.is_empty() && self.cluster.claims.values().all(serves)
     }
 
     pub fn create_claim(&mut self, mut claim: NodeClaim) {

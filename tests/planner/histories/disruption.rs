@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use tenon_api::keys;
 use tenon_model::{Node, Pod, Snapshot, Stage};
 use tenon_planner::disruption::{self, Reason, Settings, Step, Wave, marks, verdicts, waves};
 use tenon_planner::lifecycle::{Cause, claims};
-use tenon_planner::{NodeWrite, attrition};
+use tenon_planner::{Edit, NodeWrite, attrition};
 
 use super::driver::{Driver, Outcome};
 
@@ -73,7 +72,7 @@ impl Driver {
         let may_mark = self.config.policy.report_only.is_empty();
         for (index, write) in &writes.nodes {
             let record = snapshot.nodes[*index].record.as_ref().unwrap();
-            let is_mark = !record.has_taint(keys::SPARE);
+            let is_mark = write.edits.iter().any(|edit| matches!(edit, Edit::AddTaint(_)));
             assert!(may_mark || !is_mark, "{} was tainted under --report-only", record.name);
             self.tally.spare_taints += usize::from(self.write_node(record, write).is_ok() && is_mark);
         }

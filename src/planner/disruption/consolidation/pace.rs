@@ -12,8 +12,8 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// A search that finds nothing is followed by a rest this many times as long.
 const REST_PER_SEARCH: u32 = 20;
 /// A large fleet has sets enough for hours. While it is calm, the rest is longer, up to so much for each node.
-const CALM_REST_PER_SEARCH: u32 = 150;
-const CALM_REST_PER_NODE: Duration = Duration::from_millis(150);
+const CALM_REST_PER_SEARCH: u32 = 300;
+const CALM_REST_PER_NODE: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
 pub struct Pace {
@@ -64,7 +64,7 @@ impl Pace {
             self.is_settled = false;
             // Where demand follows a trend, no calm is to be expected.
             let has_trend = snapshot.pools.iter().any(|pool| pool.demand.trend(snapshot.now).is_some());
-            if now < *self.put_off_since.get_or_insert(now) + patience(config) / if has_trend { 2 } else { 1 } {
+            if now < *self.put_off_since.get_or_insert(now) + if has_trend { SHORTEST_REST } else { patience(config) } {
                 return false;
             }
         }

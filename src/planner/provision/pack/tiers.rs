@@ -74,8 +74,9 @@ impl Tier<'_, '_> {
     pub fn optimise(&mut self, builder: ProblemBuilder, ceiling: Price, deadline: Instant) -> Outcome {
         let whole = &self.reduced.problem;
         let has_time = Instant::now() < deadline;
-        let freer = (self.is_varied || self.units.iter().any(|unit| unit.count > 0 && unit.is_tied()))
-            .then(|| self.without_choices(builder));
+        let has_choices = self.is_varied || self.units.iter().any(|unit| unit.count > 0 && unit.is_tied());
+        let freer =
+            (has_choices || (has_time && packing::is_merged(whole, &self.best))).then(|| self.without_choices(builder));
         if !has_time {
             let placed = Problem {
                 items: whole

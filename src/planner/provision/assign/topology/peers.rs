@@ -1,6 +1,6 @@
 //! Which rules count each pod, found without trying every rule on every pod.
 
-use ahash::{HashMap, HashMapExt};
+use ahash::{HashMap, HashMapExt, HashSet};
 use tenon_model::{LabelIndex, Peer, Snapshot};
 use tenon_provider::Labels;
 
@@ -18,7 +18,8 @@ impl<'a> CountingRules<'a> {
         let bound = snapshot.nodes.iter().flat_map(|node| &node.pods).map(|pod| pod.as_peer());
         let pending = snapshot.pending.iter().map(|workload| workload.as_peer());
         let all = bound.chain(pending).chain(snapshot.daemons.iter().map(|daemon| daemon.as_peer()));
-        let peers: Vec<Peer> = all.map(|peer| (key(peer), peer)).collect::<HashMap<_, _>>().into_values().collect();
+        let mut seen = HashSet::default();
+        let peers: Vec<Peer> = all.filter(|peer| seen.insert(key(*peer))).collect();
         let (index, mut counting) = (LabelIndex::new(peers.iter().map(|peer| peer.labels)), HashMap::new());
         for (position, Rule { constraint, .. }) in rules.iter().enumerate() {
             let candidates = index.candidates(constraint.selector()).into_iter().map(|at| peers[at]);
