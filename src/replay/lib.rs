@@ -30,6 +30,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MOST_SEARCHES: u32 = 1000;
 /// While no pod waits and no node comes or goes, the controller looks at most so often in the whole load.
 const MOST_LOOKS: u32 = 10_000;
+/// Otherwise it rests no longer than this, and only from a world that has not changed.
+const LONGEST_BUSY_REST: Duration = Duration::from_secs(10);
 const FRESH_PLANS: u32 = 47;
 
 struct Replay<'a> {
@@ -37,7 +39,8 @@ struct Replay<'a> {
     controller: Controller<'a>,
     changed: Timestamp,
     rest: Duration,
-    rests_until: Timestamp,
+    /// When the controller last looked, and the version of the world that it saw.
+    looked: (Timestamp, u64),
 }
 
 /// Takes the pools, classes and DaemonSets from `cluster`, and nothing else. The clock starts once the
@@ -46,7 +49,7 @@ pub fn replay(cluster: Cluster, load: &Load, config: &Config, delays: Delays) ->
     let world = World::new(stage(cluster), load, delays, config.planner.seed);
     let controller = Controller::new(&world, config, load.length / MOST_SEARCHES);
     let mut replay =
-        Replay { controller, changed: world.now, rest: load.length / MOST_LOOKS, rests_until: world.now, world };
+        Replay { controller, changed: world.now, rest: load.length / MOST_LOOKS, looked: (world.now, 0), world };
     let mut changes = load.changes.iter().peekable();
     while let Some(change) = changes.next_if(|change| change.at.is_zero()) {
         replay.world.change(change);
@@ -103,12 +106,17 @@ impl Replay<'_> {
         let (before, world) = (self.world.version(), &mut self.world);
         world.run()?;
         let seen = world.version();
-        let is_resting = world.now < self.rests_until && world.is_at_rest();
-        let mut asked = None;
-        if !is_resting {
-            asked = self.controller.pass(world)?;
-            self.rests_until = world.now.checked_add(self.rest)?;
+        let rest = match world.is_at_rest() {
+            true => self.rest,
+            false if seen == self.looked.1 && !self.controller.is_batch_due(world) => self.rest.min(LONGEST_BUSY_REST),
+            false => Duration::ZERO,
+        };
+        let rests_until = Some(self.looked.0.checked_add(rest)?).filter(|until| world.now < *until);
+        if rests_until.is_none() {
+            self.controller.pass(world)?;
+            self.looked = (world.now, seen);
         }
+        let asked = self.controller.next_pass(world);
         let has_written = world.version() != seen;
         world.run()?;
         if world.version() != before {
@@ -117,7 +125,7 @@ impl Replay<'_> {
         let still = world.now.duration_since(self.changed).unsigned_abs();
         let idle = if has_written { BUSY_PAUSE } else { (still / 2).clamp(4 * BUSY_PAUSE, LONGEST_PAUSE) };
         let look = world.now.checked_add(asked.map_or(idle, |asked| asked.clamp(BUSY_PAUSE, idle)))?;
-        let look = if is_resting { self.rests_until } else { look };
+        let look = rests_until.filter(|_| world.is_at_rest()).unwrap_or(look);
         let next = world.next_event().map_or(look, |event| event.min(look)).min(latest);
         let (seconds, price, nodes) =
             (next.duration_since(world.now).as_secs_f64(), world.price(), world.machine_count());

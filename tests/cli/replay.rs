@@ -45,6 +45,16 @@ fn a_scale_down_is_consolidated_and_a_rollout_surges_without_evictions() {
 }
 
 #[test]
+fn with_surge_a_lone_replica_moves_and_is_never_down() {
+    let table = format!("{HEADER}web,0,600,500,100,28,,,\nlone,0,3600,500,100,,,,\n");
+    let figures = |flags: &[&str]| {
+        let figures = replay_with(table.as_bytes(), &[&["--load=load.csv"], flags].concat()).json();
+        ["finalPricePerHour", "evictions", "loneReplicaSecondsDown"].map(|name| figure(&figures, name))
+    };
+    assert_eq!([figures(&[]), figures(&["--surge"])], [[1.0, 1.0, 10.0], [1.0, 1.0, 0.0]]);
+}
+
+#[test]
 fn attrition_and_a_price_on_evictions_make_made_up_days_calmer() {
     let total = |flags: &[&str]| {
         let day = |seed| replay_with(b"", &[&["--length=20m", "--services=12", "--seed", seed], flags].concat()).json();

@@ -59,10 +59,12 @@ fn shifting_demand_leaves_minutes_to_pay_back_in_and_rising_demand_less() {
 }
 
 #[test]
-fn a_pod_that_has_just_moved_costs_more_and_stays_while_demand_shifts() {
+fn a_pod_that_has_just_moved_costs_more_and_stays_unless_demand_is_new() {
     let moved = || after_eviction(replicas(), 600, 1);
     assert_eq!([0.2, 0.3].map(|price| moves_at(&moved(), price)), [true, false]);
     assert!(!moves_at(&with_demand(moved(), FALLING), 0.001));
+    let at_rest_for = |seconds| moves_at(&with_demand(moved(), &[(seconds, 100)]), 0.001);
+    assert_eq!([599, 600].map(at_rest_for), [true, false]);
     // An hour later it is free again, and a sibling from a later scale-up always was.
     assert!(moves_at(&with_demand(after_eviction(replicas(), 3600, 1), FALLING), 0.001));
     assert!(moves_at(&with_demand(after_eviction(replicas(), 600, 60), FALLING), 0.001));

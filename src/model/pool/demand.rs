@@ -12,6 +12,7 @@ const UPHEAVAL: f64 = 0.5;
 const SAME_SHIFT: Duration = Duration::from_secs(10);
 /// Fewer shifts than this may be all that is going to happen.
 const SHIFTS_IN_A_TREND: usize = 4;
+const NEW_FOR: Duration = Duration::from_secs(600);
 const LONGEST_LULL: Duration = Duration::from_secs(3600);
 /// A night's rest must not pass for the end of all change, so a rest promises only this fraction of itself.
 const REST_TO_TRUST: u32 = 8;
@@ -83,6 +84,11 @@ impl Demand {
 
     pub fn has_shifted(&self) -> bool {
         self.levels.len() > 1
+    }
+
+    /// Whether it is in the first minutes after its start or an upheaval, when a fleet has yet to find its shape.
+    pub fn is_new(&self, now: Timestamp) -> bool {
+        !self.has_shifted() && self.levels.front().is_none_or(|(began, _)| since(*began, now) < NEW_FOR)
     }
 
     /// How long it is likely to stay near its level, if it has been seen at all. With few shifts on record it

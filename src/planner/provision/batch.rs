@@ -59,6 +59,10 @@ impl Batch {
         (self.window, self.last_plan) = (None, now);
     }
 
+    pub fn is_open(&self) -> bool {
+        self.window.is_some()
+    }
+
     /// When to plan next.
     pub fn due(&self, config: &Config) -> Instant {
         let end = |(opened, latest): (Instant, Instant)| (latest + config.batch_idle).min(opened + config.batch_max);

@@ -54,20 +54,29 @@ impl<'a> Controller<'a> {
         self.origin.1 + world.now.duration_since(self.origin.0).unsigned_abs()
     }
 
-    /// One pass of each loop. Returns how soon it needs another, if it knows.
-    pub fn pass(&mut self, world: &mut World) -> Result<Option<Duration>> {
+    /// One pass of each loop.
+    pub fn pass(&mut self, world: &mut World) -> Result<()> {
         let snapshot = world.snapshot();
         world.update(|cluster| cluster.observations.note_activity(&snapshot));
         self.provision(world);
         self.advance_claims(world)?;
         self.consolidate(world);
         self.disrupt(world)?;
-        self.wear_down(world)?;
+        self.wear_down(world)
+    }
+
+    /// Whether pods have arrived that it has yet to plan for, and their batch has closed.
+    pub fn is_batch_due(&self, world: &World) -> bool {
+        self.batch.is_open() && self.batch.due(self.config) <= self.instant(world)
+    }
+
+    /// How soon it needs another pass, if it knows.
+    pub fn next_pass(&self, world: &World) -> Option<Duration> {
         let is_waiting = world.waiting().next().is_some();
         let batch = is_waiting.then(|| self.batch.due(self.config));
         let attrition = (self.attrition_done != world.version()).then_some(self.next_attrition);
         let now = self.instant(world);
-        Ok(batch.into_iter().chain(attrition).min().map(|due| due.saturating_duration_since(now)))
+        batch.into_iter().chain(attrition).min().map(|due| due.saturating_duration_since(now))
     }
 
     fn provision(&mut self, world: &mut World) {

@@ -37,7 +37,7 @@ fn edit_workloads(driver: &mut Driver) {
     let number = rng.usize(..5);
     let name = format!("app-{number}");
     let fresh = App {
-        surges: number % 2 == 0,
+        surges: number.is_multiple_of(2),
         requests: requests([250, 500, 700, 1000, 1500, 3000][rng.usize(..6)], [256, 1024, 5000][rng.usize(..3)]),
         max_unavailable: rng.bool().then(|| rng.usize(..3)),
         kind: [Kind::NeverReady, Kind::Stuck, Kind::ToleratesAll].get(rng.usize(..12)).copied().unwrap_or_default(),
@@ -380,10 +380,10 @@ fn overdue_nodes_go_within_the_budget_and_no_pod_waits() {
 
 #[test]
 fn a_lone_replica_that_surges_is_never_down_wherever_the_controller_crashes() {
-    for writes in 0..24 {
+    for writes in 0..24_usize {
         let mut driver = Driver::new(Rng::with_seed(0), pool_of(&[S]), &[], Config::new(UNHURRIED.greedy()));
         let app = App { replicas: Some(1), requests: requests(1500, 0), surges: true, ..App::default() };
-        driver.world.apps.insert("web".into(), App { max_unavailable: (writes % 2 == 0).then_some(0), ..app });
+        driver.world.apps.insert("web".into(), App { max_unavailable: writes.is_multiple_of(2).then_some(0), ..app });
         driver.settle();
         driver.edit_pool("spec.template.metadata.labels.version", "next");
         driver.writes_left = Some(writes);

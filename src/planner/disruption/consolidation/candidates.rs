@@ -70,9 +70,9 @@ pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Setting
     }
 }
 
-/// While demand keeps shifting, any move may have to be made again. Otherwise such a pod only costs more.
+/// Straight after a burst or a collapse, such a pod only costs more.
 fn moved_lately<'a>(snapshot: &Snapshot, node: &'a Node, pool: &Pool) -> Option<&'a Arc<Pod>> {
-    node.workload_pods().find(|pod| pool.demand.has_shifted() && pool.evictions.is_successor(pod, snapshot.now))
+    node.workload_pods().find(|pod| !pool.demand.is_new(snapshot.now) && pool.evictions.is_successor(pod, snapshot.now))
 }
 
 fn growth_until(node: &Node) -> Option<Timestamp> {
