@@ -5,7 +5,7 @@ use std::time::Duration;
 use ahash::{HashMap, HashMapExt};
 use kube::ResourceExt;
 use tenon_api::keys;
-use tenon_model::{ATTACHMENTS, Demand, Node, Owner, Pod, Pool, Snapshot};
+use tenon_model::{ATTACHMENTS, Node, Owner, Pod, Pool, Snapshot};
 use tenon_provider::{CapacityType, InstanceType, Price, Resources};
 
 use crate::config::Config;
@@ -16,6 +16,8 @@ use crate::options::Options;
 const LEAST_SAVING: f64 = 0.03;
 /// No layout is counted on for longer.
 const LONGEST_HORIZON: Duration = Duration::from_secs(8 * 3600);
+/// A node that has been quiet for longer promises no more.
+const LONGEST_QUIET: Duration = Duration::from_secs(600);
 /// While demand rises, the room that a move gives up is soon needed again.
 const HORIZON_WHILE_RISING: f64 = 0.3;
 /// In ordinary evictions: that of a pod which is missed until it is back, and how much more if it has just moved.
@@ -131,7 +133,7 @@ fn horizon(snapshot: &Snapshot, node: &Node, pool: &Pool) -> Duration {
     let Some(steady) = pool.demand.steady_for(snapshot.now) else { return LONGEST_HORIZON };
     let quiet: Duration = snapshot.now.duration_since(node.quiet_since()).try_into().unwrap_or_default();
     let is_rising = pool.demand.trend(snapshot.now).is_some_and(|trend| trend.growth.cpu > 0);
-    let likely = steady.max(quiet.min(Demand::FORESEEABLE));
+    let likely = steady.max(quiet.min(LONGEST_QUIET));
     likely.mul_f64(if is_rising { HORIZON_WHILE_RISING } else { 1.0 }).clamp(Duration::from_secs(1), LONGEST_HORIZON)
 }
 

@@ -50,7 +50,7 @@ fn a_lone_replica_and_a_statefulsets_pod_cost_four_times_as_much() {
 
 #[test]
 fn shifting_demand_leaves_minutes_to_pay_back_in_and_rising_demand_less() {
-    let moves = |levels| [0.01, 0.03, 0.05].map(|price| moves_at(&with_demand(replicas(), levels), price));
+    let moves = |levels| [0.02, 0.06, 0.1].map(|price| moves_at(&with_demand(replicas(), levels), price));
     assert_eq!(moves(FALLING), [true, true, false]);
     assert_eq!(moves(RISING), [true, false, false]);
     assert_eq!(moves(&[(3600, 100)]), [true; 3]);
@@ -97,5 +97,6 @@ fn a_node_whose_pods_have_just_changed_takes_moved_ones_only_while_demand_has_a_
 #[test]
 fn a_rise_loses_momentum_as_its_shifts_get_rarer() {
     let momentum = |levels| demand(levels).trend(now()).unwrap().momentum;
+    assert_eq!(momentum(&[(300, 80), (285, 86), (200, 92), (100, 98)]), 1.0, "a quick first shift sets no speed");
     assert!(momentum(RISING) > 0.8 && momentum(SLOWING) < 0.3, "{} {}", momentum(RISING), momentum(SLOWING));
 }

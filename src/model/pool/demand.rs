@@ -49,7 +49,7 @@ impl Demand {
     /// A change of this share in CPU or memory is a shift.
     pub const SHIFT: f64 = 0.05;
     /// Autoscalers' next few steps are all that can be foreseen. Only a long rest promises more.
-    pub const FORESEEABLE: Duration = Duration::from_secs(300);
+    const FORESEEABLE: Duration = Duration::from_secs(300);
 
     /// `None` if these requests are no news.
     pub fn shifted_to(&self, requests: Resources, now: Timestamp) -> Option<Self> {
@@ -73,7 +73,9 @@ impl Demand {
         levels.drain(..levels.len().saturating_sub(SHIFTS_IN_A_TREND + 1));
         let mut shifted = Self { levels, top_speed: 0.0 };
         let speed = shifted.speed(now);
-        shifted.top_speed = if speed > 0.0 { speed.max(self.top_speed) } else { 0.0 };
+        // One or two quick shifts would set a speed that no rise keeps up.
+        let is_whole = shifted.levels.len() > SHIFTS_IN_A_TREND;
+        shifted.top_speed = if is_whole && speed > 0.0 { speed.max(self.top_speed) } else { 0.0 };
         Some(shifted)
     }
 
