@@ -144,7 +144,8 @@ pub fn fill(problem: &Problem, bin: usize, items: &[usize], remaining: &[u32], v
     let mut load = Load::new(&problem.bins[bin].room, problem.rules);
     let mut unseen = items.iter().filter(|item| classes.contains(problem.items[**item].class));
     let compared = (COMPARISONS / problem.items.len().max(1)).max(LEAST_COMPARED);
-    let (mut open, mut taken) = (Vec::<(usize, u32)>::new(), Vec::new());
+    let mut open: Vec<(usize, u32)> = unseen.by_ref().take(compared).map(|item| (*item, remaining[*item])).collect();
+    let mut taken = Vec::new();
     let mut inverse = vec![0.0; load.free.len()];
     loop {
         inverse.iter_mut().zip(&load.free).for_each(|(inverse, free)| *inverse = 1.0 / (*free as f64).max(0.5));
