@@ -95,6 +95,7 @@ pub const SET_ASIDE_AT: &str = "tenon.sh/set-aside-at";
 pub const SPARE: &str = "tenon.sh/spare";
 /// A second one, on a spare Node that has little left.
 pub const NEARLY_EMPTY: &str = "tenon.sh/nearly-empty";
+pub const ATTRITION_TAINTS: [&str; 2] = [SPARE, NEARLY_EMPTY];
 /// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.
 pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
 /// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.

@@ -26,15 +26,9 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5 * 60);
 pub async fn run(context: Arc<Context>) {
     let mut tasks = Tasks::new(&context, PAUSE);
     let mut failed: HashMap<String, Instant> = HashMap::new();
-    let (mut changes, mut has_more) = (context.cache.changes(), true);
     loop {
         tasks.next_pass().await;
-        let has_retries = failed.extract_if(|_, since| since.elapsed() >= AFTER_FAILURE).count() > 0;
-        // Nothing here has a timer, so an unchanged cluster needs no look.
-        if !has_more && !has_retries && !changes.has_changed().unwrap_or(true) {
-            continue;
-        }
-        changes.mark_unchanged();
+        failed.retain(|_, since| since.elapsed() < AFTER_FAILURE);
         let (snapshot, costs) = (context.cache.snapshot(), context.cache.read(|it| it.deletion_costs.clone()));
         let (input, config, left_alone) = (snapshot.clone(), context.settings.decisions.clone(), failed.clone());
         let decide = move || attrition::next_writes(&input, &costs, &config, |pod| !left_alone.contains_key(&pod.uid));
@@ -42,7 +36,6 @@ pub async fn run(context: Arc<Context>) {
             Ok(writes) => writes,
             Err(error) => return tracing::error!("deciding on attrition failed: {error}"),
         };
-        has_more = !writes.nodes.is_empty() || !writes.pods.is_empty();
         for (index, write) in writes.nodes {
             let (context, Some(record)) = (context.clone(), snapshot.nodes[index].record.clone()) else { continue };
             tasks.spawn(&snapshot.nodes[index].name, async move {

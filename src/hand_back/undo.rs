@@ -99,7 +99,7 @@ pub fn node(node: &Value, staying: &HashSet<String>) -> Vec<Change> {
     let is_ours_to_lift = |taint: &Value| {
         let was_put_back = |own: &Taint| taint["key"] == own.key && taint["effect"] == json!(own.effect);
         (is_staying && taint["key"] == Taint::DISRUPTED)
-            || [keys::SPARE, keys::NEARLY_EMPTY].iter().any(|key| taint["key"] == *key)
+            || keys::ATTRITION_TAINTS.iter().any(|key| taint["key"] == *key)
             || boot.taints.iter().any(was_put_back)
     };
     let untaint = without(&node["spec"]["taints"], is_ours_to_lift).map(|taints| Change {

@@ -144,9 +144,12 @@ impl<'a> Search<'a> {
     }
 
     fn use_coarse(&mut self, coarse: &Coarse) {
+        if self.is_done() {
+            return;
+        }
         let (problem, strict) = (self.problem, coarse.strict());
         let mut search = Search::new(&strict, greedy::first_packing(&strict), self.deadline);
-        if self.is_done() || search.best.counts(&strict) != strict.counts() {
+        if search.best.counts(&strict) != strict.counts() {
             return;
         }
         search.use_volume();

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tenon::api::keys;
 
 use crate::fixtures::*;
-use crate::harness::{Sandbox, command, succeeded};
+use crate::harness::Sandbox;
 use crate::objects::Object;
 
 fn cost(pod: &Value) -> Option<i32> {
@@ -43,9 +43,8 @@ impl Sandbox {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_win() {
-    let mut sandbox = Sandbox::start().await;
+async fn three_full_nodes_whose_demand_has_shifted() -> Sandbox {
+    let sandbox = Sandbox::start().await;
     let pool = pool_of(&[M]).requiring(ZONE, "In", &["us-east-1a"]).set("spec.disruption.consolidateAfter", "1h");
     sandbox.apply(&[class(), pool, deployment("web", 24, "500m")]);
     sandbox.running("web", 24).await;
@@ -57,14 +56,37 @@ async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_w
             !sandbox.costs().await.is_empty()
         })
         .await;
+    sandbox
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_next_node_is_spare_only_while_demand_falls() {
+    let sandbox = three_full_nodes_whose_demand_has_shifted().await;
+    let falls = async || {
+        sandbox.scale_web(16).await;
+        sandbox.scale_web(14).await;
+        sandbox.spare_nodes().await.len() == 2
+    };
+    sandbox.wait("two nodes are spare", falls).await;
+    // No object changes when the fall is over.
+    sandbox.wait("one node is spare", async || sandbox.spare_nodes().await.len() == 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_win() {
+    let mut sandbox = three_full_nodes_whose_demand_has_shifted().await;
     sandbox.scale_web(22).await;
     let doomed = sandbox.first_in_line().await;
     let homes = |pods: Vec<Value>| pods.iter().map(|pod| pod.node().to_owned()).collect::<BTreeSet<String>>();
     let kept = homes(sandbox.scale_web(14).await);
     assert!(kept.len() == 2 && !kept.contains(&doomed), "{doomed} is among {kept:?}");
 
-    // New pods go to the fuller nodes, and to the spare one only when those have no room.
+    // A restart forgets the fall, which would make the next node spare too.
+    sandbox.controller = None;
+    sandbox.start_controller(&[]);
     sandbox.wait("the node is spare", async || sandbox.spare_nodes().await == [doomed.as_str()]).await;
+
+    // New pods go to the fuller nodes, and to the spare one only when those have no room.
     assert_eq!(homes(sandbox.scale_web(16).await), kept);
     let pods = sandbox.scale_web(17).await;
     assert_eq!((sandbox.instances().len(), sandbox.events("Evicted").await.len()), (3, 0));
@@ -75,15 +97,12 @@ async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_w
     annotate(&format!("{}-", keys::DELETION_COST));
     sandbox.first_in_line().await;
     sandbox.scale_web(15).await;
-    sandbox.wait("the node is spare again", async || sandbox.spare_nodes().await == [doomed.as_str()]).await;
+    sandbox.wait("the node is spare again", async || sandbox.spare_nodes().await.contains(&doomed)).await;
 
     sandbox.controller = None;
     let pods = sandbox.pods("web").await;
     assert!(pods.iter().filter_map(cost).count() > 1);
     sandbox.kubectl(&format!("annotate --overwrite pod {} {}=9", pods[0].name(), keys::DELETION_COST));
-    let mut hand_back = command(env!("CARGO_BIN_EXE_tenon"));
-    succeeded(
-        hand_back.args(["hand-back", "--kubeconfig"]).arg(sandbox.dir.path().join("kubeconfig")).output().unwrap(),
-    );
+    sandbox.hand_back();
     assert_eq!((sandbox.costs().await, sandbox.spare_nodes().await), (vec![9], vec![]));
 }

@@ -135,6 +135,13 @@ impl Sandbox {
         succeeded(verb.arg("sandbox").args(arguments).arg("--dir").arg(self.dir.path()).output().unwrap())
     }
 
+    pub fn hand_back(&self) {
+        let mut hand_back = command(env!("CARGO_BIN_EXE_tenon"));
+        succeeded(
+            hand_back.args(["hand-back", "--kubeconfig"]).arg(self.dir.path().join("kubeconfig")).output().unwrap(),
+        );
+    }
+
     /// Every instance ever launched.
     pub fn instances(&self) -> Vec<Value> {
         serde_json::from_str(&self.cloud(&["instances", "-o", "json"])).unwrap()

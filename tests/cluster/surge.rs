@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tenon::api::keys;
 
 use crate::fixtures::*;
-use crate::harness::{Sandbox, command, succeeded};
+use crate::harness::Sandbox;
 use crate::history::History;
 use crate::objects::Object;
 
@@ -67,9 +67,7 @@ async fn a_lone_replica_is_never_down_through_a_refusal_a_call_off_a_crash_and_a
     sandbox.apply(&[pool("3")]);
     sandbox.successor_of(&second).await;
     sandbox.controller = None;
-    let mut hand_back = command(env!("CARGO_BIN_EXE_tenon"));
-    hand_back.args(["hand-back", "--kubeconfig"]).arg(sandbox.dir.path().join("kubeconfig"));
-    succeeded(hand_back.output().unwrap());
+    sandbox.hand_back();
     sandbox.is_left_alone(&second).await;
 
     // An HPA or a GitOps tool would have had nothing to notice.

@@ -33,12 +33,8 @@ fn the_solver_beats_the_greedy_answer_on_mixed_services() {
 fn many_deployments_with_rules_come_close_to_their_bound() {
     let deployments = (1..=90).map(|rank| {
         let name = format!("app-{rank}");
-        let rule = |key: &str, skew: u32| {
-            let selector = json!({"matchLabels": {"app": name}});
-            json!({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector})
-        };
         deployment(&name, 3 + 300 / rank, ["250m", "500m", "1500m"][rank as usize % 3])
-            .pod("topologySpreadConstraints", json!([rule(ZONE, 1), rule(HOSTNAME, 2)]))
+            .pod("topologySpreadConstraints", json!([spread(&name, ZONE, 1), spread(&name, HOSTNAME, 2)]))
     });
     let planned = plan(&deployments.chain([daemon_set("agent", "300m")]).collect::<Vec<_>>());
     assert_eq!((planned.unplaced(), planned.plan.rejected.len()), (vec![], 0));

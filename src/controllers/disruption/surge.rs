@@ -43,7 +43,9 @@ pub async fn set_aside(context: &Context, pod: &Pod) -> Result<bool> {
     if let Some(words) = outcome.as_ref().err().and_then(refusal) {
         let message = format!("It cannot be set aside for a successor. The chart's value surge allows that: {words}");
         context.events.warning(pod.reference(), "SurgeRefused", &message);
-    } else if matches!(outcome, Ok(true)) {
+        return Ok(false);
+    }
+    if matches!(outcome, Ok(true)) {
         context.cache.update(|cluster| cluster.observations.note_eviction(pod, now()));
         context.events.normal(pod.reference(), "SetAside", "It runs on until its successor is Ready");
     }

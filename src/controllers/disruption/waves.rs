@@ -14,7 +14,6 @@ use tokio::time::Instant;
 
 use super::{RETRY_SOON, mark, surge};
 use crate::readiness::steering;
-use crate::requests::refusal;
 use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::Next;
@@ -86,7 +85,6 @@ pub async fn run(
     for pod in aside {
         match surge::set_aside(&context, &pod).await {
             Ok(is_aside) => evicted.extend(is_aside.then_some(pod)),
-            Err(error) if refusal(&error).is_some() => {}
             Err(error) => failure = failure.or(Some(error)),
         }
     }

@@ -15,6 +15,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn share(&mut self, labels: Labels, shape: PodShape) -> (Arc<Labels>, Arc<PodShape>) {
+        (self.labels.share(labels), self.shapes.share(shape))
+    }
+
     pub fn shapes(&self) -> impl Iterator<Item = &Arc<PodShape>> {
         self.shapes.values.iter()
     }

@@ -149,15 +149,8 @@ impl World {
         let Some(machine) = machine else { return Ok(()) };
         machine.free.subtract(&daemon.shape.requests);
         let name = format!("{}-{node}", daemon.name);
-        // Siblings share these, as they do when they come from a watch.
-        let sibling = self.cluster.pods.index().newest_of_daemon_set(daemon.namespace.clone(), daemon.name.clone());
-        let own = || {
-            (
-                daemon.labels.clone().into(),
-                PodShape { selector: NodeSelector::default(), ..daemon.shape.clone() }.into(),
-            )
-        };
-        let (labels, shape) = sibling.map_or_else(own, |pod| (pod.labels.clone(), pod.shape.clone()));
+        let shape = PodShape { selector: NodeSelector::default(), ..daemon.shape.clone() };
+        let (labels, shape) = self.cluster.shared.share(daemon.labels.clone(), shape);
         self.store_pod(Pod {
             namespace: daemon.namespace.clone(),
             uid: name.clone(),
