@@ -2,6 +2,7 @@
 //!
 //! Each case runs in a process of its own, so that its peak memory is its own.
 
+mod features;
 mod memory;
 
 use std::process::Command;
@@ -87,7 +88,7 @@ fn main() -> Result<()> {
         let growth = case.first_ms / *fewest.get_or_insert(case.first_ms);
         println!("| {count} | {:.0} ms | {growth:.1}x | {:.1}% |", case.first_ms, case.gap());
     }
-    Ok(())
+    features::compare()
 }
 
 /// Times are medians, and cover everything from the snapshot to the checked plan.

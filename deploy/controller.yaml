@@ -69,6 +69,7 @@ spec:
             - {name: BATCH_MAX_DURATION, value: "10s"}
             - {name: CLUSTER_NAME, value: "my-cluster"}
             - {name: HEALTH_PROBE_PORT, value: "8081"}
+            - {name: IGNORE_DRA_REQUESTS, value: "true"}
             - {name: LEADER_ELECTION_NAME, value: "karpenter-leader-election"}
             - {name: LEADER_ELECTION_NAMESPACE, value: "kube-system"}
             - {name: LOG_LEVEL, value: "info"}
@@ -132,10 +133,10 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: tenon
   labels:
     app.kubernetes.io/instance: tenon
     app.kubernetes.io/name: tenon
+  name: tenon
   namespace: kube-system
 spec:
   maxUnavailable: 1

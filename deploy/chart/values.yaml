@@ -40,7 +40,8 @@ settings:
   minValuesPolicy: Strict
   vmMemoryOverheadPercent: 0.075
   reservedENIs: "0"
-  featureGates: {}
+  ignoreDRARequests: true
+  featureGates: {} # such as {staticCapacity: true, capacityBuffer: true, nodeOverlay: true}
 
 logLevel: info
 
@@ -105,7 +106,7 @@ revisionHistoryLimit: 10
 # No surge, since a third replica may have no host to go to.
 strategy:
   rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
-podDisruptionBudget: {maxUnavailable: 1}
+podDisruptionBudget: {name: "", maxUnavailable: 1}
 priorityClassName: system-cluster-critical
 nodeSelector: {kubernetes.io/os: linux}
 tolerations:

@@ -98,6 +98,14 @@ pub const NEARLY_EMPTY: &str = "tenon.sh/nearly-empty";
 pub const ATTRITION_TAINTS: [&str; 2] = [SPARE, NEARLY_EMPTY];
 /// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.
 pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
+/// On a NodePool and its claims: Karpenter's hash of the template, and the version of its method.
+pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+/// On a NodeClaim whose type a NodeOverlay had changed.
+pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
+pub const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";
+/// On a NodeClaim: the drivers whose devices its pods were planned on, separated by commas.
+pub const REQUESTED_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
 /// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.
 pub const OBSERVED_ALLOCATABLE: &str = "tenon.sh/observed-allocatable";
 
@@ -118,6 +126,8 @@ pub const DISRUPTION_BLOCKED: &str = "DisruptionBlocked";
 /// The reason of `DisruptionBlocked` on a node that should go, and cannot.
 pub const BLOCKED: &str = "Blocked";
 pub const DRIFTED: &str = "Drifted";
+pub const CONSOLIDATABLE: &str = "Consolidatable";
+pub const CONSISTENT: &str = "ConsistentStateFound";
 pub const DRAINED: &str = "Drained";
 pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
@@ -127,4 +137,6 @@ pub const NODE_CLASS_READY: &str = "NodeClassReady";
 pub const WRITES_ACCEPTED: &str = "WritesAccepted";
 pub const REBOOTS_GUARDED: &str = "RebootsGuarded";
 pub const REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
+pub const PROVISIONING: &str = "Provisioning";
 pub const SELF_CONTAINED: &str = "SelfContained";

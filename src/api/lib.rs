@@ -1,27 +1,38 @@
 //! The custom resources that Tenon serves, and the keys that it writes on other objects.
 
+pub mod capacity_buffer;
 pub mod duration;
 pub mod keys;
 pub mod node_claim;
+pub mod node_overlay;
 pub mod node_pool;
 pub mod node_profile;
+pub mod profile_devices;
 mod requirement;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResourceExt;
 
+pub use capacity_buffer::CapacityBuffer;
 pub use node_claim::NodeClaim;
+pub use node_overlay::NodeOverlay;
 pub use node_pool::NodePool;
 pub use node_profile::NodeProfile;
+pub use profile_devices::ProfileWithDevices;
 pub use requirement::{Operator, Requirement};
 pub use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus};
 
 /// Whatever launches the nodes of these classes.
 pub type Cloud = dyn tenon_provider::Provider<Class = EC2NodeClass, ClassStatus = EC2NodeClassStatus>;
 
+/// Those that the controller cannot start without.
 pub fn crds() -> [CustomResourceDefinition; 4] {
-    [NodePool::crd(), NodeClaim::crd(), EC2NodeClass::crd(), NodeProfile::crd()]
+    [NodePool::crd(), NodeClaim::crd(), EC2NodeClass::crd(), ProfileWithDevices::crd()]
+}
+
+pub fn all_crds() -> Vec<CustomResourceDefinition> {
+    crds().into_iter().chain([CapacityBuffer::crd(), NodeOverlay::crd()]).collect()
 }
 
 /// A reference that makes the owner's foreground deletion wait for its dependent.

@@ -186,10 +186,7 @@ impl NodePoolSpec {
                 && requirement.operator == crate::requirement::Operator::In
                 && requirement.allows(Some("reserved"))
         };
-        let fields = [
-            (template.requirements.iter().any(reserved), "the capacity type reserved is never launched"),
-            (self.replicas.is_some(), "spec.replicas is not supported: a static pool is left as it is"),
-        ];
-        fields.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| message.to_owned()).collect()
+        let reserves = template.requirements.iter().any(reserved);
+        Vec::from_iter(reserves.then(|| "the capacity type reserved is never launched".to_owned()))
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kube::Client;
 use tenon_cluster::Cluster;
-use tenon_cluster::watch::{Watches, unsupported};
+use tenon_cluster::watch::Watches;
 use tenon_ec2::Catalog;
 
 use super::flags::options::{CatalogArgs, KubeArgs};
@@ -37,22 +37,4 @@ async fn of_sandbox(kube: &KubeArgs) -> Option<Catalog> {
 #[cfg(not(feature = "sandbox"))]
 async fn of_sandbox(_: &KubeArgs) -> Option<Catalog> {
     None
-}
-
-/// A note for each object of a kind that Karpenter honours and Tenon does not.
-pub async fn unsupported_objects(client: &Client) -> Vec<String> {
-    let mut notes = Vec::new();
-    for kind in &unsupported::KINDS {
-        match kind.list(client).await {
-            Ok(found) => notes.extend(
-                found
-                    .into_iter()
-                    .map(|one| format!("{} {}: {}", kind.name, one.name.unwrap_or_default(), kind.message)),
-            ),
-            Err(error) => {
-                notes.push(format!("could not look for {} objects, which are not supported: {error}", kind.name))
-            }
-        }
-    }
-    notes
 }

@@ -82,7 +82,7 @@ pub fn main() -> ExitCode {
 }
 
 fn print_crds() -> Result<()> {
-    print(&serde_saphyr::to_string_multiple(&tenon_api::crds())?)
+    print(&serde_saphyr::to_string_multiple(&tenon_api::all_crds())?)
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {

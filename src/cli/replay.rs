@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     load.apps.iter_mut().for_each(|app| app.surges = args.surge);
     let sources = manifests::read_sources(&args.files)?;
-    let Loaded { cluster, mut notes, errors } =
+    let Loaded { mut cluster, mut notes, errors } =
         manifests::load(&sources, &args.catalog.load()?, args.planner.estimates());
     errors.iter().for_each(|error| eprintln!("error: {error}"));
     if !errors.is_empty() {
@@ -81,7 +81,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         notes.push("a replay leaves out the manifests' workloads, Nodes and NodeProfiles".to_owned());
     }
     notes.iter().for_each(|note| eprintln!("note: {note}"));
-    let mut config = args.disruption.config(args.planner.options());
+    let (mut config, features) = args.disruption.config(args.planner.options());
+    cluster.features = features;
     config.planner.seed = args.seed;
     let delays = Delays { boot: args.boot_time, pod_start: args.pod_start_time };
     let figures = tenon_replay::replay(cluster, &load, &config, delays)?;

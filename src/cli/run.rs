@@ -76,7 +76,7 @@ pub struct Args {
 
 impl Args {
     fn settings(&self) -> Settings {
-        let mut decisions = self.disruption.config(self.planner.options());
+        let (mut decisions, features) = self.disruption.config(self.planner.options());
         decisions.daemon_timeout = self.daemon_timeout;
         decisions.registration_timeout = self.registration_timeout;
         decisions.initialization_timeout = self.gates.initialization_timeout;
@@ -85,6 +85,7 @@ impl Args {
         decisions.holds_replacements = self.steering != Steering::Off;
         Settings {
             decisions,
+            features,
             steering: self.steering,
             dry_run_daemons: self.dry_run_daemons,
             sweep_interval: self.sweep_interval.max(Duration::from_millis(100)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::leader::supervisor::Supervisor;
 use crate::lifecycle::{self, interruptions, orphans};
-use crate::pools::{classes, status, unsupported};
+use crate::pools::{classes, extras, hashes, status};
 use crate::provisioning::{self, daemon_sizes, launch_batches};
 use crate::readiness::{guard, leases, nominations};
 use crate::shared::context::Context;
@@ -20,7 +20,8 @@ pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     if context.is_without_pools {
         return;
     }
-    loops.spawn("unsupported", unsupported::run(context.clone()));
+    loops.spawn("extras", extras::run(context.clone()));
+    loops.spawn("nodepool.hash", hashes::run(context.clone()));
     loops.spawn("nodeclass", classes::run(context.clone()));
     loops.spawn("provisioner", provisioning::run(context.clone()));
     loops.spawn("daemonsizes", daemon_sizes::run(context.clone()));

@@ -51,7 +51,9 @@ impl Replica {
     /// Runs until `stop` completes, or a loop or a watch fails.
     pub async fn run(self, webhook: Option<Webhook>, stop: impl Future<Output = ()>) -> Result<()> {
         let mut stop = std::pin::pin!(stop);
-        let metrics = Arc::new(Metrics::new());
+        let metrics = Arc::new(Metrics::new(
+            self.election.as_ref().map_or(Election::KARPENTERS_LEASE, |election| &election.lease),
+        ));
         tokio::spawn(endpoints::listen(self.ports, metrics.clone(), self.settings.watch_timeout).await?);
         let client = Client::try_from(self.config.clone())?;
         // An eviction that a PDB refuses is a 429, which the usual client would keep retrying.
@@ -63,7 +65,11 @@ impl Replica {
             () = &mut stop => return Ok(()),
         };
         let (cache, has_webhook) = (watches.cache(), webhook.is_some());
-        cache.update(|cluster| cluster.home_namespace.replace(client.default_namespace().to_owned()).is_none());
+        cache.update(|cluster| {
+            cluster.home_namespace = Some(client.default_namespace().to_owned());
+            cluster.features = self.settings.features;
+            true
+        });
         metrics.set_filled(cache.clone());
         tokio::spawn(prune(cache.clone()));
         tracing::info!("the caches are full");

@@ -15,12 +15,11 @@ use kube::Resource;
 use kube::core::ClusterResourceScope;
 use schemars::JsonSchema;
 use serde_json::Value;
-use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
+use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
 use tenon_cluster::Stored;
-use tenon_cluster::store::devices::{DeviceClass, ResourceClaim, ResourceSlice};
-use tenon_cluster::watch::unsupported;
-use tenon_model::FieldError;
+use tenon_cluster::store::devices::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use tenon_model::pool::spec;
+use tenon_model::{FieldError, Overlay};
 
 use crate::destination::Destination;
 use crate::spelling::nearest;
@@ -30,6 +29,7 @@ type Add = fn(&mut Destination, &Value) -> Result<(), FieldError>;
 
 pub struct Kind {
     pub group: String,
+    pub version: String,
     pub name: String,
     pub is_cluster_scoped: bool,
     pub schema: LazyLock<Value>,
@@ -40,6 +40,7 @@ impl Kind {
     fn of<K: Resource<DynamicType = (), Scope: 'static> + JsonSchema>(add: Add) -> Self {
         Self {
             group: K::group(&()).into_owned(),
+            version: K::version(&()).into_owned(),
             name: K::kind(&()).into_owned(),
             is_cluster_scoped: TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>(),
             schema: LazyLock::new(|| schemars::schema_for!(K).to_value()),
@@ -56,7 +57,7 @@ impl Kind {
     }
 
     pub fn is_custom(&self) -> bool {
-        self.group.starts_with("karpenter.") || self.group == "tenon.sh"
+        self.group.starts_with("karpenter.") || ["tenon.sh", "autoscaling.x-k8s.io"].contains(&self.group.as_str())
     }
 }
 
@@ -66,7 +67,11 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         Kind::of::<EC2NodeClass>(|into, object| into.store::<EC2NodeClass>(object, validate_class)),
         Kind::of::<HorizontalPodAutoscaler>(|into, object| into.declared.add_autoscaler(object)),
         Kind::stored::<NodeClaim>(),
-        Kind::stored::<NodeProfile>(),
+        Kind::stored::<ProfileWithDevices>(),
+        Kind::of::<NodeOverlay>(|into, object| into.store(object, |it: &NodeOverlay| Overlay::parse(it).map(drop))),
+        Kind::stored::<CapacityBuffer>(),
+        Kind::stored::<core::PodTemplate>(),
+        Kind::stored::<ResourceClaimTemplate>(),
         Kind::stored::<DaemonSet>(),
         Kind::stored::<core::Node>(),
         Kind::stored::<core::Namespace>(),
@@ -98,8 +103,11 @@ pub fn find(api_version: &str, name: &str) -> Result<Option<&'static Kind>, Fiel
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     let is_karpenters = group.starts_with("karpenter");
     if let Some(kind) = KINDS.iter().find(|kind| kind.group == group && kind.name == name) {
-        return match is_karpenters && !api_version.ends_with("/v1") {
-            true => Err(FieldError::new(&["apiVersion"], format!("Tenon reads {group}/v1, not {api_version}"))),
+        return match is_karpenters && api_version != format!("{group}/{}", kind.version) {
+            true => Err(FieldError::new(
+                &["apiVersion"],
+                format!("Tenon reads {group}/{}, not {api_version}", kind.version),
+            )),
             false => Ok(Some(kind)),
         };
     }
@@ -130,7 +138,5 @@ pub fn remark(object: &Value) -> Option<String> {
     let spec = &object["spec"];
     let makes_pods = spec["replicas"].as_u64().is_some_and(|replicas| replicas > 0)
         || spec["template"]["spec"]["containers"].is_array();
-    let unsupported =
-        unsupported::KINDS.iter().find(|kind| object["kind"] == kind.name).map(|kind| kind.message.to_owned());
-    unsupported.or(makes_pods.then(|| "Tenon does not know what pods this kind makes, so none is counted".to_owned()))
+    makes_pods.then(|| "Tenon does not know what pods this kind makes, so none is counted".to_owned())
 }

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use tenon_cluster::Cluster;
 use tenon_cluster::join::admission;
+use tenon_cluster::store::pod_sources::{PodSource, scalable_of};
 use tenon_cluster::store::templates;
 use tenon_model::{FieldError, Owner, Pod, PodShape, VolumeUse, Workload};
 
@@ -188,6 +189,13 @@ impl Declared {
 
     /// Pods on Nodes that are in the input stay there. All others are planned afresh. Returns notes.
     pub fn add_to(self, cluster: &mut Cluster) -> Vec<String> {
+        for id in cluster.buffers.values().filter_map(|buffer| scalable_of(buffer)) {
+            let source = self.entries.get(&id).map(|entry| {
+                let replicas = Some(entry.count.max(self.minimums.get(&id).copied().unwrap_or(0)));
+                PodSource { template: entry.template.clone(), replicas, generation: None }
+            });
+            cluster.scalables.extend(source.map(|source| (id, Ok(Some(source)))));
+        }
         let superseded: Vec<Arc<Pod>> = cluster.pods.values().filter(|pod| self.supersedes(pod)).cloned().collect();
         superseded.iter().for_each(|pod| _ = cluster.pods.forget(&pod.namespace, &pod.name));
         let mut running: BTreeMap<&Key, u32> = BTreeMap::new();

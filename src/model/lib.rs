@@ -1,5 +1,7 @@
 //! What the planner reads: plain data, with no client and nothing async.
+pub mod buffer;
 mod error;
+mod features;
 mod leaving;
 pub mod node;
 pub mod pod;
@@ -7,6 +9,7 @@ pub mod pool;
 pub mod snapshot;
 
 pub use error::FieldError;
+pub use features::Features;
 pub use node::attach_limits::{ATTACHMENTS, AttachLimits};
 pub use node::boot::{Boot, Phase};
 pub use node::health::{LeaseState, Network};
@@ -31,9 +34,11 @@ pub use pod::{Pod, Role, sysctls};
 pub use pool::budget::Budget;
 pub use pool::class::{ClassFacts, ClassProblem, FactsCache};
 pub use pool::demand::{Demand, Trend};
+pub use pool::devices::{DEVICES, PoolDevices};
 pub use pool::history::{LaunchBackoff, LaunchHistory, PoolHistory, Setback, Unbound};
 pub use pool::observed::ObservedAllocatable;
+pub use pool::overlay::{Overlaid, Overlay};
 pub use pool::profile::Profile;
 pub use pool::runtime::Runtime;
-pub use pool::{NODES, Pool, digests};
+pub use pool::{NODES, Pool, digests, karpenter_hash};
 pub use snapshot::{Snapshot, Workload};

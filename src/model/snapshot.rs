@@ -31,7 +31,8 @@ pub struct Snapshot {
     pub daemons: Vec<Daemon>,
     /// Every Node, and every claim that has no Node yet.
     pub nodes: Vec<Node>,
-    /// Pods that need a place: those that the scheduler gave up on or is behind with, and those on leaving nodes.
+    /// Pods that need a place: those that the scheduler gave up on or is behind with, those on leaving nodes,
+    /// and those of buffers.
     pub pending: Vec<Workload>,
     /// Whether pods are waiting that the scheduler should have tried by now. The room that they will take looks free.
     pub scheduler_lags: bool,
@@ -64,13 +65,18 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Whether its pods are real, and have no node.
+    pub fn is_waiting(&self) -> bool {
+        self.leaving.is_none() && !self.is_buffer()
+    }
+
     pub fn as_peer(&self) -> Peer<'_> {
         Peer { namespace: &self.namespace, labels: &self.labels }
     }
 
-    /// `namespace/name`.
+    /// `namespace/name`. A buffer may have the name of a workload, so its ID says what it is.
     pub fn id(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        format!("{}/{}{}", self.namespace, self.name, if self.is_buffer() { " (buffer)" } else { "" })
     }
 }
 
@@ -153,7 +159,7 @@ impl Snapshot {
 
     /// How long the scheduler may take to try each pending pod once. Any wait for it allows this on top.
     pub fn queue_time(&self) -> Duration {
-        let queued = self.pending.iter().filter(|workload| workload.leaving.is_none());
+        let queued = self.pending.iter().filter(|workload| workload.is_waiting());
         Duration::from_secs(queued.map(|workload| u64::from(workload.count)).sum::<u64>() / PODS_PER_SECOND)
     }
 

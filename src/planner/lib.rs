@@ -10,6 +10,7 @@ pub mod checker;
 mod config;
 mod cost;
 pub mod disruption;
+mod forecast;
 pub mod lifecycle;
 pub mod node_options;
 mod node_write;
@@ -20,6 +21,7 @@ pub mod provision;
 pub mod readiness;
 
 pub use config::Config;
+pub use forecast::forecast;
 pub use node_write::{Edit, NodeWrite};
 pub use options::Options;
 pub use plan::{Assignment, Growth, OversizedDaemon, Plan, PlannedNode, Unplaced};

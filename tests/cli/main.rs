@@ -77,3 +77,24 @@ fn the_examples_plan_in_full() {
     assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
     assert!(run.stdout.starts_with("POOL") && run.stdout.contains("No plan costs less than"), "{}", run.stdout);
 }
+
+#[test]
+fn gated_objects_are_planned_with_a_note_unless_their_gate_is_turned_off() {
+    use fixtures::*;
+    let [template, spare] = buffer_of(pod("spare", "3"), 2);
+    let fixed = static_pool(&["m5.large"], 1).set("metadata.name", "fixed");
+    let cheap = overlay("cheap", "m5.2xlarge", serde_json::json!({"price": "0.01"}));
+    let text = list(&[pool_of(&["m5.xlarge", "m5.2xlarge"]), fixed, template, spare, cheap]);
+    let with = |gates: &str| {
+        let run = tenon_with(
+            &[("in.json", text.as_bytes())],
+            &["plan", "-f", "in.json", "-o", "json"],
+            &[("FEATURE_GATES", gates)],
+        );
+        let notes = ["takes to be on", "is off"].map(|words| run.stderr.matches(words).count());
+        (run.json()["pricePerHour"].as_f64().unwrap(), notes)
+    };
+    assert_eq!(with(""), (0.106, [3, 0]));
+    assert_eq!(with("StaticCapacity=true,CapacityBuffer=true,NodeOverlay=false"), (0.48, [0, 1]));
+    assert_eq!(with("StaticCapacity=false,CapacityBuffer=false,NodeOverlay=true"), (0.0, [0, 2]));
+}

@@ -57,7 +57,7 @@ fn other_strays_are_noted_once_and_planned() {
         newer("b"),
         web().pod("containers.0.imagePulPolicy", "Always").set("spec.nodeSelector", json!({})),
         object("monitoring.coreos.com/v1", "Prometheus", "main").set("spec.replicas", 2),
-        object("karpenter.sh/v1alpha1", "NodeOverlay", "discount"),
+        overlay("discount", M, json!({"price": "1"})),
         object("hypershift.openshift.io/v1beta1", "NodePool", "theirs"),
     ]));
     assert_eq!((run.code, run.placed().len()), (0, 3), "{}", run.stderr);

@@ -12,6 +12,7 @@ mod consolidation;
 mod crds;
 mod differential;
 mod draining;
+mod features;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod gate;

@@ -7,7 +7,7 @@ use tenon::cluster::files::{self, Source};
 use tenon::planner::disruption::consolidation::Search;
 use tenon::planner::disruption::{self, Policy, Settings};
 use tenon::planner::guard::{self, Guard};
-use tenon::planner::{self, Options, claims};
+use tenon::planner::{Options, claims};
 use tenon_ec2::Catalog;
 
 use crate::fixtures::*;
@@ -17,13 +17,16 @@ const EARLIER: &str = "2026-01-05T10:00:00Z";
 
 /// Returns whether every object was read.
 fn load_and_decide(catalog: &Catalog, text: &str) -> bool {
-    let loaded = files::load(&[Source { name: "input".into(), text: text.into() }], catalog, Default::default());
+    let mut loaded = files::load(&[Source { name: "input".into(), text: text.into() }], catalog, Default::default());
+    let features = &mut loaded.cluster.features;
+    (features.static_capacity, features.capacity_buffer, features.node_overlay, features.resource_claims) =
+        (true, true, true, true);
     assert!(loaded.errors.iter().all(|error| !error.cause.is_empty()));
     let mut snapshot = loaded.cluster.snapshot("2026-01-05T12:00:00Z".parse().unwrap());
     // A plan lists its nodes one by one, so billions of replicas would only test the machine's memory.
     snapshot.pending.iter_mut().for_each(|workload| workload.count = workload.count.min(100));
     let settings = Settings { settle_time: Duration::from_secs(10), planner: Options::DEFAULT.greedy() };
-    let plan = planner::plan(&snapshot, settings.planner);
+    let plan = tenon_planner::forecast(&snapshot, settings.planner);
     assert_eq!(plan.rejected, [""; 0]);
     plan.nodes.iter().for_each(|node| _ = claims::for_node(&snapshot, node));
     disruption::decide(&snapshot, settings);
@@ -84,6 +87,24 @@ fn cluster() -> Value {
         storage_class("disk"),
         csi_node("a", 25),
         pdb("old", 1),
+        static_pool(&[S], 2).set("metadata.name", "static").set("spec.limits.nodes", 3),
+        overlay("discount", M, json!({"priceAdjustment": "-10%", "capacity": {"hugepages-2Mi": "1Gi"}, "weight": 2})),
+        buffer(
+            "web",
+            json!({"scalableRef": {"kind": "Deployment", "name": "web"}, "percentage": 50, "limits": {"cpu": "9"}}),
+        ),
+        device_class(FPGA),
+        resource_slice(
+            "a",
+            FPGA,
+            json!([{"name": "d", "attributes": {"v": {"version": "1.0.0"}}, "capacity": {"m": {"value": "1Gi"}}}]),
+        ),
+        claim_template(
+            "one",
+            FPGA,
+            json!({"count": 1, "selectors": cel(&format!("device.capacity['{FPGA}'].m == quantity('1Gi')"))}),
+        ),
+        claiming(deployment("render", 2, "100m"), "one"),
     ];
     objects.extend(node_with_pod());
     objects.into()

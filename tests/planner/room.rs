@@ -44,12 +44,7 @@ fn devices_that_a_device_class_supplies_are_room() {
     let resource = |kind: &str, name: &str| object("resource.k8s.io/v1", kind, name);
     let class = resource("DeviceClass", "gpu")
         .set("spec", json!({"extendedResourceName": GPU, "selectors": [{"cel": {"expression": "device.driver == 'gpu.example.com'"}}]}));
-    let slice = |driver: &str| {
-        let pool = json!({"name": "a", "generation": 1, "resourceSliceCount": 1});
-        let devices = json!([{"name": "d0"}, {"name": "d1"}, {"name": "d2"}]);
-        resource("ResourceSlice", driver)
-            .set("spec", json!({"driver": driver, "nodeName": "a", "pool": pool, "devices": devices}))
-    };
+    let slice = |driver: &str| resource_slice("a", driver, json!([{"name": "d0"}, {"name": "d1"}, {"name": "d2"}]));
     let using = |workload: Value| workload.pod("containers.0.resources.requests.example~com/gpu", 1);
     let result = json!([{"request": "gpu", "driver": "gpu.example.com", "pool": "a", "device": "d0"}]);
     let taken =

@@ -160,7 +160,7 @@ fn gated_pods_and_resource_claims_launch_nothing_and_say_why() {
     );
     assert_eq!(
         plan(&[pod("web", "1").pod("resourceClaims", json!([{"name": "gpu"}]))]).reason(),
-        "resource claims are unsupported"
+        "resource claims are unsupported unless IGNORE_DRA_REQUESTS is false"
     );
 }
 

@@ -296,3 +296,30 @@ pub const RISING: &[(u64, i64)] = &[(300, 80), (240, 85), (180, 90), (120, 95), 
 pub const FALLING: &[(u64, i64)] = &[(300, 101), (240, 95), (180, 90), (120, 85), (30, 80)];
 pub const SLOWING: &[(u64, i64)] =
     &[(440, 62), (420, 66), (400, 70), (380, 75), (360, 80), (300, 85), (220, 90), (130, 95), (30, 101)];
+
+/// As [`cluster`], with every feature on.
+pub fn featured_cluster(objects: &[Value], refused: &[Value]) -> Cluster {
+    let mut cluster = cluster(objects, refused);
+    let features = &mut cluster.features;
+    (features.static_capacity, features.capacity_buffer, features.node_overlay, features.resource_claims) =
+        (true, true, true, true);
+    cluster
+}
+
+pub fn featured(objects: &[Value]) -> Snapshot {
+    featured_cluster(objects, &[]).snapshot(now())
+}
+
+/// What `tenon plan` would print, with every feature on.
+pub fn forecast(objects: &[Value]) -> Planned {
+    let snapshot = featured(objects);
+    let plan = planner::forecast(&snapshot, UNHURRIED);
+    assert_eq!(plan.rejected, [""; 0]);
+    Planned { snapshot, plan }
+}
+
+/// The names of the nodes that the search would take out.
+pub fn moved(snapshot: &Snapshot) -> Vec<String> {
+    let found = Search::default().next(snapshot, SETTINGS, &Policy::default()).found;
+    found.iter().flat_map(|found| &found.nodes).map(|node| snapshot.nodes[*node].name.clone()).collect()
+}

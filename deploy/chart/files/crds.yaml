@@ -1484,6 +1484,127 @@ spec:
                 - Enabled
                 - Disabled
                 type: string
+              devices:
+                description: What a driver for dynamic resource allocation will publish on each new node.
+                items:
+                  description: Some devices that are alike.
+                  properties:
+                    allowMultipleAllocations:
+                      default: false
+                      description: Whether several claims can share the capacity of one.
+                      type: boolean
+                    attributes:
+                      additionalProperties:
+                        description: As in a ResourceSlice.
+                        oneOf:
+                        - required:
+                          - string
+                        - required:
+                          - int
+                        - required:
+                          - bool
+                        - required:
+                          - version
+                        properties:
+                          bool:
+                            type: boolean
+                          int:
+                            format: int64
+                            type: integer
+                          string:
+                            type: string
+                          version:
+                            type: string
+                        type: object
+                      type: object
+                    capacity:
+                      additionalProperties:
+                        pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      type: object
+                    count:
+                      format: uint8
+                      maximum: 128.0
+                      minimum: 1.0
+                      type: integer
+                    driver:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    requirements:
+                      description: Which instance types have them. Empty means all.
+                      items:
+                        properties:
+                          key:
+                            maxLength: 316
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: only well-known keys may be used under karpenter.sh and karpenter.k8s.aws
+                              rule: >-
+                                self in ["karpenter.k8s.aws/instance-category",
+                                "karpenter.k8s.aws/instance-family", "karpenter.k8s.aws/instance-generation", "karpenter.k8s.aws/instance-size",
+                                "karpenter.k8s.aws/instance-cpu", "karpenter.k8s.aws/instance-cpu-manufacturer",
+                                "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz",
+                                "karpenter.k8s.aws/instance-memory", "karpenter.k8s.aws/instance-ebs-bandwidth",
+                                "karpenter.k8s.aws/instance-network-bandwidth", "karpenter.k8s.aws/instance-local-nvme",
+                                "karpenter.k8s.aws/instance-hypervisor",
+                                "karpenter.k8s.aws/instance-encryption-in-transit-supported", "karpenter.k8s.aws/instance-capability-flex",
+                                "karpenter.k8s.aws/instance-tenancy", "karpenter.k8s.aws/instance-gpu-name",
+                                "karpenter.k8s.aws/instance-gpu-manufacturer", "karpenter.k8s.aws/instance-gpu-count",
+                                "karpenter.k8s.aws/instance-gpu-memory", "karpenter.k8s.aws/instance-accelerator-name",
+                                "karpenter.k8s.aws/instance-accelerator-manufacturer",
+                                "karpenter.k8s.aws/instance-accelerator-count", "karpenter.k8s.aws/ec2nodeclass",
+                                "karpenter.k8s.aws/capacity-reservation-id", "karpenter.k8s.aws/capacity-reservation-type",
+                                "karpenter.k8s.aws/capacity-reservation-interruptible", "karpenter.k8s.aws/placement-group-id",
+                                "karpenter.k8s.aws/placement-group-partition", "karpenter.sh/capacity-type",
+                                "karpenter.sh/nodepool"] || !self.matches('^([^/]*[.])?karpenter[.](sh|k8s[.]aws)/')
+                            - message: kubernetes.io/hostname cannot be required
+                              rule: self != 'kubernetes.io/hostname'
+                          minValues:
+                            description: The fewest distinct values that a claim must leave open.
+                            format: uint8
+                            maximum: 50.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          operator:
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Gt
+                            - Lt
+                            - Gte
+                            - Lte
+                            type: string
+                          values:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                        x-kubernetes-validations:
+                        - message: In needs at least one value
+                          rule: self.operator != 'In' || (has(self.values) && self.values.size() > 0)
+                        - message: Gt, Lt, Gte and Lte need one whole number
+                          rule: "!(self.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (has(self.values) && self.values.size() == 1 && int(self.values[0]) >= 0)"
+                        - message: minValues is more than the number of values
+                          rule: >-
+                            self.operator != 'In' || !has(self.minValues) || (has(self.values) &&
+                            self.minValues <= self.values.size())
+                      maxItems: 20
+                      type: array
+                  required:
+                  - count
+                  - driver
+                  type: object
+                maxItems: 20
+                type: array
               expectedLabels:
                 additionalProperties:
                   type: string
@@ -1717,7 +1838,361 @@ spec:
             type: object
         required:
         - spec
-        title: NodeProfile
+        title: ProfileWithDevices
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: capacitybuffers.autoscaling.x-k8s.io
+spec:
+  group: autoscaling.x-k8s.io
+  names:
+    categories:
+    - autoscaling
+    kind: CapacityBuffer
+    plural: capacitybuffers
+    shortNames:
+    - cb
+    singular: capacitybuffer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="ReadyForProvisioning")].reason
+      name: Template
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Provisioning")].reason
+      name: Room
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Keeps room free for pods that do not exist yet.
+        properties:
+          spec:
+            description: Room that is kept free for pods that do not exist yet.
+            properties:
+              limits:
+                additionalProperties:
+                  pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: >-
+                  Caps on the summed requests. With no count, there are as many pods as these
+                  allow.
+                type: object
+              percentage:
+                description: >-
+                  Of the workload's replicas, rounded up. The larger of this and `replicas`
+                  counts.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              podTemplateRef:
+                description: A PodTemplate in this namespace, which gives the shape of one pod.
+                nullable: true
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              provisioningStrategy:
+                default: buffer.x-k8s.io/active-capacity
+                description: Copied to the status, and not checked.
+                type: string
+              replicas:
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              scalableRef:
+                description: A Deployment, StatefulSet or ReplicaSet in this namespace, whose template does.
+                nullable: true
+                properties:
+                  apiGroup:
+                    description: Empty means `apps`.
+                    type: string
+                  kind:
+                    minLength: 1
+                    type: string
+                  name:
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: podTemplateRef and scalableRef exclude each other
+              rule: "!(has(self.podTemplateRef) && has(self.scalableRef))"
+            - message: podTemplateRef needs replicas or limits
+              rule: has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+              podTemplateGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              podTemplateRef:
+                nullable: true
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              provisioningStrategy:
+                nullable: true
+                type: string
+              replicas:
+                description: How many pods it keeps room for.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CapacityBuffer
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodeoverlays.karpenter.sh
+spec:
+  group: karpenter.sh
+  names:
+    categories:
+    - karpenter
+    kind: NodeOverlay
+    plural: nodeoverlays
+    shortNames:
+    - overlays
+    singular: nodeoverlay
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.weight
+      name: Weight
+      priority: 1
+      type: integer
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Changes the prices or the extended resources that some instance types are
+          planned with.
+        properties:
+          spec:
+            description: >-
+              Changes what the planner believes of some instance types. It never changes a
+              Node.
+            properties:
+              capacity:
+                additionalProperties:
+                  pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: Extended resources that the nodes will advertise.
+                type: object
+              price:
+                description: Dollars an hour, in place of the cloud's price.
+                nullable: true
+                pattern: ^\d+(\.\d+)?$
+                type: string
+              priceAdjustment:
+                description: A signed amount or percentage, such as -0.5 or +10%.
+                nullable: true
+                pattern: ^([+-]\d*\.?\d+|\+\d*\.?\d+%|-(100|\d{1,2}(\.\d+)?)%)$
+                type: string
+              requirements:
+                description: >-
+                  On the labels of the type, the offering and the pool's template, and on the
+                  pool's name.
+                items:
+                  properties:
+                    key:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: only well-known keys may be used under karpenter.sh and karpenter.k8s.aws
+                        rule: >-
+                          self in ["karpenter.k8s.aws/instance-category",
+                          "karpenter.k8s.aws/instance-family", "karpenter.k8s.aws/instance-generation", "karpenter.k8s.aws/instance-size",
+                          "karpenter.k8s.aws/instance-cpu", "karpenter.k8s.aws/instance-cpu-manufacturer",
+                          "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz",
+                          "karpenter.k8s.aws/instance-memory", "karpenter.k8s.aws/instance-ebs-bandwidth",
+                          "karpenter.k8s.aws/instance-network-bandwidth", "karpenter.k8s.aws/instance-local-nvme",
+                          "karpenter.k8s.aws/instance-hypervisor",
+                          "karpenter.k8s.aws/instance-encryption-in-transit-supported", "karpenter.k8s.aws/instance-capability-flex",
+                          "karpenter.k8s.aws/instance-tenancy", "karpenter.k8s.aws/instance-gpu-name",
+                          "karpenter.k8s.aws/instance-gpu-manufacturer", "karpenter.k8s.aws/instance-gpu-count",
+                          "karpenter.k8s.aws/instance-gpu-memory", "karpenter.k8s.aws/instance-accelerator-name",
+                          "karpenter.k8s.aws/instance-accelerator-manufacturer",
+                          "karpenter.k8s.aws/instance-accelerator-count", "karpenter.k8s.aws/ec2nodeclass",
+                          "karpenter.k8s.aws/capacity-reservation-id", "karpenter.k8s.aws/capacity-reservation-type",
+                          "karpenter.k8s.aws/capacity-reservation-interruptible", "karpenter.k8s.aws/placement-group-id",
+                          "karpenter.k8s.aws/placement-group-partition", "karpenter.sh/capacity-type",
+                          "karpenter.sh/nodepool"] || !self.matches('^([^/]*[.])?karpenter[.](sh|k8s[.]aws)/')
+                      - message: kubernetes.io/hostname cannot be required
+                        rule: self != 'kubernetes.io/hostname'
+                    minValues:
+                      description: The fewest distinct values that a claim must leave open.
+                      format: uint8
+                      maximum: 50.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    operator:
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      - Gt
+                      - Lt
+                      - Gte
+                      - Lte
+                      type: string
+                    values:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - key
+                  - operator
+                  type: object
+                  x-kubernetes-validations:
+                  - message: In needs at least one value
+                    rule: self.operator != 'In' || (has(self.values) && self.values.size() > 0)
+                  - message: Gt, Lt, Gte and Lte need one whole number
+                    rule: "!(self.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (has(self.values) && self.values.size() == 1 && int(self.values[0]) >= 0)"
+                  - message: minValues is more than the number of values
+                    rule: >-
+                      self.operator != 'In' || !has(self.minValues) || (has(self.values) &&
+                      self.minValues <= self.values.size())
+                maxItems: 100
+                type: array
+              weight:
+                description: Of several overlays that set one price or resource, the heaviest counts.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - requirements
+            type: object
+            x-kubernetes-validations:
+            - message: price and priceAdjustment exclude each other
+              rule: "!(has(self.price) && has(self.priceAdjustment))"
+            - message: NotIn needs at least one value
+              rule: >-
+                self.requirements.all(r, r.operator != 'NotIn' || (has(r.values) &&
+                r.values.size() > 0))
+            - message: capacity is for extended resources only
+              rule: "!has(self.capacity) || !['cpu', 'memory', 'ephemeral-storage', 'pods'].exists(name, name in self.capacity)"
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: NodeOverlay
         type: object
     served: true
     storage: true

@@ -55,6 +55,8 @@ annotations: {{- toYaml . | nindent 2 }}
   "TENON_ATTRITION" .Values.attrition
   "TENON_LOOK_AHEAD" .Values.lookAhead
   "LOG_LEVEL" .Values.logLevel
+  "LOG_OUTPUT_PATHS" (without (.Values.logOutputPaths | default list) "stdout" | join ",")
+  "LOG_ERROR_OUTPUT_PATHS" (without (.Values.logErrorOutputPaths | default list) "stderr" | join ",")
   "METRICS_PORT" .Values.controller.metrics.port
   "HEALTH_PROBE_PORT" .Values.controller.healthProbe.port
   "LEADER_ELECTION_NAME" (include "tenon.leaseName" .)

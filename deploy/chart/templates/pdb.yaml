@@ -1,7 +1,9 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "tenon.metadata" . | nindent 2 }}
+  {{- $metadata := include "tenon.metadata" . | fromYaml }}
+  {{- with .Values.podDisruptionBudget.name }}{{ $_ := set $metadata "name" . }}{{ end }}
+  {{- toYaml $metadata | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 spec:
   maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}

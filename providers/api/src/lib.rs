@@ -17,7 +17,7 @@ mod taint;
 
 pub use instance::{CapacityType, Instance, InstanceState, InstanceType, Offering, OfferingId};
 pub use labels::Labels;
-pub use notice::{Message, Notice, NoticeKind};
+pub use notice::{Delivery, Message, Notice, NoticeKind};
 pub use price::Price;
 pub use provider::{Batch, Guesses, LaunchRequest, Launched, Provider, ProviderError, ResolvedClass};
 pub use resources::{CPU, MEMORY, PODS, Resources, STORAGE};

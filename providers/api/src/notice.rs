@@ -1,5 +1,7 @@
 //! What a cloud says in advance, or in passing, about its instances.
 
+use k8s_openapi::jiff::Timestamp;
+
 /// One delivery from the cloud's queue. It comes again unless it is acknowledged.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
@@ -27,4 +29,24 @@ pub enum NoticeKind {
     Impaired,
     /// It is more likely than usual to be interrupted. This alone disrupts nothing.
     RebalanceRecommendation,
+}
+
+/// What the metrics say of a message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delivery {
+    pub message_type: &'static str,
+    pub sent: Option<Timestamp>,
+}
+
+impl NoticeKind {
+    /// As Karpenter's metrics name the message that usually brings it.
+    pub fn message_type(self) -> &'static str {
+        match self {
+            Self::SpotInterruption => "spot_interrupted",
+            Self::ScheduledChange => "scheduled_change",
+            Self::Stopping => "instance_stopped",
+            Self::Impaired => "instance_status",
+            Self::RebalanceRecommendation => "rebalance_recommendation",
+        }
+    }
 }

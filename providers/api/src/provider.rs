@@ -77,6 +77,11 @@ pub trait Provider: Send + Sync {
     async fn acknowledge(&self, _receipt: &str) -> Result<(), ProviderError> {
         Ok(())
     }
+
+    /// Of a message that the last call to `receive` returned.
+    fn delivery(&self, _receipt: &str) -> Option<crate::Delivery> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -166,6 +166,10 @@ impl Provider for AwsProvider {
     async fn acknowledge(&self, receipt: &str) -> Result<(), ProviderError> {
         self.notices.acknowledge(receipt).await
     }
+
+    fn delivery(&self, receipt: &str) -> Option<tenon_provider::Delivery> {
+        self.notices.delivery(receipt)
+    }
 }
 
 /// Every mutex here guards a cache, which a panic elsewhere leaves usable.

@@ -1,12 +1,13 @@
 //! Notices about instances, from the interruption queue and from EC2's status checks.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use aws_sdk_ec2::types::{InstanceStatus, StatusType};
 use k8s_openapi::jiff::Timestamp;
 use tenon_ec2::interruption;
-use tenon_provider::{Message, Notice, NoticeKind, ProviderError};
+use tenon_provider::{Delivery, Message, Notice, NoticeKind, ProviderError};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -25,11 +26,20 @@ pub struct Notices {
     queue_url: OnceCell<String>,
     status_poll: Duration,
     next_status_poll: Mutex<Instant>,
+    /// Of the last messages that were read, by receipt.
+    deliveries: Mutex<HashMap<String, Delivery>>,
 }
 
 impl Notices {
     pub fn new(account: Arc<Account>, queue: Option<String>, status_poll: Duration) -> Self {
-        Self { account, queue, queue_url: OnceCell::new(), status_poll, next_status_poll: Mutex::new(Instant::now()) }
+        Self {
+            account,
+            queue,
+            queue_url: OnceCell::new(),
+            status_poll,
+            next_status_poll: Mutex::new(Instant::now()),
+            deliveries: Mutex::default(),
+        }
     }
 
     pub async fn receive(&self) -> Result<Vec<Message>, ProviderError> {
@@ -51,6 +61,10 @@ impl Notices {
         Ok(())
     }
 
+    pub fn delivery(&self, receipt: &str) -> Option<Delivery> {
+        lock(&self.deliveries).get(receipt).copied()
+    }
+
     async fn queue_url(&self) -> Result<&String, CallError> {
         let look_up = || async {
             let request = self.account.sqs.get_queue_url().set_queue_name(self.queue.clone());
@@ -64,6 +78,9 @@ impl Notices {
         let request =
             request.max_number_of_messages(10).wait_time_seconds(wait.as_secs() as i32).visibility_timeout(20);
         let received = self.account.call("ReceiveMessage", request.send()).await?.messages.unwrap_or_default();
+        let deliveries =
+            received.iter().filter_map(|it| Some((it.receipt_handle.clone()?, interruption::delivery(it.body()?))));
+        *lock(&self.deliveries) = deliveries.collect();
         let read = |message: aws_sdk_sqs::types::Message| {
             let notices = interruption::notices(message.body().unwrap_or_default());
             Some(Message { receipt: message.receipt_handle?, notices })

@@ -1,7 +1,7 @@
 //! Reads the events that EventBridge puts on the interruption queue.
 
 use serde_json::Value;
-use tenon_provider::{Notice, NoticeKind};
+use tenon_provider::{Delivery, Notice, NoticeKind};
 
 /// Empty for an event that asks nothing of a node, and for text that is no event.
 pub fn notices(body: &str) -> Vec<Notice> {
@@ -26,6 +26,16 @@ pub fn notices(body: &str) -> Vec<Notice> {
         _ => return Vec::new(),
     };
     notice(&detail["instance-id"], kind).into_iter().collect()
+}
+
+pub fn delivery(body: &str) -> Delivery {
+    let event: Value = serde_json::from_str(body).unwrap_or_default();
+    let message_type = match notices(body).first().map(|notice| notice.kind) {
+        Some(NoticeKind::Stopping) if !text(&event["detail"]["state"]).starts_with("stop") => "instance_terminated",
+        Some(NoticeKind::ScheduledChange) if event["source"] == "aws.ec2" => "capacity_reservation_interrupted",
+        kind => kind.map_or("no_op", NoticeKind::message_type),
+    };
+    Delivery { message_type, sent: text(&event["time"]).parse().ok() }
 }
 
 fn text(value: &Value) -> &str {

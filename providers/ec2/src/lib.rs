@@ -4,6 +4,7 @@
 pub mod allocatable;
 pub mod catalog;
 pub mod ebs;
+pub mod gpus;
 pub mod images;
 mod instance_types;
 pub mod interruption;

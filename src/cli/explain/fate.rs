@@ -7,6 +7,7 @@ use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, Snapshot, Stage};
 use tenon_planner::Config;
 use tenon_planner::disruption::{self, ObstacleKind, Step, consolidation, marks};
+use tenon_planner::provision::buffers;
 use tenon_provider::condition::Truth;
 
 use super::Question;
@@ -76,6 +77,9 @@ fn foreseen(question: &Question, index: usize) -> Option<Verdict> {
     let mut config = Config::new(question.options);
     config.settle_time = Duration::ZERO;
     let judgement = disruption::judge(question.snapshot, &config);
+    if let Some((_, why)) = judgement.surplus.iter().find(|(node, _)| *node == index) {
+        return Some((format!("It is due to go: {why}."), None));
+    }
     judgement.decisions.steps.iter().filter(|(node, _)| *node == index).find_map(|(_, step)| match step {
         Step::Report(message) => Some((format!("{message}."), judgement.obstacle(index))),
         Step::Begin(_, why) => Some((format!("It is due to go: {why}."), None)),
@@ -91,6 +95,12 @@ fn by_policy(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> String {
         _ if disruption::disruptable(snapshot, node).is_none() => {
             "It is left alone, as Tenon could not launch its like: `tenon plan` names the setting.".to_owned()
         }
+        _ if pool.replicas.is_some() => {
+            "It is one of the replicas of a static pool, and is never consolidated.".to_owned()
+        }
+        _ if node.is_empty() && keeps_buffer(snapshot, node) => {
+            "It stays, as a CapacityBuffer counts on its room.".to_owned()
+        }
         (None, _) => "It is not consolidated: its pool's consolidateAfter is Never.".to_owned(),
         (Some(wait), Some(since)) => {
             let (empty, wait) = (age(since, snapshot.now), wait.as_secs());
@@ -103,6 +113,10 @@ fn by_policy(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> String {
         }
         _ => "Nothing calls for it to go.".to_owned(),
     }
+}
+
+fn keeps_buffer(snapshot: &Snapshot, node: &Node) -> bool {
+    buffers::homes(snapshot).iter().any(|home| snapshot.nodes[*home].name == node.name)
 }
 
 fn departure(snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> Vec<String> {

@@ -14,6 +14,7 @@ use tenon_manifests as manifests;
 use tenon_model::Snapshot;
 use tenon_planner::Options;
 
+use super::flags::features::FeatureArgs;
 use super::flags::options::{CatalogArgs, KubeArgs, PlannerArgs};
 use super::{live, print};
 
@@ -30,6 +31,8 @@ pub struct Args {
     catalog: CatalogArgs,
     #[command(flatten)]
     planner: PlannerArgs,
+    #[command(flatten)]
+    features: FeatureArgs,
     #[command(flatten)]
     kube: KubeArgs,
 }
@@ -66,6 +69,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (catalog, _) = live::catalog(&args.catalog, &args.kube).await?;
     let mut cluster = manifests::load_over(cluster, &[], &catalog, args.planner.estimates()).cluster;
     controller::heed_class_status(&mut cluster);
+    args.features.assume(&mut cluster);
     let question = Question {
         cluster: &cluster,
         snapshot: &cluster.snapshot(Timestamp::now()),

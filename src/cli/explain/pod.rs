@@ -62,7 +62,7 @@ fn pending(question: &Question, pod: &Pod) -> (Vec<String>, bool) {
         let is_untried = pod.shape.blocker.is_none() && pod.deleted_at.is_none() && !pod.is_node_bound();
         return (vec![format!("Nothing is launched for it: {cause}.")], is_untried);
     };
-    let plan = planner::plan(snapshot, question.options);
+    let plan = planner::forecast(snapshot, question.options);
     let unplaced = plan.unplaced.iter().find(|unplaced| unplaced.workload == workload);
     let mut lines = Vec::new();
     let (alike, left_out) = (snapshot.pending[workload].count, unplaced.map_or(0, |unplaced| unplaced.count));

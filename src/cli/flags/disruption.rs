@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use tenon_planner::disruption::{Policy, Reason};
+use tenon_model::Features;
+use tenon_planner::disruption::Reason;
 use tenon_planner::{Config, Options};
 
+use super::features::FeatureArgs;
 use super::options::{parse_dollars, parse_duration};
 
 #[derive(clap::Args)]
@@ -12,9 +14,8 @@ pub struct DisruptionArgs {
     /// Only report disruptions for these reasons: all, or any of Empty, Underutilized, Drifted, Expired, DaemonRepair and Rebooted
     #[arg(long, env = "TENON_REPORT_ONLY", default_value = "", hide_default_value = true, value_parser = parse_reasons, value_name = "REASONS")]
     report_only: Reasons,
-    /// Such as SpotToSpotConsolidation=true,NodeRepair=true
-    #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true, num_args = 0..=1, default_missing_value = "", value_name = "GATES")]
-    feature_gates: String,
+    #[command(flatten)]
+    features: FeatureArgs,
     /// A batch closes after this long without a new pod
     #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
     batch_idle_duration: Duration,
@@ -65,38 +66,17 @@ fn parse_reasons(list: &str) -> Result<Reasons, String> {
 }
 
 impl DisruptionArgs {
-    pub fn config(&self, planner: Options) -> Config {
+    pub fn config(&self, planner: Options) -> (Config, Features) {
         let mut config = Config::new(planner);
-        config.policy = self.policy();
+        let mut features = Features::default();
+        config.policy.report_only.clone_from(&self.report_only.0);
+        self.features.apply(&mut config.policy, &mut features);
         config.batch_idle = self.batch_idle_duration;
         config.batch_max = self.batch_max_duration;
         config.settle_time = self.settle_time;
         config.eviction_price = self.eviction_price;
         config.attrition = self.attrition == Switch::On;
         config.look_ahead = self.look_ahead == Switch::On;
-        config
-    }
-
-    /// Logs each gate that has no effect.
-    fn policy(&self) -> Policy {
-        let mut policy = Policy { report_only: self.report_only.0.clone(), ..Policy::default() };
-        for gate in items(&self.feature_gates) {
-            let (name, value) = gate.split_once('=').unwrap_or((gate, ""));
-            let is_on = match value.trim().to_ascii_lowercase().as_str() {
-                "true" | "t" | "1" => true,
-                "false" | "f" | "0" => false,
-                _ => {
-                    tracing::warn!("{gate:?} in --feature-gates is not NAME=true or NAME=false, and has no effect");
-                    continue;
-                }
-            };
-            match name.trim() {
-                "SpotToSpotConsolidation" => policy.spot_to_spot = is_on,
-                "NodeRepair" => policy.node_repair = is_on,
-                other if is_on => tracing::warn!("Karpenter's feature gate {other} is accepted, and has no effect"),
-                _ => {}
-            }
-        }
-        policy
+        (config, features)
     }
 }

@@ -7,6 +7,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 pub struct IgnoredFlags(pub Vec<&'static str>);
 
 const IGNORED: &[(&str, &str)] = &[
+    ("aws-feature-gates", "AWS_FEATURE_GATES"),
     ("cpu-requests", "CPU_REQUESTS"),
     ("disable-cluster-state-observability", "DISABLE_CLUSTER_STATE_OBSERVABILITY"),
     ("disable-controller-warmup", "DISABLE_CONTROLLER_WARMUP"),
@@ -14,7 +15,6 @@ const IGNORED: &[(&str, &str)] = &[
     ("eks-control-plane", "EKS_CONTROL_PLANE"),
     ("enable-profiling", "ENABLE_PROFILING"),
     ("enable-zonal-shift", "ENABLE_ZONAL_SHIFT"),
-    ("ignore-dra-requests", "IGNORE_DRA_REQUESTS"),
     ("karpenter-service", "KARPENTER_SERVICE"),
     ("kube-client-burst", "KUBE_CLIENT_BURST"),
     ("kube-client-qps", "KUBE_CLIENT_QPS"),

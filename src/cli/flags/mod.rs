@@ -1,6 +1,7 @@
 //! The flags that commands share, and those of `tenon run`.
 pub mod aws;
 pub mod disruption;
+pub mod features;
 pub mod gates;
 pub mod ignored;
 pub mod options;

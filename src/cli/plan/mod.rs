@@ -12,8 +12,11 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Loaded, Source};
+use tenon_model::Pool;
 use tenon_planner as planner;
+use tenon_planner::node_options::static_nodes;
 
+use super::flags::features::FeatureArgs;
 use super::flags::options::{CatalogArgs, Format, KubeArgs, PlannerArgs};
 use super::{block_on, live, print, print_styled};
 use fleet::Fleet;
@@ -36,6 +39,8 @@ pub struct Args {
     #[command(flatten)]
     planner: PlannerArgs,
     #[command(flatten)]
+    features: FeatureArgs,
+    #[command(flatten)]
     kube: KubeArgs,
 }
 
@@ -46,20 +51,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => block_on(live::catalog(&args.catalog, &args.kube))?,
         false => (args.catalog.load()?, args.catalog.notice()),
     };
-    let Loaded { cluster, mut notes, errors } = match is_live {
+    let Loaded { mut cluster, mut notes, errors } = match is_live {
         true => block_on(read_cluster(&args, &sources, &catalog))?,
         false => manifests::load(&sources, &catalog, args.planner.estimates()),
     };
     for error in &errors {
         eprintln!("error: {error}");
     }
+    notes.extend(args.features.assume(&mut cluster));
     let snapshot = cluster.snapshot(Timestamp::now());
     if !errors.is_empty() && snapshot.pending.is_empty() && snapshot.nodes.is_empty() {
         return Ok(ExitCode::FAILURE);
     }
-    let plan = planner::plan(&snapshot, args.planner.options());
+    let plan = planner::forecast(&snapshot, args.planner.options());
     notes.extend(notice.map(str::to_owned));
     notes.extend(cluster.unsupported(&snapshot.pools));
+    let short = |pool: &Pool| Some(format!("NodePool {}: {}", pool.name, static_nodes::shortfall(&snapshot, pool)?));
+    notes.extend(snapshot.pools.iter().filter_map(short));
     let fleet = Fleet::new(&snapshot, args.planner.options());
     let report =
         Report::new(&snapshot, &plan, fleet, &catalog, notes, errors.iter().map(ToString::to_string).collect());
@@ -78,8 +86,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn read_cluster(args: &Args, sources: &[Source], catalog: &Catalog) -> Result<Loaded> {
-    let (client, cluster) = live::read(&args.kube).await?;
-    let mut loaded = manifests::load_over(cluster, sources, catalog, args.planner.estimates());
-    loaded.notes.extend(live::unsupported_objects(&client).await);
-    Ok(loaded)
+    let (_, cluster) = live::read(&args.kube).await?;
+    Ok(manifests::load_over(cluster, sources, catalog, args.planner.estimates()))
 }

@@ -112,7 +112,7 @@ pub async fn run(command: Command) -> Result<()> {
 async fn up(args: Up) -> Result<()> {
     let logs = tracing_subscriber::fmt().with_env_filter("tenon=info").with_target(false);
     logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
-    let mut objects: Vec<DynamicObject> = serde_json::from_value(serde_json::to_value(tenon_api::crds())?)?;
+    let mut objects: Vec<DynamicObject> = serde_json::from_value(serde_json::to_value(tenon_api::all_crds())?)?;
     objects.extend(serde_saphyr::from_multiple(RBAC)?.into_iter().map(offer_to_helm));
     let options = Options {
         dir: std::path::absolute(&args.sandbox.dir)?,

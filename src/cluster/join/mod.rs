@@ -2,10 +2,12 @@
 
 pub mod admission;
 mod attachments;
+pub mod buffers;
 mod daemons;
 mod devices;
 mod ignored_fields;
 mod local_disks;
+pub mod overlays;
 mod pending;
 mod pools;
 mod profiles;
@@ -20,9 +22,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::{NodeProfile, duration, keys};
 use tenon_model::snapshot::workloads;
-use tenon_model::{AttachLimits, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Storm};
+use tenon_model::{AttachLimits, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Storm, Workload};
 use tenon_provider::condition::Truth;
-use tenon_provider::labels;
+use tenon_provider::{InstanceType, labels};
 
 use crate::store::Cluster;
 use attachments::Attachments;
@@ -34,7 +36,8 @@ const SCHEDULER_LAG: Duration = Duration::from_secs(3);
 
 impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
-        let pools: Vec<Pool> = self.pools.values().map(|pool| pools::pool(pool, self)).collect();
+        let mut pools = pools::bare(self);
+        overlays::apply(&mut pools, self);
         let mut nodes = self.join_nodes_and_claims(&pools);
         let attach_limits = self.attach_limits();
         for node in &mut nodes {
@@ -49,7 +52,7 @@ impl Cluster {
         }
         let disks = LocalDisks::new(self);
         disks.grant(&mut nodes, now);
-        devices::grant(&mut nodes, self, now);
+        devices::extended::grant(&mut nodes, self, now);
         let mut attachments = Attachments::new(Storage { cluster: self, limits: &attach_limits, disks: &disks });
         let mut unschedulable = Vec::new();
         let mut index: Option<HashMap<String, usize>> = None;
@@ -94,8 +97,11 @@ impl Cluster {
             unschedulable.extend(pending::backlog(&unschedulable, untried));
         }
         nodes.iter_mut().for_each(|node| node.settle(now));
-        let unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
-        let mut pending = self.declared.clone();
+        let mut unschedulable: Vec<Arc<Pod>> = unschedulable.into_iter().map(|pod| attachments.pending(pod)).collect();
+        let mut pending: Vec<Workload> = self.declared.iter().cloned().chain(self.buffer_pods()).collect();
+        if self.features.resource_claims {
+            devices::resolve(self, &mut pools, &mut nodes, &mut unschedulable, &mut pending, now);
+        }
         pending.extend(workloads(unschedulable.iter()));
         let daemons =
             self.daemon_sets.values().filter(|set| set.metadata.deletion_timestamp.is_none()).filter_map(|set| {
@@ -126,6 +132,13 @@ impl Cluster {
         pending::heed_refusals(&mut snapshot, self.observations.launches());
         pending::add_displaced(&mut snapshot);
         snapshot
+    }
+
+    /// What the pool of this name can launch, as overlays have it.
+    pub fn overlaid_types(&self, pool: &str) -> Option<Arc<[InstanceType]>> {
+        let mut pools = self.overlays.values().next().map(|_| pools::bare(self))?;
+        overlays::apply(&mut pools, self)?;
+        Some(pools.into_iter().find(|known| known.name == pool)?.instance_types)
     }
 
     pub fn attach_limits(&self) -> AttachLimits {

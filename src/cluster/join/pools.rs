@@ -8,7 +8,12 @@ use tenon_model::{ClassProblem, Pool};
 use super::{devices, profiles, runtimes};
 use crate::store::Cluster;
 
-pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster) -> Pool {
+/// Before any overlay.
+pub(super) fn bare(cluster: &Cluster) -> Vec<Pool> {
+    cluster.pools.values().map(|source| pool(source, cluster)).collect()
+}
+
+fn pool(source: &Arc<NodePool>, cluster: &Cluster) -> Pool {
     let reference = &source.spec.template.spec.node_class_ref;
     let instance_types = match reference.is_ec2() {
         true => cluster.instance_types(&reference.name),
@@ -24,7 +29,13 @@ pub(crate) fn pool(source: &Arc<NodePool>, cluster: &Cluster) -> Pool {
     pool.history = history.filter(|history| history.version == pool.version()).cloned().unwrap_or_default();
     pool.demand = cluster.observations.demand(&pool.name);
     pool.evictions = cluster.observations.evictions();
-    pool.dynamic_resources = devices::supplied(cluster);
+    pool.dynamic_resources = devices::extended::supplied(cluster);
+    let is_current =
+        |(uid, generation, _): &&(_, _, _)| (uid, generation) == (&source.metadata.uid, &source.metadata.generation);
+    pool.hash = cluster.pool_hashes.get(&pool.name).filter(is_current).map(|(.., hash)| hash.clone());
+    if cluster.features.static_capacity {
+        pool.keep_replicas();
+    }
     let name = pool.name.clone();
     let sources = cluster.profiles.values().filter(|profile| profile.spec.node_pools.contains(&name));
     let profile = profiles::merge(sources.map(|profile| &**profile), cluster, |runtime| {

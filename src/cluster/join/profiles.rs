@@ -8,6 +8,7 @@ use tenon_model::{Pool, Profile, Runtime};
 use tenon_provider::setup::{RuntimeKind, RuntimeSource};
 use tenon_provider::{Labels, Resources, Taint, labels, sysctl};
 
+use super::devices::expected;
 use super::runtimes;
 use crate::store::Cluster;
 
@@ -111,6 +112,10 @@ impl Cluster {
         let absent = source.spec.gates.iter().filter(|gate| self.daemon_set(&gate.daemon_set).is_none());
         problems.extend(
             absent.map(|gate| format!("DaemonSet {} does not exist, so its gate cannot pass", gate.daemon_set)),
+        );
+        let declared = self.declared_devices.get(&source.name_any()).into_iter().flatten();
+        problems.extend(
+            declared.filter_map(|it| Some(format!("its devices of {}: {}", it.driver, expected::slice_of(it).err()?))),
         );
         problems.sort();
         problems.dedup();

@@ -2,13 +2,18 @@
 
 mod activity;
 mod class_facts;
+pub mod device_claims;
+pub(crate) mod device_selector;
 pub mod devices;
+pub(crate) mod memo;
 pub mod observations;
 mod pod_index;
+pub mod pod_sources;
 mod table;
 pub mod templates;
 pub mod volume_records;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -21,19 +26,25 @@ use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
+use tenon_api::profile_devices::DeclaredDevices;
+use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, NodeProfile, ProfileWithDevices};
 use tenon_model::node::attach_limits::NodeSlots;
 use tenon_model::pod::daemon;
 use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
-use tenon_model::{ClassProblem, DeletionCost, DeletionCosts, FieldError, NodeRecord, Pdb, Pod, Workload};
+use tenon_model::{
+    ClassProblem, DeletionCost, DeletionCosts, Features, FieldError, NodeRecord, Overlay, Pdb, Pod, Workload,
+};
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
 use class_facts::FactsByClass;
-use devices::{AllocatedDevices, DeviceClass, DeviceSlice, ResourceClaim, ResourceSlice, SuppliedResource};
+use device_claims::{Claim, Wish};
+use devices::{ClassRow, DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice, Slice};
+use memo::Memos;
 use observations::{Observations, Subject};
 use pod_index::PodIndex;
+use pod_sources::{PodSource, Scalable, ScalableId};
 use table::{Index, Table};
 use volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
 
@@ -58,9 +69,20 @@ pub struct Cluster {
     pub storage_classes: Table<ClassRecord>,
     pub node_slots: Table<NodeSlots>,
     pub attached: Table<AttachmentRecord>,
-    pub device_classes: Table<SuppliedResource>,
-    pub device_slices: Table<DeviceSlice>,
-    pub device_claims: Table<AllocatedDevices>,
+    pub device_classes: Table<ClassRow>,
+    pub device_slices: Table<Slice>,
+    pub device_claims: Table<Claim>,
+    pub claim_templates: Table<Result<Wish, String>>,
+    /// By NodeProfile. It is current for every one in `profiles`.
+    pub declared_devices: BTreeMap<String, Vec<DeclaredDevices>>,
+    pub buffers: Table<CapacityBuffer>,
+    pub pod_templates: Table<PodSource>,
+    /// The workloads that buffers name.
+    pub scalables: BTreeMap<ScalableId, Scalable>,
+    pub overlays: Table<OverlayRow>,
+    pub pool_hashes: BTreeMap<String, PoolHash>,
+    pub features: Features,
+    pub memos: Memos,
     pub observations: Observations,
     pub is_from_files: bool,
     /// The API server's, which new nodes are taken to share.
@@ -70,6 +92,16 @@ pub struct Cluster {
     /// Pods that exist only as manifests.
     pub declared: Vec<Workload>,
     pub shared: Shared,
+}
+
+/// A NodePool's UID and generation, and Karpenter's hash of that template.
+pub type PoolHash = (Option<String>, Option<i64>, Arc<str>);
+
+/// An overlay with a mistake is kept, so that its condition can name that.
+#[derive(PartialEq)]
+pub struct OverlayRow {
+    pub source: NodeOverlay,
+    pub overlay: Result<Arc<Overlay>, FieldError>,
 }
 
 impl Cluster {
@@ -122,6 +154,8 @@ impl Cluster {
             Subject::Pool => self.pools.named(name).is_some(),
         };
         self.observations.prune(exists, now);
+        self.pool_hashes.retain(|name, _| self.pools.named(name).is_some());
+        self.declared_devices.retain(|name, _| self.profiles.named(name).is_some());
         self.deletion_costs.retain(|(namespace, name), _| self.pods.get(namespace, name).is_some());
     }
 
@@ -199,9 +233,14 @@ stored!(core::PersistentVolume => volumes: VolumeRecord, |volume, _| VolumeRecor
 stored!(StorageClass => storage_classes: ClassRecord, |class, _| Ok(ClassRecord::of(&class)));
 stored!(CSINode => node_slots: NodeSlots, |node, _| Ok(NodeSlots::of(&node)));
 stored!(VolumeAttachment => attached: AttachmentRecord, |attachment, _| Ok(AttachmentRecord::of(attachment)));
-stored!(DeviceClass => device_classes: SuppliedResource, |class, _| Ok(SuppliedResource::of(&class)));
-stored!(ResourceSlice => device_slices: DeviceSlice, |slice, _| Ok(DeviceSlice::of(&slice)));
-stored!(ResourceClaim => device_claims: AllocatedDevices, |claim, _| Ok(AllocatedDevices::of(&claim)));
+stored!(DeviceClass => device_classes: ClassRow, |class, _| Ok(ClassRow::of(&class)));
+stored!(ResourceSlice => device_slices: Slice, |slice, _| Slice::parse(&slice.spec));
+stored!(ResourceClaim => device_claims: Claim, |claim, _| Claim::parse(&claim));
+stored!(ResourceClaimTemplate => claim_templates: Result<Wish, String>, |it, _| Ok(Wish::parse(&it.spec["spec"])));
+stored!(core::PodTemplate => pod_templates: PodSource, |it, _| Ok(PodSource::of(it)));
+stored!(NodeOverlay => overlays: OverlayRow, |source, _| Ok(OverlayRow { overlay: Overlay::parse(&source).map(Arc::new), source }));
+stored!(ProfileWithDevices => profiles: NodeProfile, indexed by (), |profile, _| Ok(profile.into()), noting note_devices);
+stored!(CapacityBuffer => buffers);
 stored!(PriorityClass => priority_classes);
 stored!(NodeClaim => claims);
 stored!(NodePool => pools);
@@ -211,6 +250,11 @@ stored!(NodeProfile => profiles);
 fn note_deletion_cost(pod: &core::Pod, cluster: &mut Cluster) -> bool {
     let key = (pod.namespace().unwrap_or_default(), pod.name_any());
     observations::set(&mut cluster.deletion_costs, key, DeletionCost::of(pod.annotations()))
+}
+
+fn note_devices(profile: &ProfileWithDevices, cluster: &mut Cluster) -> bool {
+    let devices = Some(profile.spec.devices.clone()).filter(|devices| !devices.is_empty());
+    observations::set(&mut cluster.declared_devices, profile.name_any(), devices)
 }
 
 /// Its status changes with every node, and says nothing that its pods do not.

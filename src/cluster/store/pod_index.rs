@@ -118,7 +118,7 @@ mod tests {
             let pod = random_pod(&mut rng, version);
             match rng.u8(..20) {
                 0 => cluster.pods.begin_listing(),
-                1 => cluster.pods.finish_listing(),
+                1 => _ = cluster.pods.finish_listing(),
                 2..4 => _ = cluster.pods.forget("default", pod.metadata.name.as_deref().unwrap()),
                 4..7 => _ = cluster.observe_deletion(&pod),
                 _ => _ = cluster.observe(pod).unwrap(),

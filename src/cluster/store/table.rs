@@ -135,10 +135,10 @@ impl<T, I: Index<T>> Table<T, I> {
         self.listing += 1;
     }
 
-    /// Drops the objects that were neither listed nor written since the listing began.
-    pub fn finish_listing(&mut self) {
+    /// Drops the objects that were neither listed nor written since the listing began. Returns whether there were any.
+    pub fn finish_listing(&mut self) -> bool {
         let unlisted = self.rows.extract_if(.., |_, row| row.listing != self.listing);
-        unlisted.filter_map(|(_, row)| row.value).for_each(|old| self.index.remove(&old));
+        unlisted.filter_map(|(_, row)| row.value).inspect(|old| self.index.remove(old)).count() > 0
     }
 }
 

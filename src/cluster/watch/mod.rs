@@ -3,7 +3,7 @@
 pub mod cache;
 mod follow;
 pub mod raw;
-pub mod unsupported;
+mod scalables;
 
 use std::sync::Arc;
 
@@ -14,18 +14,19 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
-use kube::api::{ApiResource, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource, ResourceExt};
-use tenon_api::{EC2NodeClass, NodeClaim, NodePool, NodeProfile};
+use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
+use tenon_model::karpenter_hash;
 use tenon_provider::sysctl;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::store::Stored;
-use crate::store::devices::{DeviceClass, ResourceClaim, ResourceSlice};
+use crate::store::devices::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use cache::Cache;
-use follow::follow;
+use follow::{Need, follow};
 use raw::Raw;
 
 /// The watches. They stop when this is dropped.
@@ -42,10 +43,7 @@ fn apply<K: Stored>(cache: &Cache, event: Event<Raw>) {
             K::table(cluster).begin_listing();
             false
         }),
-        Event::InitDone => cache.update(|cluster| {
-            K::table(cluster).finish_listing();
-            true
-        }),
+        Event::InitDone => cache.update(|cluster| K::table(cluster).finish_listing()),
         Event::Delete(raw) => cache.update(|cluster| K::table(cluster).observe_deletion(raw.meta())),
         Event::Apply(raw) | Event::InitApply(raw) => {
             let object = raw.parse::<K>().map_err(|error| error.to_string());
@@ -60,23 +58,42 @@ fn apply<K: Stored>(cache: &Cache, event: Event<Raw>) {
     }
 }
 
+/// The hash comes first, so that no snapshot has a template without it.
+fn apply_pool(cache: &Cache, event: Event<Raw>) {
+    if let Event::Apply(raw) | Event::InitApply(raw) = &event
+        && let Ok(pool) = raw.parse::<DynamicObject>()
+        && let Some(hash) = karpenter_hash::of_template(&pool.data["spec"]["template"])
+    {
+        let entry = (pool.uid(), pool.metadata.generation, hash.into());
+        cache.update(|cluster| cluster.pool_hashes.insert(pool.name_any(), entry.clone()) != Some(entry));
+    }
+    apply::<NodePool>(cache, event);
+}
+
 impl Watches {
     /// Returns once every kind has been listed, so that nothing is decided on half a cluster.
     /// With `need_crds` off, custom kinds that are not installed count as having no objects.
     pub async fn start(client: Client, need_crds: bool) -> Result<Self> {
         let mut watches = Self::new(client);
-        watches.add::<NodePool>(need_crds).await?;
+        watches.add_kind(ApiResource::erase::<NodePool>(&()), apply_pool, need_crds).await?;
         watches.add::<NodeClaim>(need_crds).await?;
         watches.add::<EC2NodeClass>(need_crds).await?;
         // Only the controller terminates nodes, and cannot do without these.
         match need_crds {
             true => watches.add::<VolumeAttachment>(true).await?,
-            false => watches.add_if_allowed::<VolumeAttachment>().await?,
+            false => watches.add_optional::<VolumeAttachment>(),
         }
-        watches.add_if_allowed::<DeviceClass>().await?;
-        watches.add_if_allowed::<ResourceSlice>().await?;
-        watches.add_if_allowed::<ResourceClaim>().await?;
-        Self::fill(watches, need_crds).await
+        watches.add_optional::<DeviceClass>();
+        watches.add_optional::<ResourceSlice>();
+        watches.add_optional::<ResourceClaim>();
+        watches.add_optional::<ResourceClaimTemplate>();
+        watches.add_optional::<NodeOverlay>();
+        watches.add_optional::<CapacityBuffer>();
+        watches.add_optional::<core::PodTemplate>();
+        let mut watches = Self::fill(watches, need_crds).await?;
+        scalables::read(&watches.client, &watches.cache, true).await;
+        watches.tasks.spawn(scalables::follow(watches.client.clone(), watches.cache.clone()));
+        Ok(watches)
     }
 
     /// The same, blind to Karpenter's kinds, so that every node counts as someone else's.
@@ -94,7 +111,7 @@ impl Watches {
             cluster.minor_version = sysctl::minor_version(&version.git_version);
             true
         });
-        watches.add::<NodeProfile>(need_profiles).await?;
+        watches.add::<ProfileWithDevices>(need_profiles).await?;
         watches.add::<core::Pod>(true).await?;
         watches.add::<core::Node>(true).await?;
         watches.add::<DaemonSet>(true).await?;
@@ -126,19 +143,12 @@ impl Watches {
         self.add_kind(ApiResource::erase::<K>(&()), apply::<K>, required).await
     }
 
-    /// For a kind that the cluster may lack, or that a role from an earlier release does not cover.
-    async fn add_if_allowed<K: Stored>(&mut self) -> Result<()> {
-        match self.add::<K>(false).await {
-            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403) => {
-                tracing::warn!("planning without {}, which this role may not list", K::plural(&()));
-                Ok(())
-            }
-            outcome => outcome,
-        }
+    fn add_optional<K: Stored>(&mut self) {
+        self.spawn(ApiResource::erase::<K>(&()), apply::<K>, Need::Optional);
     }
 
     async fn add_kind(&mut self, kind: ApiResource, apply: fn(&Cache, Event<Raw>), required: bool) -> Result<()> {
-        let (api, plural) = (Api::<Raw>::all_with(self.client.clone(), &kind), kind.plural);
+        let (api, plural) = (Api::<Raw>::all_with(self.client.clone(), &kind), &kind.plural);
         // A watch would retry for ever on a missing CRD or permission. This names it instead.
         match api.list(&ListParams::default().limit(1)).await {
             Err(kube::Error::Api(status)) if status.code == 404 && !required => return Ok(()),
@@ -149,9 +159,13 @@ impl Watches {
             }
             other => other.with_context(|| format!("listing {plural}"))?,
         };
-        let (filled, wait_until_filled) = oneshot::channel();
-        self.filled.push(wait_until_filled);
-        self.tasks.spawn(follow(api, plural, self.cache.clone(), apply, filled));
+        self.spawn(kind, apply, Need::Required);
         Ok(())
+    }
+
+    fn spawn(&mut self, kind: ApiResource, apply: fn(&Cache, Event<Raw>), need: Need) {
+        let (api, (filled, wait_until_filled)) = (Api::all_with(self.client.clone(), &kind), oneshot::channel());
+        self.filled.push(wait_until_filled);
+        self.tasks.spawn(follow(api, kind.plural, need, self.cache.clone(), apply, filled));
     }
 }

@@ -38,6 +38,7 @@ impl Consolidator {
                 tracing::error!("the search for cheaper nodes failed, which is a bug: {error}");
                 Default::default()
             });
+            context.metrics.time_scheduling("disruption", took);
             if findings.is_exhausted && !self.pace.is_settled() {
                 tracing::debug!("no node can be consolidated for now");
             }
@@ -75,16 +76,22 @@ impl Consolidator {
 /// called off unless it still saves.
 async fn begin(context: &Context, found: &Move) -> Result<()> {
     let snapshot = context.cache.snapshot();
-    let Some(nodes) = found.nodes_in(&snapshot, settings(context)) else { return Ok(()) };
+    let (why, fresh) = (found.describe(), found.nodes_in(&snapshot, settings(context)));
+    for node in found.nodes.iter().map(|index| found.snapshot.nodes[*index].reference()) {
+        context.events.seldom(node.clone(), "ConsolidationCandidate", &why);
+        if fresh.is_none() {
+            context.events.seldom(node, "ConsolidationRejected", "The cluster has changed since the move was planned");
+        }
+    }
+    let Some(nodes) = fresh else { return Ok(()) };
     let Some(id) = nodes.first().and_then(|node| node.claim.as_ref()).map(|claim| marks::move_id(claim, now())) else {
         return Ok(());
     };
-    let why = found.describe();
     for (node, claim) in nodes.iter().filter_map(|node| Some((node, node.claim.as_ref()?))) {
         let mut marked = (**claim).clone();
         marks::begin(&mut marked, &id, Reason::Underutilized, &why, now());
         context.save_claim(claim, &marked).await?;
-        announce(context, node, Reason::Underutilized, &why);
+        announce::beginning(context, node, Reason::Underutilized, &why);
     }
     provisioning::create_all(context, claims::for_move(found, &id)).await
 }

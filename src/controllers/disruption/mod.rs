@@ -2,6 +2,7 @@
 //!
 //! Whatever spends a budget is written by this one loop, and is in the cache before it decides again.
 
+mod announce;
 mod consolidation;
 mod surge;
 mod waves;
@@ -11,14 +12,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::ResourceExt;
-use tenon_api::{NodeClaim, keys};
+use tenon_api::NodeClaim;
 use tenon_cluster::NodeChange;
 use tenon_model::{Node, Snapshot};
-use tenon_planner::disruption::{self, Decisions, Reason, Settings, Step, marks, verdicts};
+use tenon_planner::disruption::{self, Reason, Settings, Step, marks, verdicts};
 use tenon_planner::lifecycle::Cause;
 
 use crate::clock::now;
 use crate::readiness::steering;
+use crate::requests::all;
 use crate::shared::context::Context;
 use crate::shared::drain;
 use crate::shared::tasks::{Next, Tasks};
@@ -63,8 +65,14 @@ pub async fn run(context: Arc<Context>) {
         let is_busy = decisions.steps.iter().any(|(_, step)| !matches!(step, Step::Report(_)))
             || snapshot.nodes.iter().any(|node| node.move_id().is_some());
         tasks.set_pause(if is_busy { PAUSE } else { PAUSE_WITH_NO_MOVE });
-        report(&context, &snapshot, decisions);
+        announce::findings(&context, &snapshot, &judgement);
         sync_taints(&context, &snapshot, &mut tasks);
+        if let Err(error) =
+            all(judgement.surplus.iter().map(|(at, why)| remove_surplus(&context, &snapshot.nodes[*at], why)).collect())
+                .await
+        {
+            tracing::warn!("could not scale a static pool down: {error:#}");
+        }
         let mut draining = Vec::new();
         for (index, step) in decisions.steps.clone() {
             let node = &snapshot.nodes[index];
@@ -86,6 +94,7 @@ pub async fn run(context: Arc<Context>) {
             }
         }
         for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut consolidator.kept) {
+            announce::verdicts(&context, &snapshot, &claim, &edited);
             let context = context.clone();
             tasks.spawn(&format!("verdicts of {}", claim.name_any()), async move {
                 context.save_claim(&claim, &edited).await.map(|_| Next::Now)
@@ -98,21 +107,6 @@ pub async fn run(context: Arc<Context>) {
         let (wave, aside) = (judgement.decisions.wave, judgement.surge.set_aside);
         if !wave.pods.is_empty() || !wave.opens.is_empty() || !aside.is_empty() {
             tasks.spawn(WAVE, waves::run(context.clone(), snapshot.clone(), draining, wave, aside));
-        }
-    }
-}
-
-fn report(context: &Context, snapshot: &Snapshot, decisions: &Decisions) {
-    for (reason, daemons) in
-        [("DaemonTooBig", &decisions.hopeless_daemons), ("DaemonRefused", &decisions.refused_daemons)]
-    {
-        for (daemon, message) in daemons {
-            context.events.warning(snapshot.daemons[*daemon].reference.clone(), reason, message);
-        }
-    }
-    for (index, step) in &decisions.steps {
-        if let Step::Report(message) = step {
-            context.events.normal(snapshot.nodes[*index].reference(), keys::DISRUPTION_BLOCKED, message);
         }
     }
 }
@@ -135,18 +129,19 @@ async fn mark(context: &Context, claim: &NodeClaim, step: &Step) -> Result<NodeC
     context.save_claim(claim, &edited).await
 }
 
-fn announce(context: &Context, node: &Node, reason: Reason, why: &str) {
-    let verb = match reason {
-        Reason::Empty => "Removing",
-        Reason::Underutilized => "Consolidating",
-        _ => "Replacing",
-    };
-    context.events.normal(node.reference(), reason.as_str(), &format!("{verb} the node: {why}"));
+async fn remove_surplus(context: &Context, node: &Node, why: &str) -> Result<()> {
+    let Some(claim) = &node.claim else { return Ok(()) };
+    context.delete_if_confirmed(node, claim, Cause::Surplus(why.to_owned())).await.map(drop)
 }
 
 async fn abandon(context: &Context, node: &Node, claim: &NodeClaim, why: String) -> Result<()> {
     let message = format!("Keeping the node: {why}");
     mark(context, claim, &Step::Abandon(why)).await?;
+    let replaces = context.cache.snapshot().nodes.iter().flat_map(Node::replaces).any(|id| Some(id) == node.move_id());
+    context.metrics.count_abandoned(claim, replaces);
+    if node.disruption_reason() == Some(Reason::Underutilized.as_str()) {
+        context.events.normal(node.reference(), "ConsolidationRejected", &message);
+    }
     context.events.normal(node.reference(), "DisruptionAbandoned", &message);
     Ok(())
 }
@@ -161,7 +156,7 @@ async fn take(context: &Context, node: &Node, step: Step) -> Result<Next> {
     }
     mark(context, claim, &step).await?;
     match (step, &node.record) {
-        (Step::Begin(reason, why), _) => announce(context, node, reason, &why),
+        (Step::Begin(reason, why), _) => announce::beginning(context, node, reason, &why),
         (Step::MakeRoom(_, why), _) => context.events.normal(node.reference(), Reason::DaemonRepair.as_str(), &why),
         (step @ (Step::Hold | Step::Retire | Step::Release), Some(record)) => {
             drop(context.write_holds(record, &marks::holds(record, &step)).await?)
@@ -178,6 +173,8 @@ async fn delete(context: &Context, node: &Node, claim: &NodeClaim, step: &Step, 
             mark(context, claim, step).await?;
             if let Step::Force(why) = step {
                 context.events.warning(node.reference(), "Unhealthy", &format!("Deleting the node: {why}"));
+            } else if let Some(reason) = node.disruption_reason() {
+                announce::on_both(context, node, "DisruptionTerminating", &format!("Deleting its claim: {reason}"));
             }
             context.delete_claim(claim, deletion).await?;
         }

@@ -26,10 +26,10 @@ pub async fn advance(context: &Context, name: &str, provider_id: &str) -> Result
         context.events.warning(node.reference(), "Orphaned", &message);
         return Ok(DRAIN_POLL);
     }
-    let instances = context.provider.list().await?;
+    let instances = context.metrics.cloud.call("List", context.provider.list()).await?;
     let claims = timed(Api::<NodeClaim>::all(context.client.clone()).list(&Default::default())).await?;
     match claimless::ending(provider_id, &instances, claims.items.iter()) {
-        Ending::Terminate => context.provider.terminate(provider_id).await?,
+        Ending::Terminate => context.metrics.cloud.call("Delete", context.provider.terminate(provider_id)).await?,
         Ending::Wait => {}
         Ending::Finish => context.remove_node(node).await?,
     }

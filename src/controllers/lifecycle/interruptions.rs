@@ -37,10 +37,13 @@ pub async fn run(context: Arc<Context>) {
 }
 
 async fn handle(context: &Context, message: &Message) -> Result<()> {
+    context.metrics.cloud.count_message(message, context.provider.delivery(&message.receipt));
     for notice in &message.notices {
         act_on(context, notice).await?;
     }
-    Ok(context.provider.acknowledge(&message.receipt).await?)
+    context.provider.acknowledge(&message.receipt).await?;
+    context.metrics.cloud.count_deletion(message);
+    Ok(())
 }
 
 async fn act_on(context: &Context, notice: &Notice) -> Result<()> {

@@ -32,7 +32,7 @@ pub async fn run(context: Arc<Context>) {
 }
 
 async fn sweep(context: &Context) -> Result<()> {
-    let instances = context.provider.list().await?;
+    let instances = context.metrics.cloud.call("List", context.provider.list()).await?;
     note_networks(context, &instances);
     let snapshot = context.cache.snapshot();
     let claims: Vec<Arc<NodeClaim>> = snapshot.nodes.iter().filter_map(|node| node.claim.clone()).collect();
@@ -85,7 +85,7 @@ pub(super) async fn collect(context: &Context, orphan: &Instance) -> Result<()> 
         }
         (Collection::Terminate, _) => {
             tracing::warn!(provider_id = orphan.provider_id, "terminating an instance that no claim owns");
-            context.provider.terminate(&orphan.provider_id).await?;
+            context.metrics.cloud.call("Delete", context.provider.terminate(&orphan.provider_id)).await?;
         }
         (Collection::Leave | Collection::Drain(_), _) => {}
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, NodeRecord};
 use tenon_planner::lifecycle::drain::Step as DrainStep;
@@ -40,7 +40,14 @@ pub async fn advance(context: &Context, node: &Node, claim: &NodeClaim) -> Resul
     match step {
         Step::AbandonLaunch => return abandon_launch(context, claim).await,
         Step::RecordDeadline(time) => {
-            drop(context.annotate_claim(claim, keys::DEADLINE, Some(time.to_string())).await?)
+            context.annotate_claim(claim, keys::DEADLINE, Some(time.to_string())).await?;
+            for about in record.map(NodeRecord::reference).into_iter().chain([claim.object_ref(&())]) {
+                context.events.warning(
+                    about,
+                    "TerminationGracePeriodExpiring",
+                    &format!("Every pod will have been deleted by {time}"),
+                );
+            }
         }
         Step::Drain(step) => drain_further(context, claim, record.context("there is no Node to drain")?, step).await?,
         Step::Wait => {}
@@ -77,6 +84,7 @@ async fn drain_further(context: &Context, claim: &NodeClaim, node: &NodeRecord, 
         None => show(claim, "").await?,
     };
     let obstacle = drain::take(context, node, step).await?;
+    obstacle.iter().for_each(|obstacle| context.events.warning(node.reference(), "FailedDraining", obstacle));
     show(&claim, &obstacle.unwrap_or_default()).await.map(drop)
 }
 
@@ -90,9 +98,18 @@ async fn end(
     let provider_id = claim.provider_id().unwrap_or_default();
     let must_ask = termination::ending(claim, instance, now()) == Ending::Terminate;
     if must_ask {
-        context.provider.terminate(provider_id).await?;
+        context.metrics.cloud.call("Delete", context.provider.terminate(provider_id)).await.inspect_err(|error| {
+            context.events.warning(
+                node.reference(),
+                "FailedTermination",
+                &format!("Its instance cannot be terminated yet: {error}"),
+            );
+        })?;
     }
-    let claim = context.update_claim(claim, termination::record_termination).await?;
+    let is_late = claim.deadline().is_some_and(|deadline| deadline <= now());
+    let is_cut_short = is_late && !context.cache.read(|cluster| cluster.volumes_to_detach(node)).is_empty();
+    let claim =
+        context.update_claim(claim, |status, now| termination::record_termination(is_cut_short, status, now)).await?;
     if must_ask {
         instance = context.instance_state(provider_id).await?;
     }
@@ -112,7 +129,7 @@ async fn end(
 /// A launch may have happened without being recorded. If its instance does not show yet, or has pods
 /// to drain, the sweep for orphans sees to the rest.
 async fn abandon_launch(context: &Context, claim: &NodeClaim) -> Result<Next> {
-    for instance in context.provider.list().await? {
+    for instance in context.metrics.cloud.call("List", context.provider.list()).await? {
         if Some(&instance.claim_uid) == claim.metadata.uid.as_ref() {
             orphans::collect(context, &instance).await?;
         }

@@ -4,16 +4,18 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use kube::ResourceExt;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tenon_api::keys;
+use tenon_api::{EC2NodeClass, keys};
 use tenon_cluster::Cache;
 use tenon_model::{NODES, Node, Pod, Snapshot, Stage};
 use tenon_planner as planner;
-use tenon_planner::disruption::{blocker, consolidation};
+use tenon_planner::disruption::{Budgets, Reason, blocker, consolidation};
 use tenon_planner::lifecycle::waits;
 use tenon_planner::provision::review::{self, Comparison};
+use tenon_provider::condition::Conditions;
 use tenon_provider::{Price, Resources};
 
 use super::inventory::{Inventory, as_reported};
@@ -85,6 +87,23 @@ impl ClusterGauges {
         pools(&mut sheet, &snapshot);
         sheet.0.register_collector(Box::new(Inventory { snapshot: snapshot.clone(), pods }));
         eligible_nodes(&mut sheet, &snapshot);
+        allowed_disruptions(&mut sheet, &snapshot);
+        let classes: Vec<_> = self.cache.read(|cluster| cluster.classes.values().cloned().collect());
+        conditions(&mut sheet, &snapshot, &classes);
+        let joined = snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.record.is_some() || node.claim.iter().any(|it| it.provider_id().is_some()));
+        sheet.single(
+            "karpenter_cluster_state_node_count",
+            "Nodes, and claims that have an instance",
+            joined.count() as f64,
+        );
+        let queued = snapshot.pending.iter().filter(|pods| pods.is_waiting()).map(|pods| f64::from(pods.count));
+        sheet.family("karpenter_scheduler_queue_depth", "Pods that the next plan is for")(
+            pairs([("controller", "provisioner")]),
+            queued.sum(),
+        );
         waiting_nodes(&mut sheet, &snapshot);
         let Prices { fleet, fresh, bound, .. } = self.prices(&snapshot, options);
         sheet.single("tenon_fleet_dollars_per_hour", "What the pools' nodes cost", fleet.into());
@@ -98,7 +117,8 @@ impl ClusterGauges {
         let mut cached = locked(&self.prices);
         cached.take_if(|prices| prices.fleet != fleet || prices.at.elapsed() > FRESH_PLAN_LIFETIME);
         // Nodes that are starting have no pods yet, so a plan made then is not worth keeping.
-        let is_settled = snapshot.pending.is_empty() && snapshot.nodes.iter().all(|node| node.stage == Stage::Serving);
+        let is_settled = snapshot.pending.iter().all(|pods| pods.is_buffer())
+            && snapshot.nodes.iter().all(|node| node.stage == Stage::Serving);
         let prices = cached.unwrap_or_else(|| {
             let comparison = Comparison::new(snapshot, options);
             Prices { at: Instant::now(), fleet, fresh: comparison.fresh_price(), bound: comparison.lower_bound() }
@@ -129,6 +149,42 @@ fn pools(sheet: &mut Sheet, snapshot: &Snapshot) {
         }
         blocked(labels, f64::from(pool.invalid.is_some() || pool.class_problem.is_some()));
     }
+}
+
+fn allowed_disruptions(sheet: &mut Sheet, snapshot: &Snapshot) {
+    let allowed =
+        sheet.family("karpenter_nodepools_allowed_disruptions", "How many nodes a pool's budgets allow at once");
+    let budgets = Budgets::new(snapshot);
+    for pool in &snapshot.pools {
+        for reason in [Reason::Empty, Reason::Underutilized, Reason::Drifted] {
+            let count = budgets.allowance(pool, reason).map_or(f64::from(i32::MAX), |count| count as f64);
+            allowed(pairs([("nodepool", &pool.name), ("reason", reason.as_str())]), count);
+        }
+    }
+}
+
+fn conditions(sheet: &mut Sheet, snapshot: &Snapshot, classes: &[Arc<EC2NodeClass>]) {
+    let mut of_kind = |kind: &str, objects: Vec<(String, &Conditions)>| {
+        let mut family =
+            |what: &str, help: &str| sheet.family(&format!("operator_{kind}_status_condition_{what}"), help);
+        let (count, age) =
+            (family("count", "1 for each condition"), family("current_status_seconds", "Since it changed"));
+        for (name, condition) in objects.iter().flat_map(|(name, all)| all.0.iter().map(move |it| (name, it))) {
+            let status = format!("{:?}", condition.status);
+            let labels =
+                pairs([("name", name), ("type", &condition.kind), ("status", &status), ("reason", &condition.reason)]);
+            age(labels.clone(), snapshot.now.duration_since(condition.last_transition_time.0).as_secs_f64().max(0.0));
+            count(labels, 1.0);
+        }
+    };
+    let (claims, pools) =
+        (snapshot.nodes.iter().flat_map(|node| &node.claim), snapshot.pools.iter().map(|it| &it.source));
+    of_kind("nodeclaim", claims.filter_map(|it| Some((it.name_any(), &it.status.as_ref()?.conditions))).collect());
+    of_kind("nodepool", pools.filter_map(|it| Some((it.name_any(), &it.status.as_ref()?.conditions))).collect());
+    of_kind(
+        "ec2nodeclass",
+        classes.iter().filter_map(|it| Some((it.name_any(), &it.status.as_ref()?.conditions))).collect(),
+    );
 }
 
 fn node_states(sheet: &mut Sheet, snapshot: &Snapshot) {

@@ -3,14 +3,16 @@
 //! Gauges are worked out from a snapshot at each scrape, so they vanish with their objects. Only
 //! the leader has them, so a sum over the replicas counts nothing twice.
 
+mod cloud;
 mod gauges;
 mod inventory;
+mod process;
 mod summary;
 pub mod transitions;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -19,17 +21,33 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tenon_cluster::Cache;
+use tenon_model::Snapshot;
 use tenon_planner as planner;
 
 use crate::clock::now;
+use cloud::CloudMetrics;
 use gauges::ClusterGauges;
 use summary::Summary;
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.into_iter().map(|(key, value)| (key, value.to_owned())).collect()
+}
+
+fn add<M: prometheus_client::registry::Metric + Clone>(to: &mut Registry, name: &str, help: &str, new: M) -> M {
+    to.register(name, help, new.clone());
+    new
+}
+
+fn histogram() -> Histogram {
+    Histogram::new(exponential_buckets(0.005, 2.0, 15))
+}
+
+fn histograms() -> Histograms {
+    Family::new_with_constructor(histogram)
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -37,7 +55,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub struct Metrics {
+    pub cloud: CloudMetrics,
     registry: Registry,
+    lease: String,
+    started: Instant,
+    synced: Gauge,
+    unsynced_time: Gauge,
+    lease_held: Family<Labels, Gauge>,
     /// Set once the caches are full.
     cache: OnceLock<Arc<Cache>>,
     watch_failing: Family<Labels, Gauge>,
@@ -48,31 +72,43 @@ pub struct Metrics {
     cluster: Mutex<Option<Arc<ClusterGauges>>>,
     nodes_created: Counters,
     nodes_terminated: Counters,
+    claims_created: Counters,
+    claims_terminated: Counters,
     claims_disrupted: Counters,
+    claims_repaired: Counters,
+    moves_failed: Counters,
+    scheduling_time: Histograms,
+    unschedulable: Family<Labels, Gauge>,
     decisions: Counters,
     events: Counters,
     plans: Counters,
     plan_time: Histogram,
     reconciles: Counters,
     reconcile_errors: Counters,
-    reconcile_time: Family<Labels, Histogram, fn() -> Histogram>,
+    reconcile_time: Histograms,
     queue_depth: Family<Labels, Gauge>,
     pod_startup: Summary,
     node_termination: Summary,
 }
 
 impl Metrics {
-    pub fn new() -> Self {
-        fn add<M: prometheus_client::registry::Metric + Clone>(to: &mut Registry, name: &str, help: &str, new: M) -> M {
-            to.register(name, help, new.clone());
-            new
-        }
+    pub fn new(lease: &str) -> Self {
         let mut registry = Registry::default();
+        registry.register_collector(Box::new(process::Process));
+        let build =
+            add(&mut registry, "karpenter_build_info", "1, with Tenon's version", Family::<Labels, Gauge>::default());
+        let arch = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+        build
+            .get_or_create(&labels([("version", concat!("tenon-", env!("CARGO_PKG_VERSION"))), ("goarch", &arch)]))
+            .set(1);
         let mut counters = |name: &str, help: &str| add(&mut registry, name, help, Counters::default());
-        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 2.0, 15));
         Self {
             nodes_created: counters("karpenter_nodes_created", "Nodes that have joined"),
             nodes_terminated: counters("karpenter_nodes_terminated", "Nodes that have been terminated"),
+            claims_created: counters("karpenter_nodeclaims_created", "Claims that Tenon has written"),
+            claims_terminated: counters("karpenter_nodeclaims_terminated", "Claims that have gone"),
+            claims_repaired: counters("karpenter_nodeclaims_unhealthy_disrupted", "Claims deleted by node repair"),
+            moves_failed: counters("karpenter_voluntary_disruption_queue_failures", "Nodes whose move was called off"),
             claims_disrupted: counters("karpenter_nodeclaims_disrupted", "Claims deleted by a disruption"),
             decisions: counters("karpenter_voluntary_disruption_decisions", "Voluntary disruptions carried out"),
             events: counters("tenon_events", "Kubernetes events published"),
@@ -83,8 +119,41 @@ impl Metrics {
                 &mut registry,
                 "controller_runtime_reconcile_time_seconds",
                 "How long steps took",
-                Family::new_with_constructor(histogram),
+                histograms(),
             ),
+            scheduling_time: add(
+                &mut registry,
+                "karpenter_scheduler_scheduling_duration_seconds",
+                "How long plans and searches took",
+                histograms(),
+            ),
+            unschedulable: add(
+                &mut registry,
+                "karpenter_scheduler_unschedulable_pods_count",
+                "Pods that the last plan had no place for",
+                Family::default(),
+            ),
+            synced: add(
+                &mut registry,
+                "karpenter_cluster_state_synced",
+                "1 while the caches are full and current",
+                Gauge::default(),
+            ),
+            unsynced_time: add(
+                &mut registry,
+                "karpenter_cluster_state_unsynced_time_seconds",
+                "For how long they have not been",
+                Gauge::default(),
+            ),
+            lease_held: add(
+                &mut registry,
+                "leader_election_master_status",
+                "1 on the replica that holds the Lease",
+                Family::default(),
+            ),
+            cloud: CloudMetrics::new(&mut registry),
+            lease: lease.to_owned(),
+            started: Instant::now(),
             plan_time: add(&mut registry, "tenon_plan_duration_seconds", "How long those plans took", histogram()),
             queue_depth: add(&mut registry, "workqueue_depth", "Steps that are waiting or running", Family::default()),
             leader: add(&mut registry, "tenon_leader", "1 on the replica that acts", Gauge::default()),
@@ -125,8 +194,15 @@ impl Metrics {
     }
 
     fn measure_watches(&self) {
-        let Some(cache) = self.cache.get() else { return };
+        self.lease_held.get_or_create(&labels([("name", &self.lease)])).set(self.leader.get());
+        let Some(cache) = self.cache.get() else {
+            self.unsynced_time.set(self.started.elapsed().as_secs().cast_signed());
+            return;
+        };
         cache.read(|cluster| {
+            let failing = cluster.observations.watches().filter_map(|(_, since)| since).min();
+            self.synced.set(failing.is_none().into());
+            self.unsynced_time.set(failing.map_or(0, |since| now().duration_since(since).as_secs().max(0)));
             for (resource, since) in cluster.observations.watches() {
                 let seconds = since.map_or(0, |since| now().duration_since(since).as_secs().max(0));
                 self.watch_failing.get_or_create(&labels([("resource", resource)])).set(seconds);
@@ -143,6 +219,7 @@ impl Metrics {
         *locked(&self.cluster) = None;
         self.leader.set(0);
         self.queue_depth.clear();
+        self.unschedulable.clear();
         self.set_webhook_reachable(None);
     }
 
@@ -159,7 +236,7 @@ impl Metrics {
         self.events.get_or_create(&labels([("type", kind), ("reason", reason)])).inc();
     }
 
-    pub fn count_plan(&self, plan: &planner::Plan, took: Duration) {
+    pub fn count_plan(&self, snapshot: &Snapshot, plan: &planner::Plan, took: Duration) {
         let outcome = match (plan.rejected.is_empty(), plan.timed_out) {
             (false, _) => "rejected",
             (true, true) => "timed_out",
@@ -169,6 +246,17 @@ impl Metrics {
             self.plans.get_or_create(&labels([("outcome", known)])).inc_by((known == outcome).into());
         }
         self.plan_time.observe(took.as_secs_f64());
+        self.time_scheduling("provisioner", took);
+        let unplaced = plan.unplaced.iter().filter(|unplaced| snapshot.pending[unplaced.workload].is_waiting());
+        self.set_unschedulable(unplaced.map(|unplaced| i64::from(unplaced.count)).sum());
+    }
+
+    pub fn set_unschedulable(&self, pods: i64) {
+        self.unschedulable.get_or_create(&labels([("controller", "provisioner")])).set(pods);
+    }
+
+    pub fn time_scheduling(&self, controller: &str, took: Duration) {
+        self.scheduling_time.get_or_create(&labels([("controller", controller)])).observe(took.as_secs_f64());
     }
 
     pub fn count_step(&self, controller: &str, took: Duration, has_failed: bool) {

@@ -72,11 +72,13 @@ fn count_claims(metrics: &Metrics, before: &Claims, now: &Claims) {
         // Adding zero starts each series before its first event, which a rate would otherwise miss.
         metrics.nodes_created.get_or_create(&place(claim)).inc_by(has_joined.into());
         metrics.nodes_terminated.get_or_create(&place(claim)).inc_by(0);
+        metrics.claims_terminated.get_or_create(&offering(claim)).inc_by(0);
         for reason in Reason::ALL {
             metrics.claims_disrupted.get_or_create(&cause(claim, reason.as_str())).inc_by(0);
         }
     }
     for claim in gone(before, now) {
+        metrics.claims_terminated.get_or_create(&offering(claim)).inc();
         if let Some(reason) = disruption(claim) {
             metrics.claims_disrupted.get_or_create(&cause(claim, reason)).inc();
         }
@@ -112,6 +114,36 @@ fn start_decisions(metrics: &Metrics) {
 }
 
 impl Metrics {
+    /// `reason` is that of the move that it is for.
+    pub fn count_creation(&self, claim: &NodeClaim, reason: Option<&str>) {
+        let (reason, is_relaxed) =
+            (reason.map_or("provisioned".to_owned(), snake_case), claim.annotation(keys::MIN_VALUES_RELAXED));
+        let labels = labels([
+            ("reason", &reason),
+            ("nodepool", label(claim, NODE_POOL)),
+            ("min_values_relaxed", is_relaxed.unwrap_or("false")),
+        ]);
+        self.claims_created.get_or_create(&labels).inc();
+    }
+
+    pub fn count_repair(&self, claim: &NodeClaim, condition: &str) {
+        let image = claim.status.as_ref().and_then(|status| status.image_id.as_deref()).unwrap_or_default();
+        let (pool, capacity_type) = (label(claim, NODE_POOL), label(claim, CAPACITY_TYPE));
+        let labels = labels([
+            ("condition", &snake_case(condition)),
+            ("nodepool", pool),
+            ("capacity_type", capacity_type),
+            ("image_id", image),
+        ]);
+        self.claims_repaired.get_or_create(&labels).inc();
+    }
+
+    pub fn count_abandoned(&self, claim: &NodeClaim, replaces: bool) {
+        disruption(claim)
+            .into_iter()
+            .for_each(|reason| _ = self.moves_failed.get_or_create(&decision(reason, replaces, false)).inc());
+    }
+
     /// For a claim that is deleted with no mark to say why.
     pub fn count_forced(&self, claim: &NodeClaim, reason: &str) {
         self.claims_disrupted.get_or_create(&cause(claim, reason)).inc_by(disruption(claim).is_none().into());
@@ -132,6 +164,10 @@ fn label<'a>(claim: &'a NodeClaim, key: &str) -> &'a str {
 
 fn place(claim: &NodeClaim) -> Labels {
     labels([("nodepool", label(claim, NODE_POOL)), ("zone", label(claim, ZONE))])
+}
+
+fn offering(claim: &NodeClaim) -> Labels {
+    [place(claim), labels([("capacity_type", label(claim, CAPACITY_TYPE))])].concat()
 }
 
 fn cause(claim: &NodeClaim, reason: &str) -> Labels {

@@ -1,4 +1,5 @@
 //! The status of pools, classes and profiles.
 pub mod classes;
+pub mod extras;
+pub mod hashes;
 pub mod status;
-pub mod unsupported;

@@ -11,6 +11,7 @@ use tenon_api::node_profile::NodeProfileStatus;
 use tenon_api::{NodeProfile, keys};
 use tenon_model::{NODES, Pool, Snapshot, Stage};
 use tenon_planner::lifecycle::backoff;
+use tenon_planner::node_options::static_nodes;
 use tenon_provider::Resources;
 use tenon_provider::condition::{Conditions, Truth};
 
@@ -92,6 +93,8 @@ fn pool_status(context: &Context, snapshot: &Snapshot, pool: &Pool) -> NodePoolS
         }
         None => conditions.remove(keys::REBOOTS_GUARDED),
     }
+    let shortfall = static_nodes::shortfall(snapshot, pool);
+    shortfall.iter().for_each(|why| context.events.warning(pool.source.object_ref(&()), "ReplicasShort", why));
     set_fields_honoured(conditions, &pool.ignored_fields(), now);
     conditions.observe(pool.source.metadata.generation);
     status

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use k8s_openapi::jiff::Timestamp;
@@ -31,7 +32,9 @@ impl Launcher<'_> {
             return all(claims.iter().map(|claim| context.delete_claim(claim, self.supply.dead_end(claim))).collect())
                 .await;
         }
+        let started = Instant::now();
         let mut launched = context.provider.launch_batch(&self.class, &request, batch).await;
+        context.metrics.cloud.count_call("Create", started, launched.problem.as_ref());
         if let Some(ProviderError::NoCapacity { offerings, message }) = &launched.problem {
             tracing::info!(batch = batch.id, offerings = offerings.len(), "avoiding offerings: {message}");
             context.avoid(offerings);
@@ -55,7 +58,7 @@ impl Launcher<'_> {
             context.events.warning(claim.object_ref(&()), "InsufficientCapacity", message);
         }
         match self.supply.setback(claim, problem, &self.unavailable()) {
-            Setback::Unconfirmed(message) => fail(context, claim, "LaunchUnconfirmed", &message).await,
+            Setback::Unconfirmed(message) => fail(context, claim, launch::UNCONFIRMED, &message).await,
             Setback::Refused(message) => {
                 fail(context, &leave_batch(context, claim).await?, "LaunchRefused", &message).await
             }

@@ -13,10 +13,12 @@ use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::ClassProblem;
-use tenon_planner::lifecycle::launch::{Supply, attempt, is_due};
+use tenon_planner::lifecycle::launch::{Supply, attempt, is_due, without_class};
+use tenon_provider::condition::{Condition, Truth};
 use tenon_provider::{Batch, LaunchRequest};
 
 use super::launch::{self, Launcher};
+use crate::clock::now;
 use crate::requests::all;
 use crate::shared::context::Context;
 use crate::shared::tasks::{Next, Tasks};
@@ -66,7 +68,7 @@ fn group_of(context: &Context, claim: &NodeClaim) -> String {
         return claim.name_any();
     }
     let mut hasher = DefaultHasher::new();
-    json!(claim.spec.node).to_string().hash(&mut hasher);
+    json!([claim.spec.node, claim.pool_name()]).to_string().hash(&mut hasher);
     format!("launches from {} {:016x}", claim.spec.node.node_class_ref.name, hasher.finish())
 }
 
@@ -79,6 +81,15 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         let instance_types = cluster.instance_types(&class_name)?;
         let stored = cluster.classes.named(&class_name).zip(cluster.classes.index().of(&class_name));
         let (class, facts) = stored.ok_or(ClassProblem::Missing)?;
+        let ready = class.status.as_ref().and_then(|status| status.conditions.get("Ready"));
+        let is_current = |shown: &&Condition| shown.observed_generation == class.metadata.generation;
+        if let Some(shown) = ready.filter(is_current).filter(|shown| shown.status == Truth::False) {
+            return Err(ClassProblem::NotReady(shown.message.clone()));
+        }
+        let pool = claims[0].pool_name().filter(|name| {
+            cluster.pools.named(name).is_some_and(|pool| pool.spec.template.spec.node_class_ref.name == class_name)
+        });
+        let instance_types = pool.and_then(|pool| cluster.overlaid_types(pool)).unwrap_or(instance_types);
         Ok(Launcher { context, class: class.clone(), supply: Supply { class: facts.clone(), instance_types } })
     });
     let launches: Vec<_> = match &launcher {
@@ -86,8 +97,13 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
             batches(launcher, claims).into_iter().map(|(batch, claims)| launch_batch(launcher, batch, claims)).collect()
         }
         Err(problem) => {
-            let problem = &problem.describe(&class_name);
-            let failures = claims.iter().map(|claim| launch::fail(context, claim, "NodeClassNotReady", problem));
+            let message = &problem.describe(&class_name);
+            let failures = claims.iter().map(|claim| async move {
+                match without_class(claim, problem, now()) {
+                    Some(deletion) => context.delete_claim(claim, deletion).await,
+                    None => launch::fail(context, claim, "NodeClassNotReady", message).await,
+                }
+            });
             return all(failures.collect()).await;
         }
     };

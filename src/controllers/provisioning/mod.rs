@@ -5,14 +5,17 @@ mod launch;
 pub mod launch_batches;
 mod useless;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use kube::{Resource, ResourceExt};
 use tenon_api::{NodeClaim, duration, keys};
-use tenon_model::{Node, Snapshot, Stage};
+use tenon_model::{Node, Pool, Snapshot, Stage};
 use tenon_planner::disruption::Reason;
 use tenon_planner::lifecycle::claims;
+use tenon_planner::node_options::static_nodes;
 use tenon_planner::provision::batch::Batch;
 use tenon_planner::provision::look_ahead;
 use tenon_planner::{self as planner, Plan};
@@ -24,6 +27,7 @@ use crate::requests::all;
 use crate::shared::context::Context;
 use daemon_sizes::DryRuns;
 
+const MOST_NOMINATED: usize = 10;
 const POLL: Duration = Duration::from_millis(200);
 
 /// How long the scheduler may leave a pod off a node that has room before the user is told.
@@ -62,14 +66,20 @@ pub async fn run(context: Arc<Context>) {
 
 async fn provision(context: &Context) -> Result<()> {
     let _launching = context.launching.lock().await;
+    // First, as pods may use their room.
+    let snapshot = context.cache.snapshot();
+    create_all(context, static_nodes::due(&snapshot).iter().map(|new| claims::for_static(&snapshot, new)).collect())
+        .await?;
+    drop(snapshot);
     let (snapshot, mut plan, started) = loop {
         let snapshot = context.cache.snapshot();
         if snapshot.pending.is_empty() {
+            context.metrics.set_unschedulable(0);
             return Ok(());
         }
         let (input, options, started) = (snapshot.clone(), context.settings.decisions.planner, Instant::now());
         let plan = tokio::task::spawn_blocking(move || planner::plan(&input, options)).await?;
-        context.metrics.count_plan(&plan, started.elapsed());
+        context.metrics.count_plan(&snapshot, &plan, started.elapsed());
         if !useless::learn(context, &snapshot, &plan).await {
             break (snapshot, plan, started);
         }
@@ -90,7 +100,28 @@ async fn provision(context: &Context) -> Result<()> {
         "planned new nodes"
     );
     report_extra_launches(context, &snapshot, &plan);
-    create_all(context, claims::for_plan(&snapshot, &plan, &growths)).await
+    let claims = claims::for_plan(&snapshot, &plan, &growths);
+    report_nominations(context, &snapshot, &plan, &claims);
+    create_all(context, claims).await
+}
+
+/// Karpenter too gives only a few pods of a burst this event, as each is a write.
+fn report_nominations(context: &Context, snapshot: &Snapshot, plan: &Plan, claims: &[NodeClaim]) {
+    let mut queues = HashMap::new();
+    let planned =
+        plan.nodes.iter().zip(claims).flat_map(|(node, claim)| node.pods.iter().map(move |pods| (pods, claim)));
+    let places =
+        planned.flat_map(|((workload, count), claim)| std::iter::repeat_n((*workload, claim), *count as usize));
+    let pods = places.filter_map(|(at, claim)| {
+        Some((queues.entry(at).or_insert_with(|| snapshot.pending[at].pods.iter()).next()?, claim))
+    });
+    for (pod, claim) in pods.filter(|(pod, _)| pod.node.is_none()).take(MOST_NOMINATED) {
+        context.events.normal(
+            pod.reference(),
+            "Nominated",
+            &format!("It is planned for nodeclaim/{}", claim.name_any()),
+        );
+    }
 }
 
 /// Launches that a move's own plan did not have.
@@ -109,7 +140,19 @@ fn report_extra_launches(context: &Context, snapshot: &Snapshot, plan: &Plan) {
 
 /// The caller holds `launching`.
 pub async fn create_all(context: &Context, claims: Vec<NodeClaim>) -> Result<()> {
-    all(claims.iter().map(|claim| async move { context.create(claim).await.map(drop) }).collect()).await
+    let snapshot = &context.cache.snapshot();
+    let create = |claim| async move {
+        let claim: NodeClaim = context.create(claim).await?;
+        let is_replaced = |old: &&Node| {
+            old.move_id()
+                .is_some_and(|id| claim.annotation(keys::REPLACES).is_some_and(|ids| ids.split(',').any(|it| it == id)))
+        };
+        context
+            .metrics
+            .count_creation(&claim, snapshot.nodes.iter().find(is_replaced).and_then(Node::disruption_reason));
+        Ok(())
+    };
+    all(claims.iter().map(create).collect()).await
 }
 
 fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
@@ -118,6 +161,12 @@ fn report(context: &Context, snapshot: &Snapshot, plan: &Plan) {
     }
     for oversized in &plan.oversized_daemons {
         context.events.warning(snapshot.daemons[oversized.daemon].reference.clone(), "DaemonTooBig", &oversized.reason);
+    }
+    let has_no_types =
+        |pool: &&Pool| pool.blocker().is_none() && !pool.instance_types.iter().any(|it| pool.allows_type(it));
+    for pool in snapshot.pools.iter().filter(|_| !plan.unplaced.is_empty()).filter(has_no_types) {
+        let message = "Its requirements allow no instance type that its class offers";
+        context.events.warning(pool.source.object_ref(&()), "NoCompatibleInstanceTypes", message);
     }
     for unplaced in &plan.unplaced {
         for pod in snapshot.pending[unplaced.workload].pods.iter().rev().take(unplaced.count as usize) {

@@ -22,10 +22,11 @@ pub async fn learn(context: &Context, snapshot: &Snapshot, plan: &Plan) -> bool 
     let mut has_wait = false;
     for useless::UselessNode { node, workload, cause } in found {
         let (node, workload) = (&snapshot.nodes[node], &snapshot.pending[workload]);
-        let Some(pod) = workload.pods.first() else { continue };
-        let cause = match cause {
-            Some(cause) => cause,
-            None => format!(
+        let pod = workload.pods.first();
+        let cause = match (cause, pod) {
+            (Some(cause), _) => cause,
+            (None, None) => continue,
+            (None, Some(pod)) => format!(
                 "the scheduler does not use {}{}",
                 node.name,
                 schedulers_words(context, pod).await.unwrap_or_default()
@@ -35,9 +36,12 @@ pub async fn learn(context: &Context, snapshot: &Snapshot, plan: &Plan) -> bool 
             has_wait |= backoff::after_useless(history, snapshot, node, &workload.id(), &cause, config)
         });
         context.events.warning(
-            pod.reference(),
+            pod.map_or_else(|| node.reference(), |pod| pod.reference()),
             "UselessLaunch",
-            &format!("A node was launched for it in vain: {cause}"),
+            &format!(
+                "A node was launched for {} in vain: {cause}",
+                pod.map_or_else(|| workload.id(), |_| "it".to_owned())
+            ),
         );
     }
     has_refusal || has_wait

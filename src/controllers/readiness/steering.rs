@@ -149,7 +149,11 @@ async fn each<Write: Future<Output = Result<()>>>(
 
 /// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
 fn is_simple(pod: &Pod) -> bool {
-    pod.uses_default_scheduler && pod.volumes.is_empty() && pod.nominated.is_none() && !pod.shape.placement.has_rules()
+    pod.uses_default_scheduler
+        && pod.volumes.is_empty()
+        && pod.shape.blocker.is_none()
+        && pod.nominated.is_none()
+        && !pod.shape.placement.has_rules()
 }
 
 async fn bind(context: &Context, pod: &Pod, node: &str) -> Result<()> {

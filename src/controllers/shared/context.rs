@@ -167,7 +167,7 @@ impl Context {
 }
 
 /// A merge patch removes a key only when told to, with a null.
-fn clear_missing(old: &Value, new: &mut Value) {
+pub fn clear_missing(old: &Value, new: &mut Value) {
     if let (Value::Object(old), Value::Object(new)) = (old, new) {
         for (key, old) in old {
             clear_missing(old, new.entry(key).or_insert(Value::Null));

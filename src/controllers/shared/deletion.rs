@@ -55,22 +55,44 @@ impl Context {
         self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
         let cause = deletion.cause();
         tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {cause}");
+        let notice = match cause {
+            Cause::Notice(NoticeKind::SpotInterruption) => Some("SpotInterrupted"),
+            Cause::Notice(NoticeKind::Stopping) => Some("InstanceStopping"),
+            Cause::Notice(_) => Some("InstanceUnhealthy"),
+            _ => None,
+        };
+        if let Some(reason) = notice.or(counted_as(cause)).filter(|_| !claim.is_deleting()) {
+            self.metrics.count_forced(claim, reason);
+        }
         let reason = match cause {
-            Cause::Notice(NoticeKind::SpotInterruption) => "SpotInterrupted",
-            Cause::Notice(NoticeKind::Stopping) => "InstanceStopping",
-            Cause::Notice(_) => "InstanceUnhealthy",
-            Cause::Unhealthy(_) => {
-                self.metrics.count_forced(claim, "Unhealthy");
+            // Its cause starts with the Node's condition.
+            Cause::Unhealthy(why) => {
+                self.metrics.count_repair(claim, why.split(' ').next().unwrap_or_default());
                 return Ok(());
             }
             // These have had an event of their own.
             Cause::NoCapacity(_) | Cause::Emptied(_) | Cause::Disrupted(_) | Cause::Unneeded(_) => return Ok(()),
-            _ => "Deleting",
+            Cause::Surplus(why) => {
+                self.events.normal(claim.object_ref(&()), "ScaledDown", &format!("Deleting the claim: {why}"));
+                return Ok(());
+            }
+            Cause::ClassNotReady(_) => "NodeClassNotReady",
+            _ => notice.unwrap_or("Deleting"),
         };
-        if matches!(cause, Cause::Notice(_)) {
-            self.metrics.count_forced(claim, reason);
-        }
         self.events.warning(claim.object_ref(&()), reason, &format!("Deleting the claim: {cause}"));
         Ok(())
     }
+}
+
+/// The reason under which Karpenter counts such a claim as disrupted.
+fn counted_as(cause: &Cause) -> Option<&'static str> {
+    Some(match cause {
+        Cause::Unhealthy(_) => "unhealthy",
+        Cause::NotLaunched(_) => "launch_timeout",
+        Cause::NeverJoined(_) => "registration_timeout",
+        Cause::NoCapacity(_) | Cause::Unlaunchable => "insufficient_capacity",
+        Cause::ClassNotReady(_) => "nodeclass_not_ready",
+        Cause::InstanceGone => "garbage_collected",
+        _ => return None,
+    })
 }

@@ -23,9 +23,16 @@ const REPEAT_AFTER: Duration = Duration::from_secs(10 * 60);
 const QUEUE_LENGTH: usize = 2048;
 const LONGEST_MESSAGE: usize = 1024;
 
+/// Tenon's reasons, each with the type and reason under which Karpenter says the same. Alerts read either.
+const KARPENTERS: [(&str, &str, &str); 3] = [
+    ("NoNodeFits", "Warning", "FailedScheduling"),
+    ("InsufficientCapacity", "Warning", "InsufficientCapacityError"),
+    ("Deleted", "Normal", "Disrupted"),
+];
+
 pub struct Events {
     queue: mpsc::Sender<Event>,
-    /// When each object last got each message.
+    /// When each object last got each reason with each message.
     sent: Mutex<HashMap<(Option<String>, String), Instant>>,
     metrics: Arc<Metrics>,
 }
@@ -47,16 +54,24 @@ impl Events {
     }
 
     pub fn normal(&self, about: ObjectReference, reason: &str, message: &str) {
-        self.publish("Normal", about, reason, message);
+        self.publish("Normal", about, reason, message, message);
+    }
+
+    /// For a message that keeps changing: the object gets no other with this reason for a while.
+    pub fn seldom(&self, about: ObjectReference, reason: &str, message: &str) {
+        self.publish("Normal", about, reason, message, "");
     }
 
     pub fn warning(&self, about: ObjectReference, reason: &str, message: &str) {
-        self.publish("Warning", about, reason, message);
+        self.publish("Warning", about.clone(), reason, message, message);
+        if let Some((_, kind, reason)) = KARPENTERS.iter().find(|(ours, ..)| *ours == reason) {
+            self.publish(kind, about, reason, message, message);
+        }
     }
 
-    fn publish(&self, kind: &str, about: ObjectReference, reason: &str, message: &str) {
+    fn publish(&self, kind: &str, about: ObjectReference, reason: &str, message: &str, gist: &str) {
         let mut sent = self.sent.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (about.uid.clone(), message.to_owned());
+        let key = (about.uid.clone(), format!("{reason} {gist}"));
         if sent.get(&key).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
             return;
         }

@@ -43,7 +43,7 @@ impl Context {
     }
 
     pub async fn instance_state(&self, provider_id: &str) -> Result<Option<InstanceState>> {
-        Ok(self.provider.get(provider_id).await?.map(|instance| instance.state))
+        Ok(self.metrics.cloud.call("Get", self.provider.get(provider_id)).await?.map(|instance| instance.state))
     }
 
     /// The unfinished pods on a node.

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use tenon_model::Features;
 use tenon_planner::Config;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub decisions: Config,
+    pub features: Features,
     pub steering: Steering,
     pub dry_run_daemons: bool,
     /// How often instances are compared with claims.

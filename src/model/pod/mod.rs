@@ -1,5 +1,6 @@
 //! A stored pod, reduced to what Tenon needs.
 
+pub mod claims;
 pub mod daemon;
 pub mod deletion_cost;
 pub mod label_index;

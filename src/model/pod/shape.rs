@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{self as core, PodSpec};
 use tenon_api::Requirement;
 use tenon_provider::{Effect, Labels, Resources, Taint};
 
+use super::claims::{self, ClaimUse, claim_in};
 use super::placement::Placement;
 use super::requests::{is_sidecar, pod_requests};
 use super::selector::{NodeLabels, NodeSelector};
@@ -26,6 +27,17 @@ pub struct PodShape {
 }
 
 impl PodShape {
+    pub fn claims(&self) -> impl Iterator<Item = ClaimUse<'_>> {
+        self.volume_selector.requirements().filter_map(claim_in)
+    }
+
+    pub fn without_claims(&self) -> Self {
+        let mut shape = self.clone();
+        shape.volume_selector.clauses.retain(|terms| terms.iter().flatten().all(|it| claim_in(it).is_none()));
+        shape.blocker.take_if(|blocker| blocker == claims::IGNORED);
+        shape
+    }
+
     /// Those that its node must allow.
     pub fn needed_sysctls(&self) -> impl Iterator<Item = &str> {
         self.selector.requirements().filter_map(|requirement| requirement.key.strip_prefix(sysctls::KEY_PREFIX))
@@ -56,7 +68,7 @@ impl PodShape {
             runtime_class: spec.runtime_class_name.clone(),
             priority: spec.priority.unwrap_or(0),
             placement: Placement::parse(spec, labels)?,
-            volume_selector: NodeSelector::default(),
+            volume_selector: claims::marks(spec),
             blocker: blocker(spec),
         })
     }
@@ -99,7 +111,7 @@ fn blocker(spec: &PodSpec) -> Option<String> {
         .flatten()
         .next()
         .map(|gate| format!("it is held by the scheduling gate {}", gate.name));
-    gate.or_else(|| spec.resource_claims.iter().flatten().next().map(|_| "resource claims are unsupported".to_owned()))
+    gate.or_else(|| spec.resource_claims.iter().flatten().next().map(|_| claims::IGNORED.to_owned()))
 }
 
 /// `None` in a field matches anything.

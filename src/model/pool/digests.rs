@@ -9,10 +9,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenon_api::{EC2NodeClass, NodeClaim, NodePool, duration, keys};
 
-use super::Pool;
+use super::{Pool, karpenter_hash};
 use crate::pod::sysctls;
 
-pub const KARPENTERS_OF_POOL: &str = "karpenter.sh/nodepool-hash";
+pub const KARPENTERS_OF_POOL: &str = keys::POOL_HASH;
 pub const KARPENTERS_OF_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 const VERSION: &str = "1:";
 /// What these select is compared by ID, and the last only shapes later network interfaces.
@@ -55,6 +55,21 @@ pub fn stamp(claim: &mut NodeClaim, pool: &Pool) {
 /// The claim's digest, unless it has none by the present method.
 pub fn stored<'a>(claim: &'a NodeClaim, key: &str) -> Option<&'a str> {
     claim.annotation(key).filter(|digest| digest.starts_with(VERSION))
+}
+
+/// The annotations that Karpenter would give a pool, or a claim that it launched now.
+pub fn karpenters(pool: &Pool) -> BTreeMap<String, String> {
+    let both = pool
+        .hash
+        .iter()
+        .flat_map(|hash| [(keys::POOL_HASH, &**hash), (keys::POOL_HASH_VERSION, karpenter_hash::VERSION)]);
+    both.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// Whether Karpenter's hashes show an edit that has yet to be rolled out. The pool's own may lag behind its template.
+pub fn is_behind(claim: &NodeClaim, pool: &Pool) -> bool {
+    karpenters_differ(claim, &*pool.source, keys::POOL_HASH)
+        && claim.annotation(keys::POOL_HASH) != pool.hash.as_deref()
 }
 
 /// Whether the hashes that Karpenter left under `key` show an edit that it had yet to roll out.

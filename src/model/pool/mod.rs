@@ -3,9 +3,12 @@
 pub mod budget;
 pub mod class;
 pub mod demand;
+pub mod devices;
 pub mod digests;
 pub mod history;
+pub mod karpenter_hash;
 pub mod observed;
+pub mod overlay;
 pub mod profile;
 pub mod runtime;
 pub mod spec;
@@ -19,12 +22,15 @@ use tenon_api::{EC2NodeClass, NodePool, Requirement};
 use tenon_provider::{Guesses, InstanceType, Labels, Resources, Taint, labels};
 
 use crate::error::FieldError;
+use crate::features::Features;
 use crate::pod::moved::RecentEvictions;
 use crate::pod::sysctls::AllowedSysctls;
 use budget::Budget;
 use class::{ClassFacts, ClassProblem, FactsCache};
 use demand::Demand;
+use devices::PoolDevices;
 use history::{LaunchBackoff, PoolHistory};
+use overlay::Overlaid;
 use profile::Profile;
 use runtime::Runtime;
 use spec::{budgets, consolidate_after, limits, metadata, validate_launches};
@@ -57,6 +63,12 @@ pub struct Pool {
     pub evictions: Arc<RecentEvictions>,
     /// The extended resources that a DeviceClass supplies, and that its nodes therefore never advertise.
     pub dynamic_resources: BTreeSet<String>,
+    pub devices: Arc<PoolDevices>,
+    pub overlaid: Arc<Overlaid>,
+    /// Karpenter's, of this generation's template, if that is known.
+    pub hash: Option<Arc<str>>,
+    /// How many nodes a static pool keeps. `None` also while the feature gate is off.
+    pub replicas: Option<usize>,
     pub budgets: Vec<Budget>,
     /// Its `consolidateAfter`: how long a node stays empty or quiet before it may go, or `None` to keep it.
     pub empty_after: Option<Duration>,
@@ -90,6 +102,10 @@ impl Pool {
             demand: Arc::default(),
             evictions: Arc::default(),
             dynamic_resources: BTreeSet::new(),
+            devices: Arc::default(),
+            overlaid: Arc::default(),
+            hash: None,
+            replicas: None,
             name,
             weight: spec.weight.unwrap_or(0),
             labels: own,
@@ -102,9 +118,16 @@ impl Pool {
             class_facts,
             guesses,
             budgets: budgets(spec).ok().filter(|_| spec.replicas.is_none()).unwrap_or_else(|| vec![Budget::closed()]),
-            empty_after: consolidate_after(spec).ok().flatten(),
+            empty_after: consolidate_after(spec).ok().flatten().filter(|_| spec.replicas.is_none()),
             invalid: validate_launches(spec).err(),
         }
+    }
+
+    /// Without this, a static pool is left as it is.
+    pub fn keep_replicas(&mut self) {
+        let spec = &self.source.spec;
+        self.replicas = spec.replicas.map(|replicas| replicas.try_into().unwrap_or(0));
+        self.budgets = budgets(spec).unwrap_or_else(|_| vec![Budget::closed()]);
     }
 
     /// Gives it its profiles, merged. `minor` is the version that its new kubelets will have.
@@ -176,7 +199,9 @@ impl Pool {
     /// Its settings that take no effect, each with what happens instead.
     pub fn ignored_fields(&self) -> Vec<String> {
         let spec = &self.source.spec;
+        let is_left = spec.replicas.is_some() && self.replicas.is_none();
         let unreadable = [
+            is_left.then(|| format!("spec.replicas: {}", Features::is_off(Features::STATIC_CAPACITY))),
             budgets(spec).err().map(|error| format!("it allows no disruption, as a budget cannot be read: {error}")),
             consolidate_after(spec).err().map(|error| format!("it is not consolidated: {error}")),
         ];
@@ -196,12 +221,15 @@ impl Pool {
         self.class_problem.as_ref().is_some_and(|problem| *problem == ClassProblem::Unresolved.describe(class))
     }
 
-    /// Why it launches nothing, if so.
+    /// Why it launches nothing for pods, if so.
     pub fn blocker(&self) -> Option<String> {
+        self.source.spec.replicas.map(|_| "it is a static pool".to_owned()).or_else(|| self.fault())
+    }
+
+    /// Why it launches nothing at all, if so.
+    pub fn fault(&self) -> Option<String> {
         if self.source.metadata.deletion_timestamp.is_some() {
             Some("it is being deleted".to_owned())
-        } else if self.source.spec.replicas.is_some() {
-            Some("it is a static pool".to_owned())
         } else if let Some(LaunchBackoff { until, cause, .. }) = &self.brake {
             Some(format!("it waits until {until} because its new nodes keep failing: {cause}"))
         } else {

@@ -10,6 +10,9 @@ use tenon_provider::{Resources, Taint, labels};
 use super::budget::Budget;
 use crate::error::FieldError;
 
+/// Kubernetes itself is built for 5,000 nodes.
+const MOST_REPLICAS: i64 = 10_000;
+
 pub(crate) fn metadata(spec: &NodePoolSpec) -> TemplateMetadata {
     spec.template.metadata.clone().unwrap_or_default()
 }
@@ -49,6 +52,9 @@ pub fn validate(spec: &NodePoolSpec) -> Result<(), FieldError> {
 
 pub(crate) fn validate_launches(spec: &NodePoolSpec) -> Result<(), FieldError> {
     limits(spec)?;
+    if let Some(replicas) = spec.replicas.filter(|replicas| !(0..=MOST_REPLICAS).contains(replicas)) {
+        return Err(FieldError::new(&["spec", "replicas"], format!("{replicas} is not from 0 to {MOST_REPLICAS}")));
+    }
     for (key, value) in &metadata(spec).labels {
         check_syntax(key, value)
             .map_err(|cause| FieldError::new(&["spec", "template", "metadata", "labels", key], cause))?;
@@ -82,7 +88,7 @@ fn check_syntax(key: &str, value: &str) -> Result<(), String> {
     if labels::is_valid_value(value) { Ok(()) } else { Err(format!("{value:?} is not a valid value")) }
 }
 
-fn check_requirement(requirement: &Requirement) -> Result<(), String> {
+pub(super) fn check_requirement(requirement: &Requirement) -> Result<(), String> {
     let Requirement { key, operator, values, .. } = requirement;
     check_syntax(key, "")?;
     values.iter().try_for_each(|value| check_syntax(key, value))?;

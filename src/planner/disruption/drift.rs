@@ -73,7 +73,7 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
                 None
             } else if differs(keys::POOL_DIGEST, &pool_digest)
                 || claim.spec.node.node_class_ref.name != class.name
-                || digests::karpenters_differ(claim, &*pool.source, digests::KARPENTERS_OF_POOL)
+                || digests::is_behind(claim, pool)
             {
                 drift(DriftCause::Pool, format!("the template of NodePool {} has changed", pool.name))
             } else if let Some(drift) = of_requirements(claim, pool).or_else(|| of_type(snapshot, claim, pool)) {

@@ -23,13 +23,20 @@ impl Pass<'_> {
         let snapshot = self.snapshot;
         let counted_on: HashSet<usize> = self.assignments.seats.iter().map(|assignment| assignment.node).collect();
         let is_idle = |index: usize, node: &Node| node.is_empty() && !counted_on.contains(&index);
-        let has_unassigned = self.assignments.standing.iter().any(|count| *count > 0);
+        let has_unassigned = self.has_standing_pods();
         let moves: HashSet<&str> = snapshot.nodes.iter().filter_map(Node::move_id).collect();
         for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage == Stage::Starting) {
             let is_orphaned = node.replaces().next().is_some() && !node.replaces().any(|id| moves.contains(id));
             let mut created = node.claim.iter().flat_map(|claim| &claim.metadata.creation_timestamp);
             let is_slow = created.any(|created| duration::has_passed(SLOW_START, created.0, snapshot.now));
-            if is_orphaned && is_idle(index, node) && !has_unassigned && !is_slow {
+            let is_static = snapshot.pool_of(node).is_some_and(|pool| pool.source.spec.replicas.is_some());
+            if is_orphaned
+                && !is_static
+                && !self.judged.contains(&index)
+                && is_idle(index, node)
+                && !has_unassigned
+                && !is_slow
+            {
                 self.push(index, Step::Delete(UNNEEDED.to_owned()));
             }
         }

@@ -32,7 +32,7 @@ fn waiting(snapshot: &Snapshot) -> Vec<(usize, bool)> {
     let moved: Vec<&Pod> =
         origins.flat_map(|node| node.pods.iter().filter(|pod| node.displaces(pod))).map(|pod| &**pod).collect();
     let pending =
-        snapshot.pending.iter().enumerate().filter(|(_, workload)| workload.leaving.is_none() && !moved.is_empty());
+        snapshot.pending.iter().enumerate().filter(|(_, workload)| workload.is_waiting() && !moved.is_empty());
     let judge = |workload: &Workload| workload.pods.first().is_some_and(|pod| is_harmless(pod, moved.iter().copied()));
     pending.map(|(index, workload)| (index, judge(workload))).collect()
 }
@@ -106,7 +106,8 @@ fn is_over_limit(snapshot: &Snapshot, pool: &Pool, added: Vec<&Resources>) -> bo
 /// stay over its limit.
 pub(super) fn has_given_way(snapshot: &Snapshot, node: &Node) -> bool {
     let marked = node.claim.as_ref().and_then(|claim| claim.true_since(keys::DISRUPTION_REASON));
-    let Some((pool, marked)) = snapshot.pool_of(node).zip(marked) else { return false };
+    let pool = snapshot.pool_of(node).filter(|pool| pool.replicas.is_none());
+    let Some((pool, marked)) = pool.zip(marked) else { return false };
     let is_replacement = |other: &&Node| {
         other.claim.iter().flat_map(|claim| &claim.metadata.creation_timestamp).any(|created| created.0 >= marked)
     };

@@ -54,6 +54,9 @@ pub fn move_id(claim: &NodeClaim, now: Timestamp) -> String {
 pub fn begin(claim: &mut NodeClaim, id: &str, reason: Reason, why: &str, now: Timestamp) {
     annotate(claim, keys::MOVE, Some(id.to_owned()));
     conditions(claim).set(keys::DISRUPTION_REASON, Truth::True, reason.as_str(), why, now);
+    if matches!(reason, Reason::Empty | Reason::Underutilized) {
+        conditions(claim).set_true(keys::CONSOLIDATABLE, now);
+    }
     annotate(claim, keys::BLOCKED_BY, None);
     conditions(claim).remove(keys::DISRUPTION_BLOCKED);
 }

@@ -9,11 +9,13 @@
 
 mod blockers;
 mod budgets;
+mod conditions;
 pub mod consolidation;
 mod domains;
 mod drift;
 mod empty;
 mod expiry;
+pub mod hashes;
 mod limit;
 pub mod marks;
 mod obstacle;
@@ -22,6 +24,7 @@ mod progress;
 mod repair;
 mod replace;
 mod room;
+mod static_pools;
 pub mod surge;
 pub(crate) mod unhealthy;
 pub mod verdicts;
@@ -41,9 +44,10 @@ use crate::node_options::daemons::Daemons;
 use crate::options::Options;
 pub use crate::policy::{Policy, Reason};
 use crate::provision::assign::{self, Assignments};
+use crate::provision::buffers;
 pub(crate) use blockers::is_protected;
 pub use blockers::{Blocker, blocker};
-use budgets::Budgets;
+pub use budgets::Budgets;
 pub use drift::Drift;
 pub use obstacle::{Obstacle, ObstacleKind};
 use surge::{Successors, Surge};
@@ -125,6 +129,12 @@ pub struct Decisions {
 pub struct Judgement {
     pub decisions: Decisions,
     pub surge: Surge,
+    /// The nodes that static pools have too many, each with why. Their claims are deleted before the next pass.
+    pub surplus: Vec<(usize, String)>,
+    /// The unhealthy nodes that are not repaired, as too many others are unhealthy too.
+    pub unrepaired: Vec<(usize, String)>,
+    /// The nodes that have room for pods of buffers.
+    pub buffer_homes: HashSet<usize>,
     obstacles: HashMap<usize, Option<ObstacleKind>>,
 }
 
@@ -146,6 +156,8 @@ struct Pass<'a> {
     obstacles: HashMap<usize, Option<ObstacleKind>>,
     successors: Successors<'a>,
     surge: Surge,
+    surplus: Vec<(usize, String)>,
+    unrepaired: Vec<(usize, String)>,
     simulated: replace::SimulatedMarks,
     /// The nodes that have been given a step or a reason to stay.
     judged: HashSet<usize>,
@@ -178,6 +190,8 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
         successors: Successors::new(snapshot),
         surge: Surge::default(),
+        surplus: Vec::new(),
+        unrepaired: Vec::new(),
         simulated: replace::SimulatedMarks::default(),
         obstacles: HashMap::new(),
         judged: HashSet::new(),
@@ -185,8 +199,9 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         begun: Vec::new(),
         has_stranded: false,
     };
-    let moving = pass.continue_moves();
     pass.remove_unhealthy();
+    let moving = pass.continue_moves();
+    pass.remove_surplus();
     // Removing an empty node evicts nothing, so it has first call on the budget.
     pass.begin_removals();
     pass.begin_replacements();
@@ -194,13 +209,25 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
     pass.release_holds();
     pass.plan_wave(&moving);
     pass.surge.restore = pass.successors.stranded();
-    Judgement { decisions: pass.decisions, surge: pass.surge, obstacles: pass.obstacles }
+    let buffer_homes = buffers::homes_in(snapshot, &pass.assignments);
+    let Pass { decisions, surge, surplus, unrepaired, obstacles, .. } = pass;
+    Judgement { decisions, surge, surplus, unrepaired, buffer_homes, obstacles }
 }
 
 impl<'a> Pass<'a> {
     fn push(&mut self, node: usize, step: Step) {
         self.judged.insert(node);
         self.decisions.steps.push((node, step));
+    }
+
+    fn is_forced_out(&self, node: usize) -> bool {
+        self.decisions.steps.iter().any(|(index, step)| *index == node && matches!(step, Step::Force(_)))
+    }
+
+    /// Whether pending pods have no room, those of buffers aside.
+    fn has_standing_pods(&self) -> bool {
+        let mut waiting = self.snapshot.pending.iter().zip(&self.assignments.standing);
+        waiting.any(|(workload, standing)| *standing > 0 && !workload.is_buffer())
     }
 
     /// Takes a step that uses the budget, in place of any other for the node.
@@ -264,7 +291,7 @@ pub fn disruptable<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> 
 fn is_supported(node: &Node, pool: &Pool) -> bool {
     let Some(claim) = &node.claim else { return false };
     let is_tenons = [keys::CLASS_GENERATION, keys::PLANNED_PODS].iter().any(|key| claim.annotation(key).is_some());
-    pool.source.spec.replicas.is_none()
+    (pool.source.spec.replicas.is_none() || pool.replicas.is_some())
         && claim.labels().get(labels::CAPACITY_TYPE).is_none_or(|name| name != "reserved")
         && (is_tenons || pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone))
 }

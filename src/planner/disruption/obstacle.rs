@@ -11,6 +11,15 @@ use super::blockers::Blocker;
 use crate::plan::Unplaced;
 use crate::policy::Reason;
 
+/// Why a disruption does not start in this pass.
+pub(super) enum Delay {
+    /// For pods that will finish by themselves.
+    Finishing(Obstacle),
+    Stuck(Obstacle),
+    /// This pass has no time for it.
+    Later,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
     Blocked(Blocker),

@@ -4,8 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_model::{Node, Snapshot};
 
 use super::blockers::{BlockerPolicy, is_overdue};
-use super::obstacle::Obstacle;
-use super::replace::Delay;
+use super::obstacle::{Delay, Obstacle};
 use super::{Pass, Reason, disruptable, retry_delay};
 
 /// Whether it may go without a replacement. While its pool's launches fail, every other node would follow it.
@@ -41,8 +40,15 @@ impl Pass<'_> {
         if let Some(obstacle) = obstacle {
             return Some(Delay::Stuck(obstacle));
         }
+        // A static pool that has no room for a replacement launches it once the node has gone.
+        if let Some(pool) = snapshot.pool_of(node).filter(|pool| pool.replicas.is_some()) {
+            match self.static_obstacle(index, pool) {
+                Some(Delay::Stuck(_)) if is_forced => {}
+                delay => return delay,
+            }
+        }
         // The pods of one node at a time may be left with nowhere to run.
-        let has_all_placed = !self.has_stranded && self.assignments.standing.iter().all(|count| *count == 0);
+        let has_all_placed = !self.has_stranded && !self.has_standing_pods();
         match self.simulate(index, None)? {
             Delay::Stuck(Obstacle::Unplaced { .. }) if is_forced && has_all_placed => {
                 self.has_stranded = true;

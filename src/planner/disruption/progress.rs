@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use tenon_api::{duration, keys};
-use tenon_model::{Node, Pod, Pool};
+use tenon_model::{Node, Pod, Pool, Stage};
 use tenon_provider::{Price, Resources};
 
 use super::blockers::{Blocker, BlockerPolicy, eviction_blocker, is_overdue, is_unfinished, unspared_tolerant_pod};
 use super::obstacle::Obstacle;
 use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
-use super::{Pass, Reason, Step, is_supported, limit, overdue};
+use super::{Pass, Reason, Step, is_supported, limit, overdue, static_pools};
 use crate::cost;
+use crate::node_options::static_nodes;
 use crate::plan::Plan;
+use crate::provision::buffers;
 
 /// A move that is only a saving, or that keeps a node closed for a few pods, gives up after this long.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -23,6 +25,10 @@ const NEXT_EVICTION: Duration = Duration::from_secs(30 * 60);
 /// How long an expired node waits for its replacement.
 const OVERTIME: Duration = Duration::from_secs(15 * 60);
 
+/// How long a move waits for a node to be launched for the buffers that it displaces, and for that to start.
+const BUFFER_LAUNCH: Duration = Duration::from_secs(15);
+const BUFFER_START: Duration = Duration::from_secs(5 * 60);
+
 /// Nodes that leave together, with the reason.
 pub(super) type Move = (Reason, Vec<usize>);
 
@@ -32,7 +38,7 @@ impl<'a> Pass<'a> {
         let snapshot = self.snapshot;
         let mut moves: BTreeMap<&str, Move> = BTreeMap::new();
         for (index, node) in snapshot.nodes.iter().enumerate() {
-            let Some(id) = node.move_id() else { continue };
+            let Some(id) = node.move_id().filter(|_| !self.judged.contains(&index)) else { continue };
             self.judged.insert(index);
             match own_reason(node) {
                 Ok(Reason::Empty) => self.decisions.steps.extend(self.continue_removal(node).map(|step| (index, step))),
@@ -95,7 +101,9 @@ impl<'a> Pass<'a> {
             }
         }
         let has_begun = nodes.iter().any(|index| is_draining(&snapshot.nodes[*index]));
-        let is_unready = nodes.iter().any(|index| unready.contains(snapshot.nodes[*index].name.as_str()));
+        let members = || nodes.iter().map(|index| &snapshot.nodes[*index]);
+        let awaits_capacity = !has_begun && members().any(|node| self.awaits_capacity(node));
+        let is_unready = awaits_capacity || members().any(|node| unready.contains(node.name.as_str()));
         let objections: Vec<Option<String>> =
             nodes.iter().map(|index| self.objection(*index, reason, has_begun, plan)).collect();
         // Until its first eviction a move stands or falls as one, since its saving was that of the whole.
@@ -118,6 +126,7 @@ impl<'a> Pass<'a> {
                 Some(why) => Some(Step::Abandon(why)),
                 None if node.is_making_room() => self.continue_room(index),
                 None if awaits_first && !node.is_empty() => None,
+                None if awaits_capacity && node.workload_pods().next().is_none() => None,
                 None => self.ending(node, reason, is_unready, plan),
             };
             if let Some(step) = step {
@@ -140,6 +149,23 @@ impl<'a> Pass<'a> {
             }
         }
         (!cleared.is_empty()).then_some((reason, cleared))
+    }
+
+    /// Whether room that is for no real pod has yet to be ready: a static pool's replacement, or that of buffers.
+    fn awaits_capacity(&self, node: &Node) -> bool {
+        let snapshot = self.snapshot;
+        let Some(marked) = node.claim.as_ref().and_then(|claim| claim.true_since(keys::DISRUPTION_REASON)) else {
+            return false;
+        };
+        let has_waited = |limit: Duration| duration::has_passed(limit, marked, snapshot.now);
+        let has_room = snapshot.pool_of(node).is_some_and(|pool| static_nodes::room(snapshot, pool) > 0);
+        let is_coming = has_room || !static_pools::is_being_replaced(snapshot, node);
+        let is_given_up = overdue::is_forced(snapshot, node) && (!is_coming || has_waited(FIRST_EVICTION));
+        let homes = buffers::homes_in(snapshot, &self.assignments);
+        let mut counts = snapshot.pending.iter().zip(&self.assignments.standing);
+        (static_pools::awaits_replacement(snapshot, node) && !is_given_up)
+            || (!has_waited(BUFFER_LAUNCH) && counts.any(|(pods, standing)| pods.is_buffer() && *standing > 0))
+            || (!has_waited(BUFFER_START) && homes.iter().any(|home| snapshot.nodes[*home].stage == Stage::Starting))
     }
 
     /// Why the node should be put back into service.
@@ -168,7 +194,9 @@ impl<'a> Pass<'a> {
         {
             return Some(format!("its move has not ended in {} minutes", PATIENCE.as_secs() / 60));
         }
-        self.evictees(node).next()?;
+        if !static_pools::awaits_replacement(snapshot, node) {
+            self.evictees(node).next()?;
+        }
         if let Some(why) = self.successors.failure(node) {
             return Some(why);
         }
@@ -177,7 +205,8 @@ impl<'a> Pass<'a> {
         }
         // Evictions make room for a daemon, so a drain that has begun is not judged by its cause again.
         let cured = (!has_begun).then(|| self.cure_found(index, pool, reason)).flatten();
-        let unplaced = || unplaced_pod(snapshot, plan?, node).filter(|_| !limit::has_given_way(snapshot, node));
+        let has_excuse = || limit::has_given_way(snapshot, node) || static_pools::is_being_replaced(snapshot, node);
+        let unplaced = || unplaced_pod(snapshot, plan?, node).filter(|_| !has_excuse());
         cured.map(str::to_owned).or_else(|| Some(unplaced()?.to_string())).or_else(|| self.stall(node, has_begun))
     }
 
@@ -254,7 +283,8 @@ impl<'a> Pass<'a> {
             return self.remove_when_quiet(node);
         }
         let marked = claim.true_since(keys::DISRUPTION_REASON)?;
-        let has_no_place = || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some());
+        let is_launch_due = || static_pools::is_being_replaced(snapshot, node) && self.awaits_capacity(node);
+        let has_no_place = || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some()) && !is_launch_due();
         let cannot_wait = || duration::has_passed(OVERTIME, marked, snapshot.now) || has_no_place();
         let is_late = reason == Reason::Expired && overdue::is_forced(snapshot, node) && cannot_wait();
         let has_given_way = has_no_place() && limit::has_given_way(snapshot, node);

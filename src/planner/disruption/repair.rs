@@ -11,8 +11,8 @@ use tenon_model::{DaemonRoom, Node, Pod, Pool, SchedulerRefusal};
 use tenon_provider::Resources;
 
 use super::blockers::{BlockerPolicy, some_of};
-use super::obstacle::Obstacle;
-use super::replace::{Delay, last_report};
+use super::obstacle::{Delay, Obstacle};
+use super::replace::last_report;
 use super::{Pass, Reason, Step, local_data, retry_delay, room};
 use crate::node_options::daemons::Fit;
 

@@ -10,8 +10,8 @@ use tenon_model::{DaemonRoom, Node, Pool, Snapshot};
 
 use super::blockers::{Blocker, BlockerPolicy, is_overdue};
 use super::drift::DriftCause;
-use super::obstacle::{Obstacle, ObstacleKind};
-use super::{Pass, Reason, Step, domains, expiry, limit, retry_delay};
+use super::obstacle::{Delay, Obstacle, ObstacleKind};
+use super::{Pass, Reason, Step, domains, expiry, limit, retry_delay, static_pools};
 use crate::plan::Plan;
 
 /// Each takes a plan. The nodes that are left wait for the next pass.
@@ -22,15 +22,6 @@ const MOST_SIMULATIONS: usize = 16;
 pub(super) struct SimulatedMarks {
     cluster: Option<Snapshot>,
     count: usize,
-}
-
-/// Why a disruption does not start in this pass.
-pub(super) enum Delay {
-    /// For pods that will finish by themselves.
-    Finishing(Obstacle),
-    Stuck(Obstacle),
-    /// This pass has no time for it.
-    Later,
 }
 
 pub(super) fn must_be_replaced_after_reboot(node: &Node) -> bool {
@@ -155,7 +146,10 @@ impl<'a> Pass<'a> {
                     .filter(|_| !has_ready_replacement(snapshot, node))
                     .or_else(|| born_drifted(snapshot, node).filter(|_| reason == Reason::Drifted))
                     .or_else(|| self.budgets.check(node, pool, reason).err());
-                wait.map(Delay::Stuck).or_else(|| self.simulate(index, None))
+                wait.map(Delay::Stuck).or_else(|| match pool.replicas {
+                    Some(_) => self.static_obstacle(index, pool),
+                    None => self.simulate(index, None),
+                })
             }
         }
     }
@@ -180,9 +174,9 @@ impl<'a> Pass<'a> {
         }
         let plan = limit::plan(after, self.settings.planner);
         // The nodes that are already leaving must keep their capacity too.
-        let mut voluntary =
-            after.nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| !claim.is_deleting()));
+        let voluntary = after.nodes.iter().filter(|node| node.claim.as_ref().is_some_and(|claim| !claim.is_deleting()));
         let why = voluntary
+            .filter(|node| node.name == before.name || !static_pools::is_being_replaced(after, node))
             .find_map(|node| unplaced_pod(after, &plan, node))
             .or_else(|| limit::unplaced_rival(after, &plan))
             .or_else(|| limit::interference(after, &plan, &after.nodes[index]))

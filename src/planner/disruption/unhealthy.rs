@@ -27,28 +27,34 @@ impl Pass<'_> {
             return;
         }
         let snapshot = self.snapshot;
-        for (index, node, pool) in self.in_pools() {
-            let Some(symptom) = node.record.as_ref().and_then(|record| lasting_symptom(record, snapshot.now)) else {
+        for (index, node) in snapshot.nodes.iter().enumerate() {
+            // A claim that is being deleted is only hurried.
+            let is_due = node
+                .claim
+                .as_ref()
+                .is_some_and(|it| !it.is_deleting() || it.deadline().is_none_or(|end| snapshot.now < end));
+            let record = node.record.as_ref().filter(|_| is_due);
+            let Some(symptom) = record.and_then(|record| lasting_symptom(record, snapshot.now)) else { continue };
+            let stop = match snapshot.pool_of(node) {
+                Some(pool) => {
+                    self.epidemic(snapshot.nodes_of(pool)).map(|share| format!("{share} of NodePool {}", pool.name))
+                }
+                None => self.epidemic(snapshot.nodes.iter()).map(|share| format!("{share} of the cluster")),
+            };
+            let Some(stop) = stop else {
+                self.push(index, Step::Force(symptom));
                 continue;
             };
-            let stop = self
-                .epidemic(snapshot.nodes_of(pool))
-                .map(|share| format!("{share} of NodePool {} are unhealthy", pool.name))
-                .or_else(|| Some(format!("{} of the cluster are unhealthy", self.epidemic(snapshot.nodes.iter())?)));
-            self.push(
-                index,
-                match stop {
-                    Some(stop) => {
-                        Step::Report(format!("The node should be replaced, as {symptom}. It stays for now: {stop}"))
-                    }
-                    None => Step::Force(symptom),
-                },
-            );
+            let message = format!("The node should be replaced, as {symptom}. It stays for now: {stop} are unhealthy");
+            if node.stage == Stage::Serving && node.move_id().is_none() {
+                self.push(index, Step::Report(message.clone()));
+            }
+            self.unrepaired.push((index, message));
         }
     }
 
     fn epidemic<'a>(&self, nodes: impl Iterator<Item = &'a Node>) -> Option<String> {
-        let joined: Vec<&Node> = nodes.filter(|node| node.record.is_some() && node.stage != Stage::Starting).collect();
+        let joined: Vec<&Node> = nodes.filter(|node| node.record.is_some()).collect();
         let unhealthy = joined
             .iter()
             .filter_map(|node| node.record.as_ref())

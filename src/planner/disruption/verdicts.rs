@@ -11,7 +11,7 @@ use tenon_model::{Node, Snapshot, Stage, digests};
 use tenon_provider::condition::Truth;
 
 use super::obstacle::{Obstacle, ObstacleKind};
-use super::{Judgement, Step, consolidation, marks};
+use super::{Judgement, Step, conditions, consolidation, marks};
 
 /// A pool's edit can bear on every claim at once, and none of these writes is urgent.
 const MOST_WRITES: usize = 16;
@@ -39,6 +39,7 @@ pub fn updates(
             _ => _ = busy.insert(*index),
         }
     }
+    let homes = &judgement.buffer_homes;
     let (mut unwritten, mut updates) = (HashMap::new(), Vec::new());
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let Some(claim) = node.claim.as_ref().filter(|claim| node.stage != Stage::Starting && !claim.is_deleting())
@@ -51,7 +52,7 @@ pub fn updates(
             let found = why_kept.as_ref().map(|(why, obstacle)| (marks::KEPT, why.as_str(), obstacle.kind()));
             found
                 .or(shown.filter(|(reason, ..)| *reason == marks::KEPT))
-                .filter(|_| consolidation::applies_to(snapshot, node))
+                .filter(|_| consolidation::applies_to(snapshot, node) || homes.contains(&index))
         };
         let verdict =
             blocked.get(&index).map(|(reason, why)| (*reason, *why, judgement.obstacle(index))).or_else(of_search);
@@ -64,11 +65,21 @@ pub fn updates(
         let pod_event = unrecorded_pod_event(snapshot, node, claim);
         let is_copied = protection_is_copied(node, claim);
         let is_noted = is_copied == claim.annotation(keys::PROTECTION_COPIED).is_some();
-        if verdict == shown && drift.is_none() && !is_unstamped && pod_event.is_none() && is_noted {
+        let conditions = conditions::updated(snapshot, node, claim).filter(|_| node.stage == Stage::Serving);
+        if verdict == shown
+            && drift.is_none()
+            && !is_unstamped
+            && pod_event.is_none()
+            && is_noted
+            && conditions.is_none()
+        {
             continue;
         }
         if updates.len() < MOST_WRITES && !busy.contains(&index) {
             let mut edited = (**claim).clone();
+            if let Some(conditions) = conditions {
+                *marks::conditions(&mut edited) = conditions;
+            }
             if let Some(pool) = snapshot.pool_of(node).filter(|_| is_unstamped) {
                 digests::stamp(&mut edited, pool);
             }

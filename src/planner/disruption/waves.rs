@@ -99,8 +99,13 @@ impl<'a> Pass<'a> {
             snapshot.nodes.iter().filter(|node| node.move_id().is_some()).map(|node| &node.name).collect();
         let is_waiting = |workload: usize| {
             let workload = &snapshot.pending[workload];
-            workload.leaving.as_ref().is_none_or(|name| !orderly.contains(name))
-                || workload.pods.iter().all(|pod| pod.deleted_at.is_some())
+            match workload.is_buffer() {
+                true => orderly.is_empty(),
+                false => {
+                    workload.leaving.as_ref().is_none_or(|name| !orderly.contains(name))
+                        || workload.pods.iter().all(|pod| pod.deleted_at.is_some())
+                }
+            }
         };
         let nodes: BTreeSet<usize> =
             wanted.filter(|assignment| is_waiting(assignment.workload)).map(|assignment| assignment.node).collect();

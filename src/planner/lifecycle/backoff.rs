@@ -90,13 +90,19 @@ pub fn review(history: &mut LaunchHistory, snapshot: &Snapshot) {
             let disproves = |node: &Node| {
                 let is_later = is_since(initialized(node), backoff.last_failure)
                     || node.claim.as_ref().is_some_and(|its| its.metadata.name.as_ref() == Some(claim));
-                is_later && (*was_useless || node.pool_name() == Some(&pool.name)) && node.runs(workload)
+                // No pod shows that the node of a buffer or a static pool works.
+                let is_bare = || !is_of_pods(workload) && is_since(initialized(node), backoff.last_failure);
+                is_later && (*was_useless || node.pool_name() == Some(&pool.name)) && (node.runs(workload) || is_bare())
             };
             !duration::has_passed(MEMORY, backoff.until, snapshot.now) && !snapshot.nodes.iter().any(disproves)
         });
     }
     let pods = || snapshot.pending.iter().flat_map(|workload| &workload.pods);
     history.unbound.retain(|_, unbound| pods().any(|pod| pod.uid == unbound.pod_uid && pod.node.is_none()));
+}
+
+fn is_of_pods(workload: &str) -> bool {
+    !workload.ends_with(')')
 }
 
 /// The API server keeps times to the second.

@@ -1,16 +1,18 @@
 //! Writes a planned node down as a NodeClaim.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::json;
 use tenon_api::node_claim::{ClaimResources, NodeClaimSpec};
 use tenon_api::{NodeClaim, Operator, Requirement, as_owner, keys};
-use tenon_model::{ATTACHMENTS, Node, Snapshot, digests};
+use tenon_model::{ATTACHMENTS, DEVICES, Node, Pod, Snapshot, digests};
 use tenon_provider::labels;
 
 use crate::disruption::Reason;
 use crate::disruption::consolidation::Move;
+use crate::node_options::static_nodes::{REPLICAS, StaticNode};
 use crate::plan::{Growth, Plan, PlannedNode};
 
 pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
@@ -25,7 +27,7 @@ pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     spec.requirements.retain(|requirement| narrowed.iter().all(|ours| ours.key != requirement.key));
     spec.requirements.extend(narrowed);
     let mut requests = node.requests.to_quantities();
-    requests.retain(|name, _| !name.starts_with(ATTACHMENTS));
+    requests.retain(|name, _| !name.starts_with(ATTACHMENTS) && !name.starts_with(DEVICES));
     let resources = Some(ClaimResources { requests });
 
     // Named here, not by the server, so that a create which the client retries cannot make two.
@@ -39,10 +41,36 @@ pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     }
     *claim.annotations_mut() = template.metadata.clone().unwrap_or_default().annotations;
     claim.annotations_mut().extend(annotations(snapshot, node).into_iter().map(|(key, value)| (key.to_owned(), value)));
+    claim.annotations_mut().extend(digests::karpenters(pool));
     digests::stamp(&mut claim, pool);
     claim.finalizers_mut().push(keys::FINALIZER.to_owned());
     claim.owner_references_mut().extend(as_owner(&*pool.source));
     claim
+}
+
+/// It lists no types, so its launch may fall back on any that the pool allows and that has the room.
+pub fn for_static(snapshot: &Snapshot, new: &StaticNode) -> NodeClaim {
+    let (pool, mut claim) = (&snapshot.pools[new.planned.pool], for_node(snapshot, &new.planned));
+    // Only Tenon can tell which types run a runtime or have a device, and where a pod's volumes are.
+    let is_choosy = !pool.runtimes().is_empty() || new.replaces.is_some_and(|old| old.workload_pods().any(is_pinned));
+    if !is_choosy {
+        claim.spec.node.requirements.clone_from(&pool.source.spec.template.spec.requirements);
+    }
+    claim.annotations_mut().insert(keys::PLANNED_PODS.to_owned(), json!({REPLICAS: 1}).to_string());
+    claim
+        .annotations_mut()
+        .extend(new.replaces.and_then(Node::move_id).map(|id| (keys::REPLACES.to_owned(), id.to_owned())));
+    claim
+}
+
+fn is_pinned(pod: &Arc<Pod>) -> bool {
+    let shape = &pod.shape;
+    shape
+        .selector
+        .requirements()
+        .any(|it| it.key != labels::NODE_POOL && labels::is_well_known(labels::normalise(&it.key)))
+        || !shape.volume_selector.clauses.is_empty()
+        || shape.requests.extended().any(|(name, _)| name.starts_with(DEVICES))
 }
 
 /// The claims of a plan for pending pods, some of whose nodes have room for growth.
@@ -78,7 +106,20 @@ fn annotations(snapshot: &Snapshot, node: &PlannedNode) -> Vec<(&'static str, St
     if !node.meets_min_values {
         annotations.push((keys::MIN_VALUES_RELAXED, "true".to_owned()));
     }
-    if let Some(profile) = &snapshot.pools[node.pool].profile {
+    let (pool, planned_type) = (&snapshot.pools[node.pool], &node.offering.instance_type);
+    for (key, types) in
+        [(keys::PRICE_OVERLAID, &pool.overlaid.prices), (keys::CAPACITY_OVERLAID, &pool.overlaid.capacities)]
+    {
+        annotations
+            .extend(node.instance_types.iter().any(|name| types.contains(name)).then(|| (key, "true".to_owned())));
+    }
+    let needed = node
+        .requests
+        .extended()
+        .filter_map(|(name, _)| pool.devices.drivers.get(&(planned_type.clone(), name.to_owned())));
+    let drivers: BTreeSet<&str> = needed.flatten().map(String::as_str).collect();
+    annotations.extend((!drivers.is_empty()).then(|| (keys::REQUESTED_DRIVERS, Vec::from_iter(drivers).join(","))));
+    if let Some(profile) = &pool.profile {
         let setup = profile.setup();
         let handlers: Vec<&str> = setup.runtimes.iter().map(|runtime| runtime.handler.as_str()).collect();
         annotations.extend((!handlers.is_empty()).then(|| (keys::RUNTIME_HANDLERS, handlers.join(","))));

@@ -32,6 +32,10 @@ pub enum Cause {
     /// It is a replacement that has not opened, and its move is over.
     Unneeded(String),
     Unhealthy(String),
+    /// Its class is missing, or its status says that it is not Ready.
+    ClassNotReady(String),
+    /// Its static pool has too many nodes.
+    Surplus(String),
 }
 
 /// A cause that has its evidence. Only this module's decisions can make one.
@@ -82,6 +86,8 @@ impl Cause {
             | Self::Notice(_)
             | Self::Emptied(_)
             | Self::Disrupted(_)
+            | Self::ClassNotReady(_)
+            | Self::Surplus(_)
             | Self::Unneeded(_) => true,
         };
         if holds { Ok(Deletion(self)) } else { Err(Doubt::OutOfDate) }
@@ -98,6 +104,7 @@ impl Deletion {
         let is_failure = match self.0 {
             Cause::NoCapacity(_) | Cause::Notice(NoticeKind::SpotInterruption) => false,
             Cause::NodeDeleted | Cause::Emptied(_) | Cause::Disrupted(_) | Cause::Unneeded(_) => false,
+            Cause::ClassNotReady(_) | Cause::Surplus(_) => false,
             Cause::Unlaunchable | Cause::NotLaunched(_) | Cause::NeverJoined(_) | Cause::NeverOpened(..) => true,
             Cause::NodeGone | Cause::InstanceGone | Cause::Notice(_) | Cause::Unhealthy(_) => true,
         };
@@ -134,6 +141,8 @@ impl fmt::Display for Cause {
             | Self::Emptied(why)
             | Self::Disrupted(why)
             | Self::Unneeded(why)
+            | Self::ClassNotReady(why)
+            | Self::Surplus(why)
             | Self::Unhealthy(why) => why,
         })
     }

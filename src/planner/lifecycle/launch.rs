@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenon_api::node_claim::NodeClaimStatus;
-use tenon_api::{NodeClaim, Requirement, keys};
-use tenon_model::ClassFacts;
+use tenon_api::{NodeClaim, Requirement, duration, keys};
+use tenon_model::{ClassFacts, ClassProblem};
 use tenon_provider::condition::Truth;
 use tenon_provider::{
     Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, labels,
@@ -18,6 +19,9 @@ use super::deletion::{Cause, Deletion};
 use crate::node_options::eventual_label;
 
 const MOST_OFFERINGS: usize = 120;
+const CLASS_LAG: Duration = Duration::from_secs(3);
+/// The reason of `Launched` while the cloud may have launched it.
+pub const UNCONFIRMED: &str = "LaunchUnconfirmed";
 
 /// A class, with the types that it can launch.
 pub struct Supply {
@@ -42,6 +46,18 @@ pub fn is_due(claim: &NodeClaim) -> bool {
         && !claim.is_deleting()
         && claim.spec.node.node_class_ref.is_ec2()
         && claim.finalizers().iter().any(|finalizer| finalizer == keys::FINALIZER)
+}
+
+/// What becomes of a claim whose class cannot launch. A launch that may have happened has to be asked about again,
+/// and a class that was applied with the claim may not be in the cache yet.
+pub fn without_class(claim: &NodeClaim, problem: &ClassProblem, now: Timestamp) -> Option<Deletion> {
+    let is_new = claim.creation_timestamp().is_none_or(|created| !duration::has_passed(CLASS_LAG, created.0, now));
+    let is_unconfirmed = claim.condition(keys::LAUNCHED).is_some_and(|shown| shown.reason == UNCONFIRMED);
+    let waits = is_new
+        || is_unconfirmed
+        || claim.annotation(keys::LAUNCH_BATCH).is_some()
+        || *problem == ClassProblem::Unresolved;
+    (!waits).then(|| Deletion(Cause::ClassNotReady(problem.describe(&claim.spec.node.node_class_ref.name))))
 }
 
 impl Supply {
@@ -161,6 +177,7 @@ impl Supply {
             status.allocatable.remove(*device);
         }
         status.conditions.set_true(keys::LAUNCHED, now);
+        status.conditions.set(keys::INITIALIZED, Truth::Unknown, "AwaitingReconciliation", "", now);
         status.conditions.set(
             keys::REGISTERED,
             Truth::Unknown,

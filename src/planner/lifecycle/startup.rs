@@ -8,7 +8,7 @@ use std::fmt;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::node_claim::NodeClaimStatus;
 use tenon_api::{NodeClaim, duration, keys};
-use tenon_model::{Hold, Node, NodeRecord, Snapshot};
+use tenon_model::{DEVICES, Hold, Node, NodeRecord, Snapshot};
 use tenon_provider::condition::Truth;
 use tenon_provider::{Effect, Taint, labels};
 
@@ -42,6 +42,8 @@ pub enum State {
 /// What keeps a node from being `Initialized`, and need not keep pods off it.
 pub(super) enum Lack {
     Device(String),
+    /// The devices of this driver.
+    Driver(String),
     /// A startup taint that blocks no pod.
     SoftTaint(Taint),
 }
@@ -52,16 +54,26 @@ impl Lack {
             |name: &String| snapshot.pool_of(node).is_some_and(|pool| pool.dynamic_resources.contains(name));
         let is_soft = |taint: &&Taint| taint.effect == Effect::PreferNoSchedule && node.is_temporary(taint);
         let device = missing_devices(node).into_iter().find(|name| !is_dynamic(name));
-        device.map(Self::Device).or_else(|| record.taints.iter().find(is_soft).cloned().map(Self::SoftTaint))
+        let driver = || snapshot.pool_of(node)?.devices.unpublished.get(&node.name).cloned().map(Self::Driver);
+        device
+            .map(Self::Device)
+            .or_else(driver)
+            .or_else(|| record.taints.iter().find(is_soft).cloned().map(Self::SoftTaint))
     }
 
     /// A device is waited for as long as a daemon is, and after that for as long as no other pod wants the node.
     pub fn lets_open(&self, snapshot: &Snapshot, node: &Node, record: &NodeRecord, config: &Config) -> bool {
-        let Self::Device(_) = self else { return true };
+        if let Self::SoftTaint(_) = self {
+            return true;
+        }
         let mut room = node.free();
+        node.allocatable
+            .extended()
+            .filter(|(name, _)| name.starts_with(DEVICES))
+            .for_each(|(name, _)| room.set(name, 0));
         missing_devices(node).iter().for_each(|device| room.set(device, 0));
         let ready = record.conditions.get("Ready").map(|(_, since)| *since).unwrap_or_default();
-        let mut waiting = snapshot.pending.iter().filter(|workload| workload.leaving.is_none());
+        let mut waiting = snapshot.pending.iter().filter(|workload| workload.is_waiting());
         duration::has_passed(config.daemon_timeout, ready, snapshot.now)
             && waiting.any(|pods| pods.shape.requests.fits_in(&room) && pods.shape.is_admitted(node, &node.taints))
     }
@@ -71,6 +83,7 @@ impl fmt::Display for Lack {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Device(device) => write!(formatter, "the node does not advertise {device}"),
+            Self::Driver(driver) => write!(formatter, "the driver {driver} has not published the node's devices"),
             Self::SoftTaint(taint) => write!(formatter, "the taint {taint} has not been removed"),
         }
     }
@@ -117,10 +130,16 @@ impl Start {
         let state = if !has_passed {
             waiting("WaitingForDaemons", "waiting for daemon pods to be bound".to_owned(), true)
         } else if let Some(lack) = &lack {
-            let reason = if matches!(lack, Lack::Device(_)) { "ResourceNotRegistered" } else { "StartupTaintsExist" };
+            let reason = match lack {
+                Lack::Device(_) => "ResourceNotRegistered",
+                Lack::Driver(_) => "DRADriverPoolsNotPublished",
+                Lack::SoftTaint(_) => "StartupTaintsExist",
+            };
             waiting(reason, lack.to_string(), !missing.is_empty())
         } else {
-            let awaits_turn = config.holds_replacements && node.replaces().next().is_some() && record.hold().is_some();
+            let is_static = snapshot.pool_of(node).is_some_and(|pool| pool.replicas.is_some());
+            let awaits_turn =
+                config.holds_replacements && !is_static && node.replaces().next().is_some() && record.hold().is_some();
             State::Passed {
                 hold: awaits_turn.then(|| holds::change(record, &[Hold::Startup], Some(Hold::Replacement), None)),
                 late: (!missing.is_empty()).then(|| {

@@ -105,10 +105,20 @@ pub fn ending(claim: &NodeClaim, instance: Option<InstanceState>, now: Timestamp
 
 pub fn record_volumes(problem: Option<&str>, status: &mut NodeClaimStatus, now: Timestamp) {
     status.conditions.set_true(keys::DRAINED, now);
-    status.conditions.set_unless(keys::VOLUMES_DETACHED, "AwaitingVolumeDetachment", problem, now);
+    match problem {
+        Some(wait) => {
+            status.conditions.set(keys::VOLUMES_DETACHED, Truth::Unknown, "AwaitingVolumeDetachment", wait, now)
+        }
+        None => status.conditions.set_true(keys::VOLUMES_DETACHED, now),
+    }
 }
 
-pub fn record_termination(status: &mut NodeClaimStatus, now: Timestamp) {
+/// `is_cut_short` if its deadline has come with volumes still attached.
+pub fn record_termination(is_cut_short: bool, status: &mut NodeClaimStatus, now: Timestamp) {
+    if !status.conditions.is_true(keys::INSTANCE_TERMINATING) {
+        let problem = is_cut_short.then_some("the node ended with volumes attached");
+        status.conditions.set_unless(keys::VOLUMES_DETACHED, "TerminationGracePeriodElapsed", problem, now);
+    }
     status.conditions.set_true(keys::DRAINED, now);
     status.conditions.set_true(keys::INSTANCE_TERMINATING, now);
 }

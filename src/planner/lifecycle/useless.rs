@@ -100,14 +100,15 @@ pub fn find(snapshot: &Snapshot, plan: &Plan, config: &Config) -> Vec<UselessNod
         let is_idle = node.workload_pods().next().is_none() && !wanted.contains(&index);
         for (id, outlook) in node.planned_pods().into_keys().filter_map(|id| outlooks.get_key_value(&id)) {
             let is_counted = pool.history.setbacks.get(id).is_some_and(|last| super::backoff::is_counted(last, claim));
-            let is_placed = outlook.seats.contains(&index) || outlook.seated as usize >= outlook.pods(snapshot).count();
+            let buffer = outlook.workloads.first().copied().filter(|at| snapshot.pending[*at].is_buffer());
+            let count = buffer.map_or(outlook.pods(snapshot).count(), |at| snapshot.pending[at].count as usize);
+            let is_placed = outlook.seats.contains(&index) || outlook.seated as usize >= count;
             if is_counted || is_placed || node.runs(id) {
                 continue;
             }
             let created = claim.metadata.creation_timestamp.as_ref().map(|time| time.0);
-            let Some((workload, _)) = outlook.pods(snapshot).find(|(_, pod)| Some(pod.created) <= created) else {
-                continue;
-            };
+            let older = outlook.pods(snapshot).find(|(_, pod)| Some(pod.created) <= created).map(|(at, _)| at);
+            let Some(workload) = older.or(buffer) else { continue };
             let shape = &snapshot.pending[workload].shape;
             if is_idle || !shape.is_admitted(node, &node.taints) || !shape.requests.fits_in(&room_for_workloads(node)) {
                 found.push(UselessNode { node: index, workload, cause: misfit(node, &snapshot.pending[workload]) });

@@ -2,6 +2,7 @@
 
 pub mod daemons;
 pub mod limits;
+pub mod static_nodes;
 
 use std::sync::Arc;
 

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use tenon_model::{Snapshot, Stage};
 
 use super::assign::assign;
+use super::buffers;
 use crate::config::Config;
+use crate::node_options::static_nodes;
 
 /// Pods that stay pending are planned for again this often.
 const RETRY: Duration = Duration::from_secs(10);
@@ -31,14 +33,16 @@ impl Batch {
     }
 
     pub fn observe(&mut self, snapshot: &Snapshot, now: Instant) {
-        let pods: HashSet<u64> = snapshot
-            .pending
-            .iter()
-            .flat_map(|workload| &workload.pods)
-            .map(|pod| self.hasher.hash_one(&pod.uid))
-            .collect();
+        let real = snapshot.pending.iter().flat_map(|workload| &workload.pods);
+        let mut pods: HashSet<u64> = real.map(|pod| self.hasher.hash_one(&pod.uid)).collect();
+        // What a buffer or a static pool lacks counts as one pod, and as another once that changes.
+        let of_pools = snapshot.pools.iter().filter(|pool| pool.replicas.is_some());
+        let of_pools = of_pools
+            .map(|it| (it.name.clone(), static_nodes::lacking(snapshot, it).min(static_nodes::room(snapshot, it))));
+        let lacks = buffers::standing(snapshot).into_iter().map(|(id, count)| (id, count as usize)).chain(of_pools);
+        pods.extend(lacks.filter(|(_, count)| *count > 0).map(|lack| self.hasher.hash_one(lack)));
         let pools = snapshot.pools.iter().map(|pool| {
-            format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.blocker(), &pool.profile, &pool.sysctls))
+            format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.fault(), &pool.profile, &pool.sysctls))
         });
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
         // A pod that is leaving loses its room to any other that the scheduler puts there.

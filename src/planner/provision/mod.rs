@@ -2,6 +2,7 @@
 
 pub mod assign;
 pub mod batch;
+pub mod buffers;
 pub mod explain;
 pub mod look_ahead;
 pub mod pack;

@@ -4,9 +4,10 @@
 use std::cmp::Reverse;
 
 use tenon_api::keys;
-use tenon_model::{Daemon, Node, NodeLabels, Owner, Pool, Snapshot, Stage};
+use tenon_model::{Daemon, Node, NodeLabels, Owner, Pool, Snapshot, Stage, Workload};
 use tenon_provider::{CapacityType, Price, Resources, labels};
 
+use super::buffers;
 use crate::node_options::daemons::Daemons;
 pub use crate::node_options::daemons::Fit;
 use crate::options::Options;
@@ -26,7 +27,8 @@ pub fn price_of(snapshot: &Snapshot, node: &Node) -> Option<Price> {
     Some(alike.max_by_key(|offering| node.label(labels::ZONE) == Some(&offering.zone))?.price)
 }
 
-/// The priced nodes as they are, against a fresh plan for their pods. Pending pods are in neither.
+/// The priced nodes as they are, against a fresh plan for their pods. Pending pods are in neither,
+/// and the room that buffers have is in both.
 pub struct Comparison {
     pub nodes: usize,
     pub price: Price,
@@ -49,6 +51,9 @@ impl Comparison {
         let mut emptied = snapshot.with_leaving(&movable.iter().map(|(index, _)| *index).collect::<Vec<_>>());
         emptied.pending.retain(|workload| workload.leaving.is_some());
         emptied.pending.iter_mut().for_each(|workload| workload.leaving = None);
+        if snapshot.pending.iter().any(Workload::is_buffer) {
+            emptied.pending.extend(buffers::seated(snapshot, &crate::assign(snapshot)));
+        }
         emptied.nodes.retain(|node| node.stage != Stage::Leaving);
         Self {
             nodes: priced.len(),

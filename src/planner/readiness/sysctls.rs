@@ -55,7 +55,7 @@ pub fn decide(snapshot: &Snapshot, heeded: &BTreeSet<String>) -> Labelling {
             verdicts.insert((index, name.to_owned()), ALLOWED);
         }
     }
-    for workload in snapshot.pending.iter().filter(|workload| workload.leaving.is_none()) {
+    for workload in snapshot.pending.iter().filter(|workload| workload.is_waiting()) {
         let (shape, names) = (&*workload.shape, workload.shape.needed_sysctls().collect::<Vec<_>>());
         if names.is_empty() || has_a_place(snapshot, shape) {
             continue;

@@ -10,6 +10,7 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use tenon_planner::disruption::Obstacle;
 use tenon_planner::disruption::consolidation::{Pace, Search};
+use tenon_planner::node_options::static_nodes;
 use tenon_planner::provision::batch::Batch;
 use tenon_planner::provision::look_ahead;
 use tenon_planner::{Config, attrition, lifecycle};
@@ -86,6 +87,10 @@ impl<'a> Controller<'a> {
             return;
         }
         self.batch.close(now);
+        for new in static_nodes::due(&snapshot) {
+            world.create_claim(lifecycle::claims::for_static(&snapshot, &new));
+        }
+        let snapshot = world.snapshot();
         if !snapshot.pending.is_empty() {
             let mut plan = tenon_planner::plan(&snapshot, self.config.planner);
             let growths = look_ahead::enlarge(&snapshot, &mut plan, self.config);

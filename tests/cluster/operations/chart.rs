@@ -60,12 +60,14 @@ fn karpenters_values_carry_over() {
     let objects = render(json!({
         "settings": {
             "clusterName": "prod", "clusterCABundle": "Y2E=", "isolatedVPC": true, "reservedENIs": "1",
+            "ignoreDRARequests": false, "awsFeatureGates": {"x": true},
             "interruptionQueue": "q", "featureGates": {"nodeRepair": true, "spotToSpotConsolidation": false},
         },
         "serviceAccount": {"name": "karpenter", "annotations": {"eks.amazonaws.com/role-arn": "arn"}},
         "controller": {"env": [{"name": "LOG_LEVEL", "value": "debug"}], "image": {"repository": "own", "digest": "sha256:1"}},
         "hostNetwork": true, "dnsPolicy": "Default", "steering": "bind", "reportOnly": ["Drifted", "Expired"],
-        "attrition": false, "evictionPrice": 0,
+        "attrition": false, "evictionPrice": 0, "podDisruptionBudget": {"name": "karpenter"},
+        "logOutputPaths": ["stdout", "/var/log/a"], "logErrorOutputPaths": ["stderr"],
         "serviceMonitor": {"enabled": true}, "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true},
     }))
     .unwrap();
@@ -78,6 +80,9 @@ fn karpenters_values_carry_over() {
         ("INTERRUPTION_QUEUE", "q"),
         ("FEATURE_GATES", "NodeRepair=true,SpotToSpotConsolidation=false"),
         ("LOG_LEVEL", "debug"),
+        ("LOG_OUTPUT_PATHS", "/var/log/a"),
+        ("IGNORE_DRA_REQUESTS", "false"),
+        ("AWS_FEATURE_GATES", "X=true"),
         ("TENON_REPORT_ONLY", "Drifted,Expired"),
         ("TENON_ATTRITION", "false"),
         ("TENON_EVICTION_PRICE", "0"),
@@ -94,6 +99,7 @@ fn karpenters_values_carry_over() {
         json!([true, "Default", "karpenter", concat!("own:", env!("CARGO_PKG_VERSION"), "@sha256:1")])
     );
     assert_eq!(of_kind(&objects, "ServiceAccount")["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], "arn");
+    assert_eq!(of_kind(&objects, "PodDisruptionBudget").name(), "karpenter");
     assert!(of_kind(&objects, "ClusterRole").to_string().contains("pods/binding"));
     assert_eq!(of_kind(&objects, "ServiceMonitor")["spec"]["endpoints"][0]["port"], "http-metrics");
     assert!(of_kind(&objects, "PrometheusRule").text("/spec/groups/0/rules/0/alert").starts_with("Tenon"));

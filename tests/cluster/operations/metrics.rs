@@ -19,7 +19,10 @@ const KARPENTERS: &str = "karpenter_nodes_created_total karpenter_nodes_terminat
     karpenter_nodes_allocatable karpenter_nodes_total_pod_requests karpenter_nodes_total_daemon_requests \
     karpenter_pods_state karpenter_pods_startup_duration_seconds karpenter_nodes_termination_duration_seconds \
     controller_runtime_reconcile_total controller_runtime_reconcile_errors_total \
-    controller_runtime_reconcile_time_seconds_bucket workqueue_depth";
+    controller_runtime_reconcile_time_seconds_bucket workqueue_depth \
+    karpenter_build_info karpenter_scheduler_scheduling_duration_seconds_bucket karpenter_scheduler_queue_depth \
+    karpenter_cloudprovider_duration_seconds_bucket karpenter_cloudprovider_errors_total \
+    karpenter_interruption_message_queue_duration_seconds_count";
 
 fn promtool(arguments: &[&str], input: &str) {
     let dir = tempfile::tempdir().unwrap();
@@ -129,6 +132,17 @@ async fn a_scrape_has_every_metric_that_is_queried_with_the_right_values() {
         (&["karpenter_nodes_total_daemon_requests", of_default, cpu], 0.1),
         (&["karpenter_pods_state", r#"phase="Running""#, of_default], 2.0),
         (&["tenon_pods_pending"], 2.0),
+        (&["karpenter_nodeclaims_created_total", r#"reason="provisioned""#, of_default], 2.0),
+        (&["karpenter_nodeclaims_terminated_total", r#"capacity_type="on-demand""#, of_default], 1.0),
+        (&["karpenter_scheduler_unschedulable_pods_count"], 1.0),
+        (&["karpenter_cluster_state_synced"], 1.0),
+        (&["karpenter_cluster_state_unsynced_time_seconds"], 0.0),
+        (&["karpenter_cluster_state_node_count"], 2.0),
+        (&["karpenter_nodepools_allowed_disruptions", r#"reason="Empty""#, of_default], 1.0),
+        (&["leader_election_master_status", r#"name="karpenter-leader-election""#], 1.0),
+        (&["operator_nodepool_status_condition_count", r#"type="Ready""#, r#"status="True""#], 2.0),
+        (&["tenon_events_total", r#"reason="FailedScheduling""#], 1.0),
+        (&["tenon_events_total", r#"reason="DisruptionTerminating""#], 2.0),
         (&["tenon_nodes", r#"stage="starting""#], 1.0),
         (&["tenon_fleet_dollars_per_hour"], 2.0),
         (&["tenon_events_total", r#"reason="NoNodeFits""#], 1.0),
@@ -141,6 +155,12 @@ async fn a_scrape_has_every_metric_that_is_queried_with_the_right_values() {
     sandbox.cloud(&["interrupt", sandbox.pods("web").await[0].node(), "--notice=1h"]);
     becomes(&["tenon_node_waiting", r#"cause="Draining""#], 1.0).await;
     becomes(&["karpenter_nodeclaims_disrupted_total", r#"reason="spot_interrupted""#], 1.0).await;
+    becomes(&["karpenter_interruption_received_messages_total", r#"type="spot_interrupted""#], 1.0).await;
+    sandbox.event("FailedDraining", "do-not-disrupt").await;
+    sandbox.event("Nominated", "nodeclaim/default-").await;
+    for name in ["process_cpu_seconds_total", "process_resident_memory_bytes"] {
+        assert!(tenon.metric(&[name]) > Some(0.0), "{name}");
+    }
 
     let (_, scrape) = tenon.get("metrics", "/metrics");
     promtool(&["check", "metrics"], &scrape);

@@ -26,20 +26,7 @@ async fn plan_prices_a_running_cluster_and_tries_files_on_it_without_writing() {
     sandbox.settled(1).await;
     sandbox.controller = None;
     let unsupported = class().set("spec.placementGroupSelector.name", "tight");
-    let version =
-        json!({"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
-    let overlays = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "nodeoverlays.karpenter.sh").set(
-        "spec",
-        json!({
-            "group": "karpenter.sh", "scope": "Cluster", "versions": [version],
-            "names": {"kind": "NodeOverlay", "plural": "nodeoverlays"},
-        }),
-    );
-    sandbox.apply(&[pool("default"), unsupported, overlays]);
-    let overlay = object("karpenter.sh/v1alpha1", "NodeOverlay", "discount").to_string();
-    sandbox
-        .wait("overlays are served", async || sandbox.try_kubectl(&["create", "-f", "-"], &overlay).status.success())
-        .await;
+    sandbox.apply(&[pool("default"), unsupported, overlay("discount", XL, json!({"priceAdjustment": "-1%"}))]);
     let versions =
         || sandbox.kubectl("get nodeclaims,nodepools,daemonsets,pods -o jsonpath={.items[*].metadata.generation}");
     let before = versions();
@@ -74,5 +61,8 @@ async fn plan_prices_a_running_cluster_and_tries_files_on_it_without_writing() {
     assert_eq!(versions(), before);
 
     sandbox.start_controller(&[]);
-    assert_eq!(sandbox.event("Unsupported", "prices").await.text("/involvedObject/name"), "discount");
+    assert_eq!(
+        sandbox.event("Unsupported", "the feature gate NodeOverlay is off").await.text("/involvedObject/name"),
+        "discount"
+    );
 }

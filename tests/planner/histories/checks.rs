@@ -114,6 +114,8 @@ impl Driver {
     }
 
     pub fn check_limit(&mut self, snapshot: &Snapshot) {
+        let most = self.pool["spec"]["limits"]["nodes"].as_u64().unwrap_or(u64::MAX);
+        assert!(self.world.claims.len() as u64 <= most, "the pool has more than {most} claims");
         let Some(limit) = self.pool["spec"]["limits"]["cpu"].as_i64() else { return };
         let stays = |claim: &NodeClaim| {
             let node = claim.provider_id().and_then(|id| self.world.nodes.get(id));

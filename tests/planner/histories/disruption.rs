@@ -39,6 +39,12 @@ impl Driver {
                 busy.push(index);
             }
         }
+        for (claim, why) in
+            judgement.surplus.iter().filter_map(|(at, why)| Some((snapshot.nodes[*at].claim.as_ref()?, why)))
+        {
+            let deletion = self.confirm(claim, Cause::Surplus(why.clone())).unwrap();
+            self.tally.scaled_down += usize::from(self.delete_claim(claim, &deletion).is_ok());
+        }
         for (index, step) in &judgement.decisions.steps {
             match step {
                 Step::Report(_) => {}

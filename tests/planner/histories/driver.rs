@@ -54,6 +54,11 @@ pub struct Tally {
     pub deletion_costs: usize,
     pub set_aside: usize,
     pub restored: usize,
+    pub buffers_at_rest: usize,
+    pub overlays: usize,
+    pub claiming_pods: usize,
+    pub scaled_down: usize,
+    pub static_replacements: usize,
 }
 
 pub struct Driver {

@@ -18,6 +18,9 @@ use crate::fixtures::*;
 use crate::world::owned_by;
 
 const START_TIME: Duration = Duration::from_secs(5);
+/// The model counts a pod's resource claim as a request for one of these.
+pub const DEVICE: &str = "device";
+pub const DEVICES_PER_NODE: i64 = 2;
 pub const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
@@ -146,6 +149,9 @@ impl Pod {
             .set("metadata.deletionTimestamp", json!(self.ends));
         if self.is_protected {
             object = object.set("metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+        }
+        if self.requests.get(DEVICE) > 0 {
+            object = claiming(object, "one");
         }
         if self.surges {
             let labels = &mut object["metadata"]["labels"];
@@ -281,6 +287,7 @@ impl Kubernetes {
 
     pub fn free(&self, node: &str) -> Resources {
         let mut free = self.nodes[node].record.allocatable.clone();
+        free.set(DEVICE, DEVICES_PER_NODE);
         self.pods.values().filter(|pod| pod.is_on(node)).for_each(|pod| free.subtract(&pod.requests));
         free
     }

@@ -17,6 +17,7 @@ use tenon_planner::lifecycle::termination::{self, Ending, Termination};
 use tenon_planner::lifecycle::{
     Cause, Deletion, Doubt, Step, backoff, claimless, claims, drain, interruption, next_step, registration, useless,
 };
+use tenon_planner::node_options::static_nodes;
 use tenon_planner::provision::look_ahead;
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::guard::{self, RebootGuard};
@@ -32,6 +33,11 @@ impl Driver {
     pub fn provision(&mut self) {
         let snapshot = self.snapshot();
         self.tables.cluster.observations.edit_launches(|history| backoff::review(history, &snapshot));
+        let snapshot = self.snapshot();
+        for new in static_nodes::due(&snapshot) {
+            self.tally.static_replacements += usize::from(new.replaces.is_some());
+            self.create(&snapshot, claims::for_static(&snapshot, &new)).ok();
+        }
         let (snapshot, mut plan) = loop {
             let snapshot = self.snapshot();
             if snapshot.pending.is_empty() {
@@ -281,8 +287,9 @@ impl Driver {
                 if termination::ending(claim, self.cloud.state(id, now), now) == Ending::Terminate {
                     self.terminate(id)?;
                 }
-                let claim = self
-                    .save(claim, |claim| termination::record_termination(claim.status.get_or_insert_default(), now))?;
+                let claim = self.save(claim, |claim| {
+                    termination::record_termination(false, claim.status.get_or_insert_default(), now)
+                })?;
                 if termination::ending(&claim, self.cloud.state(id, now), now) != Ending::Finish {
                     return Ok(());
                 }

@@ -4,6 +4,7 @@ mod checks;
 mod cloud;
 mod disruption;
 mod driver;
+mod features;
 mod karpenter;
 mod kubernetes;
 mod lifecycle;
@@ -192,7 +193,9 @@ fn drift_at_the_limit(driver: &mut Driver) {
     driver.settle();
     check_rest(driver);
     // Another move, or a pod that goes where it likes, can leave room that pods take in place of their new node.
-    let is_orderly = is_serial && driver.world.pods.values().all(|pod| pod.kind != Kind::ToleratesAll);
+    let is_orderly = is_serial
+        && driver.tally.buffers_at_rest == 0
+        && driver.world.pods.values().all(|pod| pod.kind != Kind::ToleratesAll);
     let idle = driver.cloud.machines.iter().skip(before).find(|(_, machine)| is_orderly && !machine.was_used);
     assert_eq!(idle.map(|(id, _)| id), None, "it was launched for nothing\n{}", driver.world);
 }
@@ -200,6 +203,7 @@ fn drift_at_the_limit(driver: &mut Driver) {
 fn check_rest(driver: &mut Driver) {
     // An adopted node whose device never comes is rightly reported.
     let wait = driver.snapshot().nodes.iter().filter(|node| missing_device(node).is_none()).find_map(waits::cause);
+    let buffer_homes = driver.check_buffer();
     let world = &driver.world;
     assert_eq!(wait, None, "an alert would fire\n{world}");
     for (name, app) in &world.apps {
@@ -218,7 +222,10 @@ fn check_rest(driver: &mut Driver) {
             claim.labels().get("version").map(String::as_str),
             driver.pool["spec"]["template"]["metadata"]["labels"]["version"].as_str()
         );
-        assert!(world.workload_of(name).any(|pod| pod.ends.is_none()), "{name} is empty\n{world}");
+        assert!(
+            world.workload_of(name).any(|pod| pod.ends.is_none()) || buffer_homes.contains(name),
+            "{name} is empty\n{world}"
+        );
     }
     let before = driver.tally;
     (0..30).for_each(|_| driver.tick());
@@ -245,6 +252,10 @@ fn adopt(driver: &mut Driver) {
 }
 
 fn history(seed: u64) -> Tally {
+    if seed % 10 == 5 {
+        return features::static_history(seed);
+    }
+    let has_features = seed % 10 > 6;
     let mut rng = Rng::with_seed(seed);
     let mut config = Config::new(if seed.is_multiple_of(8) { UNHURRIED } else { UNHURRIED.greedy() });
     let mut pool = pool("default").pod("startupTaints", json!([{"key": STARTUP_TAINT, "effect": "NoSchedule"}]));
@@ -253,7 +264,11 @@ fn history(seed: u64) -> Tally {
     }
     let guarded = rng.bool().then(|| profile_with(json!({"nodePools": ["default"], "onReboot": "Replace"})));
     config.policy.report_only = Vec::from_iter(Reason::ALL.into_iter().filter(|_| seed.is_multiple_of(3)));
-    let mut driver = Driver::new(rng, pool, guarded.as_slice(), config);
+    let others = guarded.into_iter().chain(features::device_objects().into_iter().filter(|_| has_features));
+    let mut driver = Driver::new(rng, pool, &others.collect::<Vec<_>>(), config);
+    if has_features {
+        driver.turn_features_on();
+    }
     (0..3).for_each(|_| edit_workloads(&mut driver));
     if seed % 4 != 3 {
         adopt(&mut driver);
@@ -266,7 +281,7 @@ fn history(seed: u64) -> Tally {
     driver.edit_pool("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized");
     for _ in 0..20 {
         (0..driver.rng.usize(..8)).for_each(|_| driver.tick());
-        disturb(&mut driver);
+        if has_features { features::disturb_with_features(&mut driver) } else { disturb(&mut driver) }
     }
     lift_restrictions(&mut driver);
     driver.settle();
@@ -309,6 +324,11 @@ fn no_working_node_is_lost_to_adoption_lag_or_failed_starts() {
         |tally| tally.let_in,
         |tally| tally.spare_taints,
         |tally| tally.deletion_costs,
+        |tally| tally.buffers_at_rest,
+        |tally| tally.overlays,
+        |tally| tally.claiming_pods,
+        |tally| tally.scaled_down,
+        |tally| tally.static_replacements,
     ];
     let has_seen_all = (6..40).flat_map(|seed| histories(seed..=seed)).any(|tally| {
         unseen.retain(|count| count(&tally) == 0);
@@ -423,6 +443,11 @@ mod slow {
             ("deletion costs", sum(|tally| tally.deletion_costs)),
             ("pods set aside", sum(|tally| tally.set_aside)),
             ("pods given back", sum(|tally| tally.restored)),
+            ("buffers at rest", sum(|tally| tally.buffers_at_rest)),
+            ("overlays", sum(|tally| tally.overlays)),
+            ("pods with claims", sum(|tally| tally.claiming_pods)),
+            ("static nodes scaled down", sum(|tally| tally.scaled_down)),
+            ("static nodes replaced", sum(|tally| tally.static_replacements)),
             ("useless nodes", sum(|tally| tally.useless_nodes)),
             ("failed starts", sum(|tally| tally.failed_starts)),
             ("deletions that a fresh read stopped", sum(|tally| tally.doubts)),

@@ -6,7 +6,9 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
+use serde_json::Value;
 use tenon_api::NodeClaim;
+use tenon_cluster::store::devices::{ResourceClaim, ResourceSlice};
 use tenon_cluster::{Cluster, Stored};
 use tenon_provider::Resources;
 
@@ -32,6 +34,8 @@ pub struct Tables {
     claims: BTreeMap<String, NodeClaim>,
     pdbs: BTreeMap<String, Pdb>,
     daemons: BTreeMap<String, Resources>,
+    slices: BTreeMap<String, Value>,
+    resource_claims: BTreeMap<String, Value>,
 }
 
 /// Delivers how `real` differs from what was `seen`. A deletion has the latest version.
@@ -78,6 +82,11 @@ impl Tables {
             deliver(cluster, &mut self.pdbs, &pdbs.collect(), version, |pdb, name| {
                 typed::<PodDisruptionBudget>(in_default(pdb_with(name, pdb.healthy, pdb.desired, pdb.expected)))
             });
+        }
+        if cluster.features.resource_claims {
+            deliver(cluster, &mut self.slices, &world.slices(), version, |it, _| typed::<ResourceSlice>(it.clone()));
+            let claims = world.resource_claims();
+            deliver(cluster, &mut self.resource_claims, &claims, version, |it, _| typed::<ResourceClaim>(it.clone()));
         }
         let daemons = world.apps.iter().filter(|(_, app)| app.replicas.is_none());
         let daemons = daemons.map(|(name, app)| (name.clone(), app.requests.clone())).collect();

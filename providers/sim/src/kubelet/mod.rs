@@ -3,6 +3,7 @@
 
 mod admission;
 mod boot_gate;
+mod devices;
 mod disturbance;
 mod kwok;
 mod node;
@@ -105,6 +106,7 @@ impl Kubelets {
             is_found || settings.cluster == ClusterInfo { cidr, ..cluster.clone() },
             "its user data does not describe this cluster"
         );
+        let hardware = tenon_ec2::shape_labels(&host.shape);
         let machine = Machine::new(host, settings, &self.version)?;
         let client = self.client_for(&machine.name)?;
         let ((inbox, mut events), (switch, mut disturbances)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
@@ -125,6 +127,9 @@ impl Kubelets {
                     is_rebooting = false;
                 }
                 let uid = machine.join(&client).await;
+                if let Err(error) = devices::publish(&self.admin, &client, (&machine.name, &uid), &hardware).await {
+                    tracing::warn!("{} could not publish its devices: {error:#}", machine.name);
+                }
                 tokio::join!(machine.keep_reporting(&client, &uid), runner.run(&mut events))
             };
             let restart = async {

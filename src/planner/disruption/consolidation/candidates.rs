@@ -16,7 +16,7 @@ use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Reason, Settings, disruptable, local_data, retry_delay};
-use crate::provision::assign;
+use crate::provision::{assign, buffers};
 
 pub const NOT_WORTH_IT: &str = "no move that was tried saves enough to be worth its evictions";
 /// Under `Balanced`: the share of the pool's price that is saved, over the share of its disruption cost.
@@ -38,12 +38,14 @@ pub struct Candidate {
     promise: f64,
 }
 
-/// The node's pool, if that consolidates nodes which are in use.
+/// The node's pool, if that consolidates nodes which are in use. As for Karpenter, pods that cost nothing to
+/// evict leave a node as good as empty.
 pub fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
     let consolidates = |pool: &&Pool| {
-        pool.empty_after.is_some() && pool.source.spec.disruption.consolidation_policy != ConsolidationPolicy::WhenEmpty
+        let is_cautious = pool.source.spec.disruption.consolidation_policy == ConsolidationPolicy::WhenEmpty;
+        pool.empty_after.is_some() && (!is_cautious || (!node.is_empty() && cost::disruption(node) <= 1.0))
     };
-    disruptable(snapshot, node).filter(consolidates).filter(|_| node.workload_pods().next().is_some())
+    disruptable(snapshot, node).filter(consolidates)
 }
 
 /// What keeps a node out of the search, budgets aside.
@@ -81,7 +83,8 @@ fn growth_until(node: &Node) -> Option<Timestamp> {
 
 /// The nodes whose room pending pods are counting on.
 pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
-    assign::assign(snapshot).seats.iter().map(|assignment| snapshot.nodes[assignment.node].name.as_str()).collect()
+    let seats = assign::assign(snapshot).seats.into_iter().filter(|seat| !snapshot.pending[seat.workload].is_buffer());
+    seats.map(|seat| snapshot.nodes[seat.node].name.as_str()).collect()
 }
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
@@ -90,9 +93,10 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
     let (mut candidates, mut kept) = (Vec::new(), Vec::new());
     let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
-    let awaited = awaited(snapshot);
+    let (awaited, homes) = (awaited(snapshot), buffers::homes(snapshot));
     for (index, node) in snapshot.nodes.iter().enumerate() {
-        let Some(pool) = pool_of(snapshot, node) else { continue };
+        let is_used = node.workload_pods().next().is_some() || homes.contains(&index);
+        let Some(pool) = pool_of(snapshot, node).filter(|_| is_used) else { continue };
         let is_closed = budgets.allowance(pool, Reason::Underutilized) == Some(0);
         let closure = || budgets.check(node, pool, Reason::Underutilized).err().filter(|_| is_closed);
         let expectation =

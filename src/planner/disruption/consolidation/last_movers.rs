@@ -10,11 +10,14 @@ use crate::provision::assign::groups::bulk;
 /// Smaller pods could take the room that is meant for such a pod. It would then need a new node, and the
 /// same move would be found again.
 pub(super) fn crowded_out(snapshot: &Snapshot, plan: &Plan) -> Option<Obstacle> {
-    let size = |workload: &Workload| bulk(&workload.shape.requests);
+    // A buffer's pods take no room from any other.
+    let size = |workload: &Workload| if workload.is_buffer() { f64::INFINITY } else { bulk(&workload.shape.requests) };
     let has_room = |seat: &Assignment| {
         let (node, own) = (&snapshot.nodes[seat.node], size(&snapshot.pending[seat.workload]));
         let mut wanted = Resources::default();
-        for other in plan.seats.iter().filter(|other| other.node == seat.node) {
+        for other in
+            plan.seats.iter().filter(|other| other.node == seat.node && !snapshot.pending[other.workload].is_buffer())
+        {
             let workload = &snapshot.pending[other.workload];
             wanted.add_times(&workload.shape.requests, if size(workload) < own { 0 } else { other.count.into() });
         }
@@ -24,7 +27,9 @@ pub(super) fn crowded_out(snapshot: &Snapshot, plan: &Plan) -> Option<Obstacle> 
         }
         wanted.fits_in(&node.free())
     };
-    let is_last = |workload: usize| snapshot.pending[workload].shape.tolerates_disruption();
+    let is_last = |workload: usize| {
+        snapshot.pending[workload].shape.tolerates_disruption() && !snapshot.pending[workload].is_buffer()
+    };
     let seated = plan.seats.iter().find(|seat| is_last(seat.workload) && !has_room(seat)).map(|seat| seat.workload);
     let launched = plan.nodes.iter().find_map(|node| {
         let is_here = |(index, other): (usize, &Workload)| node.pods.contains(&(index, other.count));

@@ -83,9 +83,9 @@ fn digest(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-/// Whether the search considers a node at all.
+/// Whether the search considers a node for its pods.
 pub fn applies_to(snapshot: &Snapshot, node: &Node) -> bool {
-    candidates::pool_of(snapshot, node).is_some()
+    candidates::pool_of(snapshot, node).is_some() && node.workload_pods().next().is_some()
 }
 
 /// One move runs at a time, so that each is planned on a cluster at rest.
@@ -210,7 +210,7 @@ impl Search {
 
 impl Move {
     pub fn describe(&self) -> String {
-        let pods: u32 = self.snapshot.pending.iter().map(|workload| workload.count).sum();
+        let pods: u32 = self.snapshot.pending.iter().filter(|it| !it.is_buffer()).map(|workload| workload.count).sum();
         let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let instances = self.nodes.iter().filter_map(|index| self.snapshot.price_of(&self.snapshot.nodes[*index]));
         // The old nodes' price includes --node-cost, so the new ones' must.

@@ -1,7 +1,7 @@
 //! Plans for the pods of one set of nodes, and judges the answer.
 
 use tenon_api::{Operator, Requirement, duration, keys};
-use tenon_model::{Node, Pool, Snapshot, Stage, Workload};
+use tenon_model::{Node, Pool, Snapshot, Stage, Workload, buffer};
 use tenon_provider::{CapacityType, InstanceType, Price, labels};
 
 use super::sets::Set;
@@ -12,7 +12,7 @@ use crate::disruption::{Policy, blocker, domains, limit};
 use crate::options::Options;
 use crate::plan::{Plan, PlannedNode};
 use crate::provision::pack::variety::Shortfall;
-use crate::provision::{assign, plan_below};
+use crate::provision::{assign, buffers, plan_below};
 
 /// With fewer types to choose from, one spot node would be traded for a cheaper one that is sooner interrupted.
 const SPOT_TO_SPOT_TYPES: u8 = 15;
@@ -74,21 +74,26 @@ pub fn digest_of(snapshot: &Snapshot) -> u64 {
 }
 
 impl Simulation {
-    /// The pods that are pending already keep their room.
+    /// The pods that are pending already keep their room. Those of buffers join each trial.
     pub fn new(cluster: &Snapshot, policy: &Policy) -> Self {
         let mut snapshot = cluster.clone();
         let assignments = assign::assign(cluster);
-        let unseated = cluster.pending.iter().zip(assignments.standing).filter(|(_, standing)| *standing > 0);
+        let (homes, seated) = (buffers::homes_in(cluster, &assignments), buffers::seated(cluster, &assignments));
+        let unseated =
+            cluster.pending.iter().zip(assignments.standing).filter(|(it, standing)| *standing > 0 && !it.is_buffer());
         let waiting = unseated.map(|(workload, _)| workload.clone()).collect();
-        for assignment in assignments.seats {
+        for assignment in assignments.seats.into_iter().filter(|seat| !cluster.pending[seat.workload].is_buffer()) {
             let requests = &cluster.pending[assignment.workload].shape.requests;
             snapshot.nodes[assignment.node].allocatable.add_times(requests, -i64::from(assignment.count));
         }
-        snapshot.pending.clear();
+        snapshot.pending = seated;
         // A saving cannot rest on an estimate.
         snapshot.unavailable.extend(cluster.pools.iter().flat_map(|pool| pool.guesses().prices.iter().cloned()));
-        for node in snapshot.nodes.iter_mut().filter(|node| !takes_pods(cluster, node)) {
-            node.allocatable.pods = 0;
+        for (index, node) in snapshot.nodes.iter_mut().enumerate().filter(|(_, node)| !takes_pods(cluster, node)) {
+            match homes.contains(&index) {
+                true => node.taints.push(buffer::only_buffers()),
+                false => node.allocatable.pods = 0,
+            }
         }
         Self { snapshot, waiting, spot_to_spot: policy.spot_to_spot }
     }
@@ -97,7 +102,7 @@ impl Simulation {
         set.members.iter().for_each(|member| self.snapshot.set_leaving(member.node));
         let seen = look(self);
         set.members.iter().for_each(|member| self.snapshot.nodes[member.node].stage = Stage::Serving);
-        self.snapshot.pending.clear();
+        self.snapshot.pending.retain(Workload::is_buffer);
         seen
     }
 

@@ -95,9 +95,9 @@ impl<'a> Assigner<'a> {
     }
 
     /// A tight packing cannot be found again by first fit, so each claim records its part.
-    pub fn assign_planned(&mut self, groups: &mut [PodGroup<'a>], topology: &mut Topology) {
+    pub fn assign_planned(&mut self, groups: &mut [PodGroup<'a>], of_buffers: bool, topology: &mut Topology) {
         if !self.rooms.is_empty() {
-            let planned = self.plans(groups);
+            let planned = self.plans(groups, of_buffers);
             self.honour(planned, groups, topology);
         }
     }
@@ -109,7 +109,8 @@ impl<'a> Assigner<'a> {
         if !self.snapshot.nodes.iter().any(|node| node.stage == Stage::Starting) {
             return;
         }
-        let waiting: u32 = groups.iter().fold(0, |total, group| total.saturating_add(group.count));
+        let waiting: u32 =
+            groups.iter().filter(|group| !group.is_buffer).fold(0, |total, group| total.saturating_add(group.count));
         let mut early = vec![0; groups.len()];
         let mut unassigned = self.simulate(&early, groups);
         if unassigned.iter().fold(0_u32, |total, count| total.saturating_add(*count)) > waiting / 2 {
@@ -139,13 +140,14 @@ impl<'a> Assigner<'a> {
     fn simulate(&self, early: &[u32], groups: &[PodGroup<'a>]) -> Vec<u32> {
         let (mut assigner, mut groups, mut topology) = (self.clone(), groups.to_vec(), Topology::default());
         assigner.assign_early(early, &mut groups);
-        assigner.assign_planned(&mut groups, &mut topology);
-        let mut order: Vec<&mut PodGroup> = groups.iter_mut().filter(|group| group.count > 0).collect();
+        assigner.assign_planned(&mut groups, false, &mut topology);
+        let mut order: Vec<&mut PodGroup> =
+            groups.iter_mut().filter(|group| group.count > 0 && !group.is_buffer).collect();
         order.sort_by_key(|group| Reverse((group.shape.priority, &group.shape.requests)));
         for group in order {
             assigner.assign_anywhere(&mut assigner.rooms_for(group.shape), group, group.count, &mut topology);
         }
-        groups.iter().map(|group| group.count).collect()
+        groups.iter().map(|group| if group.is_buffer { 0 } else { group.count }).collect()
     }
 
     fn assign_early(&mut self, early: &[u32], groups: &mut [PodGroup<'a>]) {
@@ -184,10 +186,12 @@ impl<'a> Assigner<'a> {
         Self::members(groups).into_iter().filter_map(reservation).collect()
     }
 
-    fn plans(&self, groups: &[PodGroup]) -> Vec<Reservation> {
+    fn plans(&self, groups: &[PodGroup], of_buffers: bool) -> Vec<Reservation> {
         let pending = &self.snapshot.pending;
         let mut by_id: HashMap<String, Vec<(usize, usize)>> = HashMap::new();
-        for (workload, group, member) in Self::members(groups) {
+        for (workload, group, member) in
+            Self::members(groups).into_iter().filter(|(_, at, _)| groups[*at].is_buffer == of_buffers)
+        {
             by_id.entry(pending[workload].id()).or_default().push((group, member));
         }
         let mut reservations = Vec::new();
@@ -234,6 +238,14 @@ impl<'a> Assigner<'a> {
     /// The rooms that could take a pod of this shape, other pods' rules aside.
     pub fn rooms_for(&self, shape: &PodShape) -> Vec<usize> {
         (0..self.rooms.len()).filter(|room| self.capacity(*room, shape) > 0).collect()
+    }
+
+    /// Whether its node would be removed as empty, but for what is assigned to it later.
+    pub fn could_go(&self, room: usize) -> bool {
+        let (index, node) = (self.rooms[room].node, &self.snapshot.nodes[self.rooms[room].node]);
+        self.snapshot.pool_of(node).is_some_and(|pool| pool.empty_after.is_some())
+            && node.is_empty()
+            && self.assigned.range((index, 0)..(index + 1, 0)).next().is_none()
     }
 
     /// Assigns up to `most` pods of a group, first fit, and drops the rooms that have filled up.

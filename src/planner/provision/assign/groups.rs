@@ -75,6 +75,7 @@ pub struct PodGroup<'a> {
     /// The pools that launch nothing for it for now.
     pub backed_off: Vec<&'a str>,
     pub roles: Vec<Role>,
+    pub is_buffer: bool,
     /// The pods that have no place yet. An entry stays when its count reaches zero.
     pub members: Vec<GroupMember>,
     pub count: u32,
@@ -119,6 +120,7 @@ pub fn groups<'a>(snapshot: &'a Snapshot, parts: &[GroupMember], roles: Vec<Vec<
                 shape,
                 preferred: key.1.clone(),
                 roles: key.2.clone(),
+                is_buffer: workload.is_buffer(),
                 keeps_preferences: key.3,
                 backed_off: key.4.clone(),
                 members: Vec::new(),

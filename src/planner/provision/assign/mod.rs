@@ -97,26 +97,34 @@ impl<'a> Allocation<'a> {
         if !topology.has_rules() {
             assigner.squeeze_in(&mut groups);
         }
-        assigner.assign_planned(&mut groups, &mut topology);
 
         let mut order: Vec<usize> = (0..groups.len()).collect();
-        // Pods with no rules of their own go before those whose rules count them. Of the latter, those with
-        // the fewest domains to choose from go first.
-        order.sort_by_key(|index| {
-            let PodGroup { shape, members, .. } = &groups[*index];
-            let rules = (shape.placement.has_rules(), topology.choices(*index));
-            (Reverse(shape.priority), rules, members[0].level, Reverse(&shape.requests))
-        });
-        let mut queues: Vec<Queue> = order
-            .iter()
-            .map(|group| Queue::new(*group, &groups[*group], &assigner, &topology, node_options.as_ref()))
-            .collect();
-        let mut is_moving = true;
-        while std::mem::take(&mut is_moving) {
-            for queue in &mut queues {
-                is_moving |= queue.advance(&mut groups[queue.group], &mut assigner, &mut topology, quotas)
-                    && topology.has_rules();
+        let mut queues = Vec::new();
+        // The scheduler knows nothing of buffers, so they get only the room that real pods leave.
+        for is_buffer in [false, true] {
+            let mut turn: Vec<usize> = order.extract_if(.., |index| groups[*index].is_buffer == is_buffer).collect();
+            if turn.is_empty() {
+                continue;
             }
+            assigner.assign_planned(&mut groups, is_buffer, &mut topology);
+            // Pods with no rules of their own go before those whose rules count them. Of the latter, those with
+            // the fewest domains to choose from go first.
+            turn.sort_by_key(|index| {
+                let PodGroup { shape, members, .. } = &groups[*index];
+                let rules = (shape.placement.has_rules(), topology.choices(*index));
+                (Reverse(shape.priority), rules, members[0].level, Reverse(&shape.requests))
+            });
+            let queue =
+                |group: &usize| Queue::new(*group, &groups[*group], &assigner, &topology, node_options.as_ref());
+            let mut own: Vec<Queue> = turn.iter().map(queue).collect();
+            let mut is_moving = true;
+            while std::mem::take(&mut is_moving) {
+                for queue in &mut own {
+                    is_moving |= queue.advance(&mut groups[queue.group], &mut assigner, &mut topology, quotas)
+                        && topology.has_rules();
+                }
+            }
+            queues.append(&mut own);
         }
 
         if node_options.is_none() && wants_units && groups.iter().any(|group| group.count > 0) {
@@ -193,12 +201,11 @@ impl Queue {
             );
             cells.sort_by_key(|(_, sample, _)| *sample);
         }
-        Self {
-            group: index,
-            rooms: if group.count > 0 { assigner.rooms_for(group.shape) } else { Vec::new() },
-            cells,
-            allotted: 0,
+        let mut rooms = if group.count > 0 { assigner.rooms_for(group.shape) } else { Vec::new() };
+        if group.is_buffer {
+            rooms.sort_by_cached_key(|room| assigner.could_go(*room));
         }
+        Self { group: index, rooms, cells, allotted: 0 }
     }
 
     /// Places pods until none can be, and says whether it placed any. A pod goes to a new node only
