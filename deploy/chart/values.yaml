@@ -42,6 +42,7 @@ settings:
   reservedENIs: "0"
   ignoreDRARequests: true
   featureGates: {} # such as {staticCapacity: true, capacityBuffer: true, nodeOverlay: true}
+  awsFeatureGates: {} # such as {nodeClassCEL: true}
 
 logLevel: info
 

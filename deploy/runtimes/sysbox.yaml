@@ -22,6 +22,8 @@ spec:
   role: KarpenterNodeRole-my-cluster
   amiFamily: AL2
   # Canonical's image. Put your Kubernetes version in the name.
+  # This takes the newest. Sysbox 0.7.1 is reported to start no pod on kernel 6.17 (nestybox/sysbox#1035),
+  # so name an image with kernel 6.8 in full until you have seen a newer one work.
   amiSelectorTerms: [{owner: "099720109477", name: "ubuntu-eks/k8s_1.34/images/*ubuntu-noble-24.04-amd64-server-*"}]
   blockDeviceMappings:
     - {deviceName: /dev/sda1, rootVolume: true, ebs: {volumeSize: 50Gi, volumeType: gp3, encrypted: true}}

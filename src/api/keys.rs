@@ -109,6 +109,11 @@ pub const REQUESTED_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
 /// On an EC2NodeClass: the allocatable that its nodes really reported, by instance type.
 pub const OBSERVED_ALLOCATABLE: &str = "tenon.sh/observed-allocatable";
 
+/// On an EC2NodeClass: its places in each reservation, and its placement group, as JSON.
+pub const PLACEMENT: &str = tenon_provider::terms::Placement::ANNOTATION;
+/// On a NodeClaim: a digest of each certificate authority that its node trusts, separated by commas.
+pub const AUTHORITIES: &str = "tenon.sh/authorities";
+
 /// The names of the objects that Tenon creates for itself.
 pub const WEBHOOK_CONFIGURATION: &str = "tenon-sysctls";
 pub const WEBHOOK_SECRET: &str = "tenon-webhook";

@@ -1,6 +1,7 @@
 //! The custom resources that Tenon serves, and the keys that it writes on other objects.
 
 pub mod capacity_buffer;
+pub mod discount;
 pub mod duration;
 pub mod keys;
 pub mod node_claim;
@@ -15,6 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResourceExt;
 
 pub use capacity_buffer::CapacityBuffer;
+pub use discount::Discount;
 pub use node_claim::NodeClaim;
 pub use node_overlay::NodeOverlay;
 pub use node_pool::NodePool;
@@ -32,7 +34,7 @@ pub fn crds() -> [CustomResourceDefinition; 4] {
 }
 
 pub fn all_crds() -> Vec<CustomResourceDefinition> {
-    crds().into_iter().chain([CapacityBuffer::crd(), NodeOverlay::crd()]).collect()
+    crds().into_iter().chain([CapacityBuffer::crd(), NodeOverlay::crd(), Discount::crd()]).collect()
 }
 
 /// A reference that makes the owner's foreground deletion wait for its dependent.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tenon_provider::condition::{Condition, Conditions, Truth};
 use tenon_provider::quantity::{self, QuantityMap};
 use tenon_provider::setup::{NodeSetup, RuntimeSetup};
-use tenon_provider::{CapacityType, Labels, OfferingId, Taint, labels};
+use tenon_provider::{Labels, OfferingId, Taint, labels};
 
 use crate::requirement::Requirement;
 use crate::{duration, keys};
@@ -215,12 +215,6 @@ impl NodeClaim {
 
     /// The offering that its labels name: the planned one, and from launch on the real one.
     pub fn offering(&self) -> Option<OfferingId> {
-        let label = |key: &str| self.labels().get(key).cloned();
-        let is_spot = label(labels::CAPACITY_TYPE)? == CapacityType::Spot.as_str();
-        Some(OfferingId {
-            instance_type: label(labels::INSTANCE_TYPE)?,
-            zone: label(labels::ZONE)?,
-            capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
-        })
+        OfferingId::of_labels(|key| self.labels().get(key).map(String::as_str))
     }
 }

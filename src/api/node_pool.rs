@@ -177,16 +177,8 @@ pub struct NodePoolStatus {
 }
 
 impl NodePoolSpec {
-    /// What the pool asks for that Tenon does not do.
+    /// For callers. Every field is honoured, given its feature gate.
     pub fn ignored_fields(&self) -> Vec<String> {
-        let template = &self.template.spec;
-
-        let reserved = |requirement: &crate::requirement::Requirement| {
-            requirement.key == labels::CAPACITY_TYPE
-                && requirement.operator == crate::requirement::Operator::In
-                && requirement.allows(Some("reserved"))
-        };
-        let reserves = template.requirements.iter().any(reserved);
-        Vec::from_iter(reserves.then(|| "the capacity type reserved is never launched".to_owned()))
+        Vec::new()
     }
 }

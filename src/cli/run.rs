@@ -108,7 +108,9 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let settings = args.settings();
     let provider = match args.provider {
-        ProviderName::Aws => Some(aws::provider(&args.aws, &args.catalog, args.planner.estimates(), &args.kube).await?),
+        ProviderName::Aws => Some(
+            aws::provider(&args.aws, &args.catalog, args.planner.estimates(), settings.features, &args.kube).await?,
+        ),
         ProviderName::Sim => Some(sim(&args).await?),
         ProviderName::None => None,
     };

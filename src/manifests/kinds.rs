@@ -15,7 +15,7 @@ use kube::Resource;
 use kube::core::ClusterResourceScope;
 use schemars::JsonSchema;
 use serde_json::Value;
-use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
+use tenon_api::{CapacityBuffer, Discount, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
 use tenon_cluster::Stored;
 use tenon_cluster::store::devices::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use tenon_model::pool::spec;
@@ -69,6 +69,7 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
         Kind::stored::<NodeClaim>(),
         Kind::stored::<ProfileWithDevices>(),
         Kind::of::<NodeOverlay>(|into, object| into.store(object, |it: &NodeOverlay| Overlay::parse(it).map(drop))),
+        Kind::stored::<Discount>(),
         Kind::stored::<CapacityBuffer>(),
         Kind::stored::<core::PodTemplate>(),
         Kind::stored::<ResourceClaimTemplate>(),

@@ -13,12 +13,13 @@ mod yaml;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_api::{EC2NodeClass, NodePool};
+use tenon_api::{EC2NodeClass, NodePool, keys};
 use tenon_cluster::{ClassResolution, Cluster};
-use tenon_ec2::node_class::EC2NodeClassSpec;
-use tenon_ec2::{Catalog, Estimates, Zone};
+use tenon_ec2::node_class::{EC2NodeClassSpec, ReservationState, kubelet_settings};
+use tenon_ec2::{Catalog, Estimates, Shape, Zone, allocatable};
 use tenon_model::{FieldError, ObservedAllocatable};
-use tenon_provider::labels;
+use tenon_provider::terms::{Group, Places};
+use tenon_provider::{Terms, labels};
 
 use objects::Loader;
 pub use text::{Source, read_catalog, read_source, read_sources};
@@ -94,11 +95,34 @@ fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimate
             types.iter_mut().for_each(|known| known.allocatable = observed.corrected(&known.name, &known.allocatable));
             types.into()
         });
+        let (terms, assumptions) = assumed_terms(&class);
+        notes.extend(assumptions.into_iter().map(|assumption| format!("EC2NodeClass {name}: {assumption}")));
+        cluster.observations.set_terms(name.clone(), terms);
         cluster
             .observations
             .set_resolution(name, ClassResolution::new(&class, types.map_err(|error| error.to_string())));
     }
     notes
+}
+
+/// What a controller has noted on the class, or else the least that its spec and status show.
+fn assumed_terms(class: &EC2NodeClass) -> (Terms, Vec<String>) {
+    let (mut terms, mut assumptions) = (Terms::default(), Vec::new());
+    let noted = class.metadata.annotations.as_ref().and_then(|all| all.get(keys::PLACEMENT));
+    terms.placement = noted.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let listed = class.status.as_ref().map(|status| status.capacity_reservations.as_slice()).unwrap_or_default();
+    for reservation in listed.iter().filter(|_| noted.is_none()) {
+        let count = u32::from(reservation.state == ReservationState::Active);
+        terms.placement.reservations.insert(reservation.id.clone(), Places { count, dedicated: false });
+        assumptions.push(format!("the size of {} is not known, so this assumes {count}", reservation.id));
+    }
+    if listed.is_empty() && class.status.is_none() && !class.spec.capacity_reservation_selector_terms.is_empty() {
+        assumptions.push("it has no status that lists its reservations, so this assumes none".to_owned());
+    }
+    let by_id = || Some(Group { id: class.spec.placement_group_selector.as_ref()?.id.clone()?, partitions: 0 });
+    terms.placement.group =
+        terms.placement.group.filter(|_| class.spec.placement_group_selector.is_some()).or_else(by_id);
+    (terms, assumptions)
 }
 
 /// The catalog's zones, unless it names none and the Nodes show that the cluster is somewhere else.
@@ -114,7 +138,16 @@ fn assumed_zones(cluster: &Cluster, catalog: &Catalog) -> Vec<String> {
 
 /// Sizes one made-up machine, to find any setting that would fail for all of them.
 fn validate_class(class: &EC2NodeClass) -> Result<(), FieldError> {
-    let sized = tenon_ec2::allocatable::size(&tenon_ec2::Shape::default(), &class.spec, Estimates::default());
+    let shape = Shape {
+        name: "a typical type".to_owned(),
+        vcpu: 4,
+        memory_mib: 16_384,
+        max_enis: 4,
+        ipv4_per_eni: 15,
+        ..Shape::default()
+    };
+    let sized = kubelet_settings::validate(&class.spec)
+        .and_then(|()| allocatable::size(&shape, &class.spec, Estimates::default()));
     sized.map_err(|error| FieldError { path: error.path, cause: error.cause })?;
     tenon_ec2::user_data::validate(&class.spec).map_err(|error| FieldError::new(&["spec", "userData"], error))
 }

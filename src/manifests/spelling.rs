@@ -2,6 +2,7 @@
 //! would quietly plan for something other than what was meant.
 
 use serde_json::{Map, Value};
+use tenon_ec2::node_class::kubelet_settings;
 use tenon_model::FieldError;
 
 /// Fields of built-in kinds that bear on a plan.
@@ -117,6 +118,8 @@ impl<'a> Walk<'a> {
             _ if is_top && key == "status" => {}
             Some(schema) => self.value(value, schema),
             None if is_top && (matches!(key, "apiVersion" | "kind" | "metadata") || key.starts_with("x-")) => {}
+            None if self.path.ends_with(&["kubelet", key].map(str::to_owned))
+                && kubelet_settings::kind_of(key).is_some() => {}
             None => self.unknown_field(key, value, known),
         }
     }

@@ -8,6 +8,8 @@ pub struct Features {
     pub node_overlay: bool,
     /// Whether pods with resource claims are planned for.
     pub resource_claims: bool,
+    /// The gate `ReservedCapacity` is on unless it is turned off.
+    pub without_reservations: bool,
 }
 
 impl Features {

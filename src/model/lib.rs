@@ -35,6 +35,7 @@ pub use pool::budget::Budget;
 pub use pool::class::{ClassFacts, ClassProblem, FactsCache};
 pub use pool::demand::{Demand, Trend};
 pub use pool::devices::{DEVICES, PoolDevices};
+pub use pool::discount::{Commitment, Discount};
 pub use pool::history::{LaunchBackoff, LaunchHistory, PoolHistory, Setback, Unbound};
 pub use pool::observed::ObservedAllocatable;
 pub use pool::overlay::{Overlaid, Overlay};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::keys;
-use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint};
+use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint, labels};
 
 use crate::node::attach_limits::AttachLimits;
 use crate::node::room::DaemonRoom;
@@ -16,6 +16,7 @@ use crate::pod::daemon::Daemon;
 use crate::pod::owner::Owner;
 use crate::pod::pdb::Pdb;
 use crate::pod::placement::Peer;
+use crate::pod::selector::NodeLabels;
 use crate::pod::shape::PodShape;
 use crate::pod::storms::Storm;
 use crate::pool::history::Setback;
@@ -173,7 +174,12 @@ impl Snapshot {
     /// What one of Tenon's nodes costs today.
     pub fn price_of(&self, node: &Node) -> Option<Price> {
         let id = node.claim.as_ref()?.offering()?;
-        Some(self.pool_of(node)?.instance_type(&id.instance_type)?.offering(&id)?.price)
+        Some(self.pool_of(node)?.nearest_offering(&id)?.1.price)
+    }
+
+    /// Whether a zonal shift has moved the cluster away from the node's zone.
+    pub fn is_shifted(&self, node: &Node) -> bool {
+        self.pools.iter().any(|pool| !pool.terms.shifted_zones.is_empty() && pool.is_shifted(node.label(labels::ZONE)))
     }
 }
 

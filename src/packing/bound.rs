@@ -17,18 +17,44 @@ const FIRST_NODE_LIMIT: u32 = 2_000;
 /// About ten milliseconds, which is as far as one search can overrun the deadline.
 const LAST_NODE_LIMIT: u32 = 128_000;
 
+/// What a unit of each limit is taken to cost. A packing within the limits pays at most their whole worth on top of
+/// its price, so a bound on the sum, less that worth, is a bound on the price.
+#[derive(Clone, Copy, Default)]
+pub struct Charges<'a> {
+    pub prices: &'a [f64],
+    pub limits: &'a [i64],
+}
+
+impl Charges<'_> {
+    pub fn on(self, bin: &Bin) -> f64 {
+        dot(self.prices, &bin.uses)
+    }
+
+    fn worth(self) -> f64 {
+        self.prices.iter().zip(self.limits).map(|(price, limit)| price * (*limit).max(0) as f64).sum()
+    }
+}
+
 /// `ceilings` has, for each bin, the most value that it can hold.
-pub fn from_ceilings(problem: &Problem, counts: &[u32], values: &[f64], ceilings: impl Iterator<Item = f64>) -> f64 {
+pub fn from_ceilings(
+    problem: &Problem,
+    counts: &[u32],
+    values: &[f64],
+    ceilings: impl Iterator<Item = f64>,
+    charges: Charges,
+) -> f64 {
     let total: f64 = counts.iter().zip(values).map(|(count, value)| f64::from(*count) * value.max(0.0)).sum();
-    let ratio = ceilings.zip(&problem.bins).map(|(ceiling, bin)| ceiling / bin.price as f64).fold(0.0, f64::max);
-    if ratio > 0.0 { total / ratio * SAFETY } else { 0.0 }
+    let ratios = ceilings.zip(&problem.bins).map(|(ceiling, bin)| ceiling / (bin.price as f64 + charges.on(bin)));
+    let ratio = ratios.fold(0.0, f64::max);
+    if ratio > 0.0 { (total / ratio * SAFETY - charges.worth()).max(0.0) } else { 0.0 }
 }
 
 /// Only the bin with the highest ratio matters, so the search always goes deeper into that one.
-pub fn from_values(problem: &Problem, values: &[f64], deadline: Instant) -> f64 {
+pub fn from_values(problem: &Problem, values: &[f64], limit_prices: &[f64], deadline: Instant) -> f64 {
+    let charges = Charges { prices: limit_prices, limits: &problem.limits };
     let counts = problem.counts();
     let knapsack = Knapsack { problem, remaining: &counts, values };
-    let price = |bin: usize| problem.bins[bin].price as f64;
+    let price = |bin: usize| problem.bins[bin].price as f64 + charges.on(&problem.bins[bin]);
     let mut ceilings: Vec<f64> =
         (0..problem.bins.len()).map(|bin| knapsack.solve(bin, price(bin), &mut Vec::new(), 0).ceiling).collect();
     let mut node_limits = vec![FIRST_NODE_LIMIT; ceilings.len()];
@@ -51,13 +77,14 @@ pub fn from_values(problem: &Problem, values: &[f64], deadline: Instant) -> f64 
             node_limits[bin] *= 4
         }
     }
-    from_ceilings(problem, &counts, values, ceilings.into_iter())
+    from_ceilings(problem, &counts, values, ceilings.into_iter(), charges)
 }
 
 /// For values that are linear in size, no bin holds more than the value of its room.
-pub fn from_unit_prices(problem: &Problem, unit_prices: &[f64]) -> f64 {
+pub fn from_unit_prices(problem: &Problem, unit_prices: &[f64], limit_prices: &[f64]) -> f64 {
+    let charges = Charges { prices: limit_prices, limits: &problem.limits };
     let ceilings = problem.bins.iter().map(|bin| dot(unit_prices, &bin.room));
-    from_ceilings(problem, &problem.counts(), &linear_values(problem, unit_prices), ceilings)
+    from_ceilings(problem, &problem.counts(), &linear_values(problem, unit_prices), ceilings, charges)
 }
 
 pub fn linear_values(problem: &Problem, unit_prices: &[f64]) -> Vec<f64> {

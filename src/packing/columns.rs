@@ -27,6 +27,10 @@ pub struct Generator<'a> {
     weights: Vec<Vec<f64>>,
     /// The values behind the best bound so far.
     pub values: Vec<f64>,
+    /// The prices of the limits that go with them.
+    pub limit_prices: Vec<f64>,
+    /// Whether a bin that a limit has room for only in part may be used. A bound needs those, and an answer cannot.
+    pub takes_fractions: bool,
     /// A lower bound on the price of what was last left to pack.
     pub bound: f64,
     node_limit: u32,
@@ -40,6 +44,8 @@ impl<'a> Generator<'a> {
             patterns: start.collect(),
             weights: vec![Vec::new(); problem.bins.len()],
             values,
+            limit_prices: vec![0.0; problem.limits.len()],
+            takes_fractions: false,
             bound: 0.0,
             node_limit: NODE_LIMIT,
         }
@@ -51,8 +57,7 @@ impl<'a> Generator<'a> {
         self.patterns =
             clipped.filter(|pattern| !pattern.items.is_empty()).collect::<BTreeSet<_>>().into_iter().collect();
         (self.bound, self.node_limit) = (0.0, NODE_LIMIT);
-        let no_charges = vec![0.0; partial.limits.len()];
-        let first = self.price(partial, self.values.clone(), &no_charges, 0.9, deadline);
+        let first = self.price(partial, self.values.clone(), self.limit_prices.clone(), 0.9, deadline);
         self.patterns.extend(first);
         let mut relaxation = master::relax(self.problem, partial, &self.patterns, deadline)?;
         for _ in 0..rounds {
@@ -79,12 +84,12 @@ impl<'a> Generator<'a> {
 
     fn improving_patterns(&mut self, partial: &Partial, relaxation: &Relaxation, deadline: Instant) -> Vec<Pattern> {
         for smoothing in [SMOOTHING, 0.0] {
-            let blend = self
-                .values
-                .iter()
-                .zip(&relaxation.values)
-                .map(|(best, new)| smoothing * best + (1.0 - smoothing) * new);
-            let mut found = self.price(partial, blend.collect(), &relaxation.limit_prices, 1.0, deadline);
+            let blend = |best: &[f64], new: &[f64]| {
+                best.iter().zip(new).map(|(best, new)| smoothing * best + (1.0 - smoothing) * new).collect()
+            };
+            let (values, limit_prices) =
+                (blend(&self.values, &relaxation.values), blend(&self.limit_prices, &relaxation.limit_prices));
+            let mut found = self.price(partial, values, limit_prices, 1.0, deadline);
             found.retain(|pattern| self.reduced_cost(pattern, relaxation) < -1e-6);
             if !found.is_empty() {
                 found.sort_by(|a, b| self.reduced_cost(a, relaxation).total_cmp(&self.reduced_cost(b, relaxation)));
@@ -101,7 +106,7 @@ impl<'a> Generator<'a> {
         &mut self,
         partial: &Partial,
         values: Vec<f64>,
-        limit_prices: &[f64],
+        limit_prices: Vec<f64>,
         share: f64,
         deadline: Instant,
     ) -> Vec<Pattern> {
@@ -109,14 +114,16 @@ impl<'a> Generator<'a> {
         let (mut patterns, mut ceilings) = (Vec::new(), Vec::new());
         for bin in 0..self.weights.len() {
             let node_limit = if Instant::now() < deadline { self.node_limit } else { 0 };
-            let threshold = share * self.charged_cost(bin, limit_prices);
+            let threshold = share * self.charged_cost(bin, &limit_prices);
             let outcome = knapsack.solve(bin, threshold, &mut self.weights[bin], node_limit);
-            patterns.extend(outcome.pattern.filter(|_| self.problem.bins[bin].allowed_by(&partial.limits) > 0));
+            let is_allowed = self.takes_fractions || self.problem.bins[bin].allowed_by(&partial.limits) > 0;
+            patterns.extend(outcome.pattern.filter(|_| is_allowed));
             ceilings.push(outcome.ceiling);
         }
-        let bound = bound::from_ceilings(self.problem, &partial.remaining, &values, ceilings.into_iter());
+        let charges = bound::Charges { prices: &limit_prices, limits: &partial.limits };
+        let bound = bound::from_ceilings(self.problem, &partial.remaining, &values, ceilings.into_iter(), charges);
         if bound > self.bound {
-            (self.bound, self.values) = (bound, values);
+            (self.bound, self.values, self.limit_prices) = (bound, values, limit_prices);
         }
         patterns
     }

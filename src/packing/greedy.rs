@@ -23,7 +23,8 @@ pub fn first_packing(problem: &Problem) -> Packing {
     ration(problem, &values).downsized(problem)
 }
 
-/// What each item would cost in the best bin filled with nothing else.
+/// What each item would cost in the best bin filled with nothing else. A bin that can run out counts only for an
+/// item that no other holds.
 pub fn standalone_values(problem: &Problem) -> Vec<f64> {
     let value = |item: &crate::item::Item| {
         let fitting = problem.bins.iter().filter(|bin| bin.classes.contains(item.class));
@@ -35,9 +36,9 @@ pub fn standalone_values(problem: &Problem) -> Vec<f64> {
                 .filter(|(amount, _)| **amount > 0)
                 .map(|(amount, room)| *amount as f64 / *room as f64);
             let share = share.fold(0.0, f64::max);
-            (share <= 1.0).then_some(bin.cost as f64 * share)
+            (share <= 1.0).then_some((bin.uses.iter().any(|used| *used > 0), bin.cost as f64 * share))
         });
-        costs.reduce(f64::min).unwrap_or(0.0)
+        costs.reduce(|best, next| if next < best { next } else { best }).map_or(0.0, |(_, cost)| cost)
     };
     problem.items.iter().map(value).collect()
 }

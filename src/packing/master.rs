@@ -83,20 +83,28 @@ pub fn relax(problem: &Problem, partial: &Partial, patterns: &[Pattern], deadlin
 }
 
 /// Each dimension's unit price in the cheapest way to buy the total volume, as if items were liquid. This is
-/// quick however many kinds of item there are, and close to the truth when they are small.
-pub fn unit_prices(problem: &Problem, deadline: Instant) -> Option<Vec<f64>> {
+/// quick however many kinds of item there are, and close to the truth when they are small. Beside them is
+/// what one more unit of each limit would save.
+pub fn unit_prices(problem: &Problem, deadline: Instant) -> Option<(Vec<f64>, Vec<f64>)> {
     let volume = problem.volume(&problem.counts());
     let largest =
         |dimension: usize| problem.bins.iter().map(|bin| bin.room[dimension]).max().unwrap_or(0).max(1) as f64;
-    let scales: Vec<f64> = (0..volume.len()).map(largest).collect();
+    let scales: Vec<f64> =
+        (0..volume.len()).map(largest).chain(problem.limits.iter().map(|left| (*left).max(1) as f64)).collect();
     let row = |dimension: usize| {
         let supplied = problem.bins.iter().map(|bin| bin.room[dimension] as f64 / scales[dimension]);
         (supplied.enumerate().collect(), volume[dimension] as f64 / scales[dimension])
     };
+    let limit_row = |(limit, scale): (usize, &f64)| {
+        let uses = problem.bins.iter().map(|bin| -bin.uses[limit] as f64 / scale);
+        (uses.enumerate().collect(), -problem.limits[limit].max(0) as f64 / scale)
+    };
     let programme = Programme {
         costs: problem.bins.iter().map(|bin| bin.cost as f64).collect(),
-        rows: (0..volume.len()).map(row).collect(),
+        rows: (0..volume.len()).map(row).chain(scales[volume.len()..].iter().enumerate().map(limit_row)).collect(),
     };
     let (_, duals) = programme.solve(deadline)?;
-    Some(duals.iter().zip(&scales).map(|(dual, scale)| dual / scale).collect())
+    let mut prices: Vec<f64> = duals.iter().zip(&scales).map(|(dual, scale)| dual / scale).collect();
+    let of_limits = prices.split_off(volume.len());
+    Some((prices, of_limits))
 }

@@ -65,8 +65,9 @@ pub fn best_bound(problem: &Problem, deadline: Instant) -> f64 {
 fn bound_of(problem: &Problem, known: Packing, deadline: Instant) -> f64 {
     let mut search = Search::new(problem, known, deadline);
     search.use_volume();
-    if let Some((generator, _)) = search.relax(0.9) {
-        search.bound = search.bound.max(bound::from_values(problem, &generator.values, deadline));
+    if let Some((generator, _)) = search.relax(0.9, true) {
+        search.bound =
+            search.bound.max(bound::from_values(problem, &generator.values, &generator.limit_prices, deadline));
     }
     search.bound
 }
@@ -78,6 +79,7 @@ struct Search<'a> {
     /// An answer is of use only if its price is below this.
     ceiling: f64,
     values: Vec<f64>,
+    limit_prices: Vec<f64>,
     deadline: Instant,
 }
 
@@ -89,6 +91,7 @@ impl<'a> Search<'a> {
             bound: bound::quick_bound(problem),
             ceiling: f64::MAX,
             values: greedy::standalone_values(problem),
+            limit_prices: vec![0.0; problem.limits.len()],
             deadline,
         }
     }
@@ -114,31 +117,37 @@ impl<'a> Search<'a> {
         if self.is_done() {
             return;
         }
-        let Some(unit_prices) = master::unit_prices(problem, self.deadline) else { return };
+        let Some((unit_prices, limit_prices)) = master::unit_prices(problem, self.deadline) else { return };
         let values = bound::linear_values(problem, &unit_prices);
-        self.bound = self.bound.max(bound::from_unit_prices(problem, &unit_prices));
+        self.bound = self.bound.max(bound::from_unit_prices(problem, &unit_prices, &limit_prices));
         self.offer(guided(problem, &values));
-        self.values = values;
+        (self.values, self.limit_prices) = (values, limit_prices);
     }
 
     /// Solves the relaxation, in at most this share of the remaining time.
-    fn relax(&mut self, share: f64) -> Option<(Generator<'a>, Relaxation)> {
+    fn relax(&mut self, share: f64, takes_fractions: bool) -> Option<(Generator<'a>, Relaxation)> {
         if self.is_done() || self.problem.items.len() > MOST_ITEMS_FOR_COLUMNS {
             return None;
         }
         let mut generator = Generator::new(self.problem, self.best.0.keys().cloned(), self.values.clone());
+        (generator.limit_prices, generator.takes_fractions) = (self.limit_prices.clone(), takes_fractions);
         let relaxation = generator.relax(&Partial::new(self.problem), THOROUGH_ROUNDS, self.after(share))?;
         self.bound = self.bound.max(generator.bound);
         self.values.clone_from(&generator.values);
+        self.limit_prices.clone_from(&generator.limit_prices);
         Some((generator, relaxation))
     }
 
     fn use_columns(&mut self) {
         let problem = self.problem;
-        let Some((mut generator, relaxation)) = self.relax(0.55).filter(|_| self.bound < self.ceiling) else { return };
+        let Some((mut generator, relaxation)) = self.relax(0.55, false).filter(|_| self.bound < self.ceiling) else {
+            return;
+        };
         let (to_beat, until) = (self.best.cost(problem), self.after(0.6));
-        let (bound, packing) =
-            both(|| bound::from_values(problem, &self.values, until), || generator.round(relaxation, to_beat, until));
+        let (bound, packing) = both(
+            || bound::from_values(problem, &self.values, &self.limit_prices, until),
+            || generator.round(relaxation, to_beat, until),
+        );
         self.bound = self.bound.max(bound);
         self.offer(packing);
     }

@@ -37,8 +37,8 @@ pub struct PriceList<'a>(Vec<(&'a InstanceType, f64)>);
 impl<'a> PriceList<'a> {
     pub fn new(pool: &'a Pool, capacity_type: CapacityType) -> Self {
         let label_sets = node_options::label_sets(pool, std::iter::empty(), &[]);
-        let allowed =
-            node_options::allowed(pool, &label_sets).filter(|node| node.offering.capacity_type == capacity_type);
+        let allowed = node_options::allowed(pool, &label_sets)
+            .filter(|node| node.offering.capacity_type == capacity_type && !node.instance_type.is_reserved());
         let beats = |(ours, our_price): &(&InstanceType, f64), (theirs, their_price): &(&InstanceType, f64)| {
             let mut sold = theirs.allocatable.iter();
             sold.all(|(name, amount)| ours.allocatable.get(name) as f64 * their_price >= amount as f64 * our_price)

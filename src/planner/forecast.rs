@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenon_model::{Node, Snapshot};
 use tenon_provider::Price;
 
+use crate::commitments;
 use crate::lifecycle::claims;
 use crate::node_options::static_nodes;
 use crate::options::Options;
@@ -44,6 +45,7 @@ pub fn forecast(snapshot: &Snapshot, options: Options) -> Plan {
         node.requests.add_times(&snapshot.pending[seat.workload].shape.requests, seat.count.into());
         node.pods.push((seat.workload, seat.count));
     }
+    commitments::reprice(snapshot, &mut nodes);
     let price: Price = nodes.iter().map(|node| node.price).sum();
     nodes.append(&mut plan.nodes);
     let with_static = |figure: Price| [figure, price].into_iter().sum();

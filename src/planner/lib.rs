@@ -7,6 +7,7 @@
 
 pub mod attrition;
 pub mod checker;
+
 mod config;
 mod cost;
 pub mod disruption;
@@ -22,6 +23,7 @@ pub mod readiness;
 
 pub use config::Config;
 pub use forecast::forecast;
+pub use node_options::commitments;
 pub use node_write::{Edit, NodeWrite};
 pub use options::Options;
 pub use plan::{Assignment, Growth, OversizedDaemon, Plan, PlannedNode, Unplaced};

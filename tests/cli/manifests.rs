@@ -92,10 +92,10 @@ fn assumptions_are_stated() {
 fn fields_that_are_not_honoured_are_named() {
     let run = plan_text(&list(&[
         pool("default").set("spec.replicas", 1),
-        plain_class().set("spec.placementGroupSelector.name", "tight"),
+        plain_class().set("spec.amiSelectorTerms.0.alias", "bottlerocket@latest").set("spec.kubelet.podsPerCore", 2),
         profile("default", "missing").set("spec.unsafeSysctls", json!(["vm.swappiness"])),
     ]));
-    for note in ["spec.replicas", "placementGroupSelector", "vm.swappiness", "RuntimeClass missing does not exist"] {
+    for note in ["spec.replicas", "podsPerCore", "vm.swappiness", "RuntimeClass missing does not exist"] {
         assert!(run.stderr.contains(note), "{note} is not in {}", run.stderr);
     }
 }

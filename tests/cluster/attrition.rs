@@ -81,8 +81,13 @@ async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_w
     let kept = homes(sandbox.scale_web(14).await);
     assert!(kept.len() == 2 && !kept.contains(&doomed), "{doomed} is among {kept:?}");
 
+    sandbox.wait("the next pods have their costs", async || sandbox.costs().await.len() == 5).await;
+
     // A restart forgets the fall, which would make the next node spare too.
     sandbox.controller = None;
+    for node in sandbox.spare_nodes().await {
+        sandbox.kubectl(&format!(r#"patch node {node} -p {{"spec":{{"taints":null}}}}"#));
+    }
     sandbox.start_controller(&[]);
     sandbox.wait("the node is spare", async || sandbox.spare_nodes().await == [doomed.as_str()]).await;
 
@@ -95,6 +100,16 @@ async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_w
     annotate(&format!("{}=5", keys::DELETION_COST));
     sandbox.wait("only the user's cost is left", async || sandbox.costs().await == [5]).await;
     annotate(&format!("{}-", keys::DELETION_COST));
+    // With no mark left, this process begins again only once it has seen demand shift.
+    let shifts = async || {
+        for replicas in [2, 0] {
+            sandbox.apply(&[deployment("other", replicas, "500m")]);
+            sandbox.wait("it has its replicas", async || sandbox.pods("other").await.len() == replicas as usize).await;
+            sandbox.running("other", replicas as usize).await;
+        }
+        !sandbox.costs().await.is_empty()
+    };
+    sandbox.wait("demand has been seen to shift", shifts).await;
     sandbox.first_in_line().await;
     sandbox.scale_web(15).await;
     sandbox.wait("the node is spare again", async || sandbox.spare_nodes().await.contains(&doomed)).await;

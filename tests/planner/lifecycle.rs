@@ -189,7 +189,11 @@ fn what_the_tables_suggest_is_dropped_if_a_fresh_read_disagrees() {
 fn claim_for_a_pod(objects: &[Value]) -> (NodeClaim, Supply) {
     let Planned { snapshot, plan } = plan(&[objects, &[pod("web", "1")]].concat());
     let pool = &snapshot.pools[0];
-    let supply = Supply { class: pool.class_facts().unwrap(), instance_types: pool.instance_types.clone() };
+    let supply = Supply {
+        class: pool.class_facts().unwrap(),
+        instance_types: pool.instance_types.clone(),
+        terms: pool.terms.clone(),
+    };
     (claims::for_node(&snapshot, &plan.nodes[0]), supply)
 }
 

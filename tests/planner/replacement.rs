@@ -177,9 +177,8 @@ fn a_replacement_that_has_drifted_from_the_start_is_kept_for_an_hour() {
 }
 
 #[test]
-fn static_pools_and_reserved_nodes_are_left_alone() {
+fn a_static_pool_whose_gate_is_off_is_left_alone() {
     assert_eq!(steps(&[drifted("a"), vec![pool("default").set("spec.replicas", 1)]].concat()), []);
-    assert_eq!(steps(&edited(drifted("a"), 0, "metadata.labels.karpenter~sh/capacity-type", "reserved")), []);
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn protection_that_a_template_gave_is_the_nodes_to_lift() {
 }
 
 #[test]
-fn a_setting_that_tenon_lacks_spares_only_the_nodes_that_have_it() {
+fn nodes_in_groups_and_reservations_are_disrupted_like_any_other() {
     let steps = |field: &str, value: Value, objects: Vec<Value>| {
         let all = [vec![class().set(field, value), pool("default")], objects].concat();
         let policy = Policy { node_repair: true, ..Policy::default() };
@@ -147,12 +147,12 @@ fn a_setting_that_tenon_lacks_spares_only_the_nodes_that_have_it() {
     let ours = edited(drifted_with("a", &["3"]), 0, "metadata.annotations.tenon~sh/nodeclass-generation", "1");
     let down = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": LONG_AGO});
     let unhealthy = edited(loaded("a", M, &["3"]), 1, "status.conditions.0", down);
-    assert_eq!([drifted_with("a", &["3"]), ours, long_empty("a"), unhealthy].map(in_group), [0, 1, 1, 1]);
+    assert_eq!([drifted_with("a", &["3"]), ours, long_empty("a"), unhealthy].map(in_group), [1; 4]);
     let reserving = |objects| steps("spec.capacityReservationSelectorTerms", json!([{"id": "cr-1"}]), objects);
     let reserved = |objects| edited(objects, 0, "metadata.labels.karpenter~sh/capacity-type", "reserved");
     assert_eq!(
         [drifted_with("a", &["3"]), reserved(drifted_with("a", &["3"])), reserved(long_empty("a"))].map(reserving),
-        [1, 0, 1]
+        [1; 3]
     );
 }
 

@@ -51,7 +51,9 @@ pub fn snapshot(objects: &[Value]) -> Snapshot {
 /// The same, with pods that are stored and that the scheduler has refused.
 pub fn cluster(objects: &[Value], refused: &[Value]) -> Cluster {
     let default_pool = (!objects.iter().any(|object| object["kind"] == "NodePool")).then(|| pool("default"));
-    let all: Vec<Value> = [class()].into_iter().chain(default_pool).chain(objects.to_vec()).collect();
+    let default_class =
+        (!objects.iter().any(|it| it["kind"] == "EC2NodeClass" && it["metadata"]["name"] == "default")).then(class);
+    let all: Vec<Value> = default_class.into_iter().chain(default_pool).chain(objects.to_vec()).collect();
     let source = Source { name: "test".into(), text: list(&all) };
     let mut loaded = manifests::load(&[source], &fixture_catalog(), Default::default());
     assert_eq!(loaded.errors, []);

@@ -1060,7 +1060,7 @@ spec:
                     type: integer
                   kubeReserved:
                     additionalProperties:
-                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      pattern: ^[^-]
                       type: string
                     maxProperties: 4
                     type: object
@@ -1068,10 +1068,9 @@ spec:
                     - message: the keys are cpu, memory, ephemeral-storage, pid
                       rule: self.all(k, k in ["cpu", "memory", "ephemeral-storage", "pid"])
                   maxPods:
-                    format: int32
                     minimum: 0.0
                     nullable: true
-                    type: integer
+                    x-kubernetes-int-or-string: true
                   podsPerCore:
                     format: int32
                     minimum: 0.0
@@ -1079,7 +1078,7 @@ spec:
                     type: integer
                   systemReserved:
                     additionalProperties:
-                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      pattern: ^[^-]
                       type: string
                     maxProperties: 4
                     type: object
@@ -1087,6 +1086,7 @@ spec:
                     - message: the keys are cpu, memory, ephemeral-storage, pid
                       rule: self.all(k, k in ["cpu", "memory", "ephemeral-storage", "pid"])
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: imageGCHighThresholdPercent must be above imageGCLowThresholdPercent
                   rule: "!has(self.imageGCHighThresholdPercent) || !has(self.imageGCLowThresholdPercent) || self.imageGCLowThresholdPercent < self.imageGCHighThresholdPercent"
@@ -2193,6 +2193,194 @@ spec:
         required:
         - spec
         title: NodeOverlay
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: discounts.tenon.sh
+spec:
+  group: tenon.sh
+  names:
+    categories:
+    - karpenter
+    kind: Discount
+    plural: discounts
+    singular: discount
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A negotiated discount, or this cluster's share of a Savings Plan or of Reserved
+          Instances.
+        properties:
+          spec:
+            description: "Lower prices for some machines: for all of them, or as far as a commitment reaches."
+            properties:
+              commitment:
+                description: >-
+                  What is paid whether it is used or not. It covers on-demand instances, at the
+                  rates above.
+                nullable: true
+                properties:
+                  dollarsPerHour:
+                    format: double
+                    nullable: true
+                    type: number
+                  instances:
+                    format: int32
+                    nullable: true
+                    type: integer
+                type: object
+              ends:
+                description: From then on, it has no effect.
+                format: date-time
+                nullable: true
+                type: string
+              percent:
+                description: How much less than the live price is paid.
+                format: double
+                nullable: true
+                type: number
+              rates:
+                additionalProperties:
+                  format: double
+                  type: number
+                description: >-
+                  Dollars an hour by instance type, in place of the percentage. With no
+                  percentage, only these types count.
+                maxProperties: 5000
+                type: object
+              requirements:
+                description: On the labels of the machine and its offering. None selects every machine.
+                items:
+                  properties:
+                    key:
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: only well-known keys may be used under karpenter.sh and karpenter.k8s.aws
+                        rule: >-
+                          self in ["karpenter.k8s.aws/instance-category",
+                          "karpenter.k8s.aws/instance-family", "karpenter.k8s.aws/instance-generation", "karpenter.k8s.aws/instance-size",
+                          "karpenter.k8s.aws/instance-cpu", "karpenter.k8s.aws/instance-cpu-manufacturer",
+                          "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz",
+                          "karpenter.k8s.aws/instance-memory", "karpenter.k8s.aws/instance-ebs-bandwidth",
+                          "karpenter.k8s.aws/instance-network-bandwidth", "karpenter.k8s.aws/instance-local-nvme",
+                          "karpenter.k8s.aws/instance-hypervisor",
+                          "karpenter.k8s.aws/instance-encryption-in-transit-supported", "karpenter.k8s.aws/instance-capability-flex",
+                          "karpenter.k8s.aws/instance-tenancy", "karpenter.k8s.aws/instance-gpu-name",
+                          "karpenter.k8s.aws/instance-gpu-manufacturer", "karpenter.k8s.aws/instance-gpu-count",
+                          "karpenter.k8s.aws/instance-gpu-memory", "karpenter.k8s.aws/instance-accelerator-name",
+                          "karpenter.k8s.aws/instance-accelerator-manufacturer",
+                          "karpenter.k8s.aws/instance-accelerator-count", "karpenter.k8s.aws/ec2nodeclass",
+                          "karpenter.k8s.aws/capacity-reservation-id", "karpenter.k8s.aws/capacity-reservation-type",
+                          "karpenter.k8s.aws/capacity-reservation-interruptible", "karpenter.k8s.aws/placement-group-id",
+                          "karpenter.k8s.aws/placement-group-partition", "karpenter.sh/capacity-type",
+                          "karpenter.sh/nodepool"] || !self.matches('^([^/]*[.])?karpenter[.](sh|k8s[.]aws)/')
+                      - message: kubernetes.io/hostname cannot be required
+                        rule: self != 'kubernetes.io/hostname'
+                    minValues:
+                      description: The fewest distinct values that a claim must leave open.
+                      format: uint8
+                      maximum: 50.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    operator:
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      - Gt
+                      - Lt
+                      - Gte
+                      - Lte
+                      type: string
+                    values:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - key
+                  - operator
+                  type: object
+                  x-kubernetes-validations:
+                  - message: In needs at least one value
+                    rule: self.operator != 'In' || (has(self.values) && self.values.size() > 0)
+                  - message: Gt, Lt, Gte and Lte need one whole number
+                    rule: "!(self.operator in ['Gt', 'Lt', 'Gte', 'Lte']) || (has(self.values) && self.values.size() == 1 && int(self.values[0]) >= 0)"
+                  - message: minValues is more than the number of values
+                    rule: >-
+                      self.operator != 'In' || !has(self.minValues) || (has(self.values) &&
+                      self.minValues <= self.values.size())
+                maxItems: 100
+                type: array
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+              used:
+                description: How much of the commitment the cluster's nodes use.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Discount
         type: object
     served: true
     storage: true

@@ -2,7 +2,7 @@
 {{- if .Values.crds.install }}
 {{- range .Files.Get "files/crds.yaml" | splitList "\n---\n" }}
 {{- $crd := fromYaml . }}
-{{- $isNeeded := or (ne $.Values.provider "none") (eq $crd.spec.group "tenon.sh") }}
+{{- $isNeeded := or (ne $.Values.provider "none") (eq $crd.spec.names.kind "NodeProfile") }}
 {{- if and $isNeeded (include "tenon.mayOwn" (list $ $crd.apiVersion $crd.kind $crd.metadata.name)) }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 ---

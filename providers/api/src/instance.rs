@@ -5,7 +5,7 @@ use std::fmt;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Price, Resources, labels};
+use crate::{Labels, Price, Resources, Variant, labels, variant};
 
 /// Ordered by preference at equal price.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,11 +48,20 @@ pub struct Offering {
 }
 
 impl InstanceType {
+    pub fn variant(&self) -> Variant<'_> {
+        Variant::of(&self.name)
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.name.contains('@') && self.variant().reservation.is_some()
+    }
+
     /// The value that a node of this type and offering has for a label.
     pub fn label<'a>(&'a self, offering: &'a Offering, key: &str) -> Option<&'a str> {
         match key {
             labels::ZONE => Some(&offering.zone),
             labels::ZONE_ID => offering.zone_id.as_deref(),
+            labels::CAPACITY_TYPE if self.is_reserved() => Some(labels::RESERVED),
             labels::CAPACITY_TYPE => Some(offering.capacity_type.as_str()),
             _ => self.labels.get(key).map(String::as_str),
         }
@@ -88,9 +97,35 @@ pub struct OfferingId {
     pub capacity_type: CapacityType,
 }
 
+impl OfferingId {
+    /// The one that a node with these labels is of.
+    pub fn of_labels<'a>(label: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        let is_spot = label(labels::CAPACITY_TYPE)? == CapacityType::Spot.as_str();
+        Some(Self {
+            instance_type: Variant::of_labels(&label).name(label(labels::INSTANCE_TYPE)?),
+            zone: label(labels::ZONE)?.to_owned(),
+            capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
+        })
+    }
+
+    pub fn hardware(&self) -> &str {
+        variant::hardware(&self.instance_type)
+    }
+
+    pub fn variant(&self) -> Variant<'_> {
+        Variant::of(&self.instance_type)
+    }
+
+    /// As the label has it, which tells a reserved instance from one on demand.
+    pub fn capacity_label(&self) -> &'static str {
+        if self.variant().reservation.is_some() { labels::RESERVED } else { self.capacity_type.as_str() }
+    }
+}
+
 impl fmt::Display for OfferingId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {} in {}", self.capacity_type.as_str(), self.instance_type, self.zone)
+        let tenancy = if self.variant().is_dedicated { "dedicated " } else { "" };
+        write!(formatter, "{} {tenancy}{} in {}", self.capacity_label(), self.hardware(), self.zone)
     }
 }
 

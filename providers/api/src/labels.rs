@@ -13,11 +13,21 @@ pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const OS: &str = "kubernetes.io/os";
+pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const REGISTERED: &str = "karpenter.sh/registered";
+pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+
+/// Values of the capacity type and of the tenancy.
+pub const RESERVED: &str = "reserved";
+pub const DEDICATED: &str = "dedicated";
 
 pub const KEY_PATTERN: &str =
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$";
@@ -42,6 +52,11 @@ pub fn is_well_known(key: &str) -> bool {
     [ARCH, HOSTNAME, INSTANCE_TYPE, OS, REGION, WINDOWS_BUILD, ZONE, ZONE_ID].contains(&normalise(key))
         || in_domain(key, "karpenter.sh")
         || in_domain(key, "karpenter.k8s.aws")
+}
+
+/// Whether the label's value follows from the offering, and so may change at launch.
+pub fn is_of_machine(key: &str) -> bool {
+    is_well_known(key) && key != NODE_POOL && key != NODE_CLASS
 }
 
 /// Whether a kubelet may put this label on its own Node. It refuses to start with any other.

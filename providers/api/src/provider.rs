@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::setup::NodeSetup;
-use crate::{Instance, InstanceType, Labels, Message, OfferingId, Taint};
+use crate::{Instance, InstanceType, Labels, Message, OfferingId, Taint, Terms};
 
 #[async_trait]
 pub trait Provider: Send + Sync {
@@ -23,6 +23,16 @@ pub trait Provider: Send + Sync {
         class: &Self::Class,
     ) -> Result<(ResolvedClass<Self::ClassStatus>, Guesses), ProviderError> {
         Ok((self.resolve(class).await?, Guesses::default()))
+    }
+
+    /// What the last `resolve` and the launches since have shown. It asks the cloud nothing.
+    fn terms(&self, _class: &Self::Class) -> Terms {
+        Terms::default()
+    }
+
+    /// Asks whether a launch would be taken, and launches nothing. Only a definite refusal is an error.
+    async fn try_out(&self, _class: &Self::Class, _request: &LaunchRequest) -> Result<(), ProviderError> {
+        Ok(())
     }
 
     /// How long an answer from `resolve` stays good.

@@ -25,6 +25,8 @@ pub struct Account {
     pub(crate) pricing: Option<aws_sdk_pricing::Client>,
     pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) ssm: aws_sdk_ssm::Client,
+    pub(crate) savings_plans: aws_sdk_savingsplans::Client,
+    pub(crate) zonal_shift: aws_sdk_arczonalshift::Client,
     pub(crate) pacer: Pacer,
 }
 
@@ -43,6 +45,8 @@ impl Account {
             pricing: pricing_region(&region).map(|name| aws_sdk_pricing::Client::new(&in_region(name))),
             sqs: aws_sdk_sqs::Client::new(&config.to_builder().timeout_config(timeouts(timeout + LONG_POLL)).build()),
             ssm: aws_sdk_ssm::Client::new(&config),
+            savings_plans: aws_sdk_savingsplans::Client::new(&config),
+            zonal_shift: aws_sdk_arczonalshift::Client::new(&config),
             pacer: Pacer::default(),
             region,
         })

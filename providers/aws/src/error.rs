@@ -4,7 +4,7 @@ use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use tenon_provider::ProviderError;
 
 pub const FORBIDDEN: &str = "UnauthorizedOperation";
-const THROTTLING: [&str; 4] = ["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled"];
+pub const THROTTLING: [&str; 4] = ["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled"];
 
 #[derive(Clone, Debug)]
 pub struct CallError {
@@ -27,8 +27,9 @@ impl CallError {
             format!("{action}: {code}: {}", error.message().unwrap_or_default())
         };
         let is_rejected = error.raw_response().is_some_and(|response| response.status().is_client_error());
-        // A throttled retry says nothing about the attempt before it.
-        Self { is_definite: is_rejected && !THROTTLING.contains(&code.as_str()), code, message }
+        // A retry that is throttled, or that finds the first attempt still at work, says nothing of how that ends.
+        let is_open = THROTTLING.contains(&code.as_str()) || code == "IdempotentCallInProgress";
+        Self { is_definite: is_rejected && !is_open, code, message }
     }
 }
 

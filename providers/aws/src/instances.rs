@@ -1,15 +1,18 @@
 //! Finds, names and terminates this cluster's instances.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceStateName};
+use aws_sdk_ec2::types::{
+    self as ec2, CapacityReservationPreference, Filter, InstanceLifecycleType, InstanceStateName, Tenancy,
+};
 use k8s_openapi::jiff::Timestamp;
 use tenon_ec2::tags::{self, Tags};
-use tenon_provider::{CapacityType, Instance, InstanceState, OfferingId, ProviderError, labels};
+use tenon_provider::{CapacityType, Instance, InstanceState, OfferingId, ProviderError, Variant, labels};
 
 use crate::account::{Account, filter, sdk_tags, tag};
 use crate::cluster::Identity;
-use crate::error::{CallError, unless};
+use crate::error::{CallError, FORBIDDEN, unless};
 use crate::merger::{Answer, Merger};
 use crate::pacing::TERMINATED_INSTANCES;
 
@@ -21,15 +24,37 @@ pub struct Instances {
     lists: Merger<Vec<Instance>>,
     lookups: Merger<Option<ec2::Instance>>,
     terminations: Merger<()>,
+    had_reserved: AtomicBool,
 }
 
 impl Instances {
     pub fn new(account: Arc<Account>, cluster: Identity) -> Self {
-        Self { account, cluster, lists: Merger::new(), lookups: Merger::new(), terminations: Merger::new() }
+        Self {
+            account,
+            cluster,
+            lists: Merger::new(),
+            lookups: Merger::new(),
+            terminations: Merger::new(),
+            had_reserved: AtomicBool::new(false),
+        }
     }
 
     pub async fn list(&self) -> Answer<Vec<Instance>> {
-        self.lists.ask("", |callers| async move { vec![self.owned(None).await; callers.len()] }).await
+        let all = self.lists.ask("", |callers| async move { vec![self.owned(None).await; callers.len()] }).await?;
+        self.had_reserved.store(all.iter().any(|it| it.offering.variant().reservation.is_some()), Ordering::Relaxed);
+        Ok(all)
+    }
+
+    /// Whether the last list had an instance in a reservation.
+    pub fn may_have_reserved(&self) -> bool {
+        self.had_reserved.load(Ordering::Relaxed)
+    }
+
+    /// Where the instances of a placement group are, whoever launched them.
+    pub async fn zone_of_group(&self, name: &str) -> Answer<Option<String>> {
+        let filters =
+            vec![filter("placement-group-name", [name]), filter("instance-state-name", ["pending", "running"])];
+        Ok(self.describe(filters).await?.into_iter().find_map(|instance| instance.placement?.availability_zone))
     }
 
     pub async fn of_batch(&self, batch: &str) -> Answer<Vec<Instance>> {
@@ -58,13 +83,26 @@ impl Instances {
 
     /// One unknown or protected instance fails the whole request, so then each is sent by itself.
     async fn terminate_all(&self, ids: Vec<String>) -> Vec<Answer<()>> {
-        let outcome = |result| unless(&NOT_FOUND, result).map(drop).map_err(ProviderError::from);
         match self.send_termination(ids.clone()).await {
             Err(error) if error.is_definite && ids.len() > 1 => {
-                let singly: Vec<_> = ids.into_iter().map(|id| self.send_termination(vec![id])).collect();
-                futures::future::join_all(singly).await.into_iter().map(outcome).collect()
+                let singly = ids
+                    .into_iter()
+                    .map(|id| async move { self.outcome(&id, self.send_termination(vec![id.clone()]).await).await });
+                futures::future::join_all(singly.collect::<Vec<_>>()).await
             }
-            result => vec![outcome(result); ids.len()],
+            result => vec![self.outcome(ids.first().map_or("", String::as_str), result).await; ids.len()],
+        }
+    }
+
+    /// A policy that goes by tags refuses an instance that EC2 no longer knows, as it has none.
+    async fn outcome(&self, id: &str, result: Result<(), CallError>) -> Answer<()> {
+        match unless(&NOT_FOUND, result) {
+            Err(error)
+                if error.code == FORBIDDEN && self.lookups.ask(id, |ids| self.look_up_all(ids)).await?.is_none() =>
+            {
+                Ok(())
+            }
+            other => Ok(other.map(drop)?),
         }
     }
 
@@ -112,6 +150,21 @@ fn instance_id(provider_id: &str) -> Answer<&str> {
         .ok_or_else(|| ProviderError::Refused(format!("{provider_id:?} is not the provider ID of an EC2 instance")))
 }
 
+/// One that an open reservation has merely matched is on demand: it outlasts that unchanged.
+fn variant(instance: &ec2::Instance) -> Variant<'_> {
+    let preference = instance.capacity_reservation_specification().and_then(|it| it.capacity_reservation_preference());
+    let is_reserved = preference == Some(&CapacityReservationPreference::CapacityReservationsOnly)
+        || matches!(
+            instance.instance_lifecycle(),
+            Some(InstanceLifecycleType::CapacityBlock | InstanceLifecycleType::InterruptibleCapacityReservation)
+        );
+    Variant {
+        reservation: instance.capacity_reservation_id().filter(|_| is_reserved),
+        is_dedicated: instance.placement().and_then(|placement| placement.tenancy()) == Some(&Tenancy::Dedicated),
+        partition: instance.placement().and_then(|placement| placement.partition_number?.try_into().ok()),
+    }
+}
+
 fn convert(instance: &ec2::Instance) -> Option<Instance> {
     let zone = instance.placement()?.availability_zone()?;
     let state = match instance.state()?.name()? {
@@ -130,7 +183,7 @@ fn convert(instance: &ec2::Instance) -> Option<Instance> {
     Some(Instance {
         provider_id: tenon_ec2::provider_id(zone, instance.instance_id()?),
         offering: OfferingId {
-            instance_type: instance.instance_type()?.to_string(),
+            instance_type: variant(instance).name(instance.instance_type()?.as_str()),
             zone: zone.to_owned(),
             capacity_type,
         },

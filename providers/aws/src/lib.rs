@@ -4,12 +4,15 @@ mod account;
 mod catalog;
 mod class;
 mod cluster;
+mod commitments;
 mod error;
+mod features;
 mod instances;
 mod launch;
 mod merger;
 mod notices;
 mod pacing;
+mod shifts;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -19,17 +22,20 @@ use kube::ResourceExt;
 use tenon_ec2::user_data::ClusterInfo;
 use tenon_ec2::{Catalog, EC2NodeClass, EC2NodeClassStatus, Estimates};
 use tenon_provider::{
-    Batch, Guesses, Instance, LaunchRequest, Launched, Message, Provider, ProviderError, ResolvedClass,
+    Batch, Guesses, Instance, LaunchRequest, Launched, Message, Provider, ProviderError, ResolvedClass, Terms,
 };
 
 pub use account::Account;
 use catalog::LiveCatalog;
 pub use catalog::regional_csv;
-use class::{Addresses, Profiles};
-pub use cluster::{Cluster, ClusterFlags};
+use class::{Addresses, Aliases, Groups, Memory, Profiles};
+pub use cluster::{Cluster, ClusterFlags, authority_bundle};
+pub use commitments::discounts;
+pub use features::Features;
 use instances::Instances;
 use launch::{Calls, Templates};
 use notices::Notices;
+use shifts::Shifts;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -53,6 +59,11 @@ pub struct AwsProvider {
     catalog: LiveCatalog,
     estimates: Estimates,
     class_refresh: Duration,
+    features: Features,
+    memory: Memory,
+    aliases: Aliases,
+    groups: Groups,
+    shifts: Shifts,
     addresses: Addresses,
     profiles: Profiles,
     templates: Templates,
@@ -96,7 +107,20 @@ impl AwsProvider {
             class_refresh: options.class_refresh,
             addresses: Addresses::default(),
             calls: Calls::default(),
+            features: Features::default(),
+            memory: Memory::default(),
+            aliases: Aliases::default(),
+            groups: Groups::default(),
+            shifts: Shifts::default(),
         })
+    }
+
+    pub async fn with_features(mut self, features: Features) -> Result<Self, ProviderError> {
+        if features.zonal_shift {
+            self.shifts =
+                Shifts::follow(self.account.clone(), self.cluster.identity.name.clone(), self.class_refresh).await?;
+        }
+        Ok(Self { features, ..self })
     }
 }
 
@@ -116,11 +140,20 @@ impl Provider for AwsProvider {
         class::resolve(self, class).await
     }
 
+    fn terms(&self, class: &EC2NodeClass) -> Terms {
+        class::terms(self, class)
+    }
+
+    async fn try_out(&self, class: &EC2NodeClass, request: &LaunchRequest) -> Result<(), ProviderError> {
+        if self.features.dry_run { launch::dry_run::try_out(self, class, request).await } else { Ok(()) }
+    }
+
     fn refresh_interval(&self) -> Duration {
         self.class_refresh
     }
 
     async fn release(&self, class: &EC2NodeClass) -> Result<(), ProviderError> {
+        self.memory.forget(class);
         self.templates.delete_of_class(&class.name_any()).await?;
         self.profiles.delete_of_class(class).await
     }
@@ -140,7 +173,11 @@ impl Provider for AwsProvider {
     }
 
     async fn name(&self, provider_id: &str, claim_name: &str) -> Result<(), ProviderError> {
-        self.instances.name(provider_id, claim_name).await
+        match self.shifts.spare(provider_id) {
+            Ok(()) => self.instances.name(provider_id, claim_name).await,
+            // It stays nameless, so it is named once the zone is back.
+            Err(_) => Ok(()),
+        }
     }
 
     async fn tidy(&self) -> Result<(), ProviderError> {
@@ -152,10 +189,12 @@ impl Provider for AwsProvider {
     }
 
     async fn get(&self, provider_id: &str) -> Result<Option<Instance>, ProviderError> {
+        self.shifts.spare(provider_id)?;
         self.instances.get(provider_id).await
     }
 
     async fn terminate(&self, provider_id: &str) -> Result<(), ProviderError> {
+        self.shifts.spare(provider_id)?;
         self.instances.terminate(provider_id).await
     }
 

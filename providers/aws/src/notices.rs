@@ -9,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_ec2::interruption;
 use tenon_provider::{Delivery, Message, Notice, NoticeKind, ProviderError};
 use tokio::sync::OnceCell;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::account::{Account, LONG_POLL, filter};
@@ -26,6 +27,8 @@ pub struct Notices {
     queue_url: OnceCell<String>,
     status_poll: Duration,
     next_status_poll: Mutex<Instant>,
+    /// The poll that is under way. EC2 may be slow, and the queue cannot wait for it.
+    polling: tokio::sync::Mutex<JoinSet<Result<Vec<Notice>, CallError>>>,
     /// Of the last messages that were read, by receipt.
     deliveries: Mutex<HashMap<String, Delivery>>,
 }
@@ -38,19 +41,29 @@ impl Notices {
             queue_url: OnceCell::new(),
             status_poll,
             next_status_poll: Mutex::new(Instant::now()),
+            polling: Default::default(),
             deliveries: Mutex::default(),
         }
     }
 
     pub async fn receive(&self) -> Result<Vec<Message>, ProviderError> {
+        let mut polling = self.polling.lock().await;
         let due = *lock(&self.next_status_poll);
-        if self.queue.is_some() && Instant::now() < due {
-            return self.read_queue((due - Instant::now()).clamp(Duration::from_secs(1), LONG_POLL)).await;
+        if self.queue.is_none() {
+            tokio::time::sleep_until(due).await;
         }
-        tokio::time::sleep_until(due).await;
-        let notices = self.poll_status().await;
+        if polling.is_empty() && Instant::now() >= due {
+            polling.spawn(poll_status(self.account.clone()));
+        }
+        let polled = if self.queue.is_some() { polling.try_join_next() } else { polling.join_next().await };
+        let Some(polled) = polled else {
+            return self
+                .read_queue(due.saturating_duration_since(Instant::now()).clamp(Duration::from_secs(1), LONG_POLL))
+                .await;
+        };
         *lock(&self.next_status_poll) = Instant::now() + self.status_poll;
-        Ok(vec![Message { receipt: String::new(), notices: notices? }])
+        let notices = polled.map_err(|error| ProviderError::Uncertain(error.to_string()))??;
+        Ok(vec![Message { receipt: String::new(), notices }])
     }
 
     pub async fn acknowledge(&self, receipt: &str) -> Result<(), ProviderError> {
@@ -87,22 +100,21 @@ impl Notices {
         };
         Ok(received.into_iter().filter_map(read).collect())
     }
+}
 
-    /// Filters are ANDed, so each kind of trouble takes a request of its own.
-    async fn poll_status(&self) -> Result<Vec<Notice>, CallError> {
-        let mut notices = Vec::new();
-        for trouble in [
-            filter("instance-status.status", ["impaired"]),
-            filter("system-status.status", ["impaired"]),
-            filter("event.code", EVENT_CODES),
-        ] {
-            let pages = self.account.ec2.describe_instance_status().filters(trouble).into_paginator().page_size(1000);
-            let found =
-                self.account.list("DescribeInstanceStatus", pages.send(), |page| page.instance_statuses).await?;
-            notices.extend(found.iter().filter_map(notice));
-        }
-        Ok(notices)
+/// Filters are ANDed, so each kind of trouble takes a request of its own.
+async fn poll_status(account: Arc<Account>) -> Result<Vec<Notice>, CallError> {
+    let mut notices = Vec::new();
+    for trouble in [
+        filter("instance-status.status", ["impaired"]),
+        filter("system-status.status", ["impaired"]),
+        filter("event.code", EVENT_CODES),
+    ] {
+        let pages = account.ec2.describe_instance_status().filters(trouble).into_paginator().page_size(1000);
+        let found = account.list("DescribeInstanceStatus", pages.send(), |page| page.instance_statuses).await?;
+        notices.extend(found.iter().filter_map(notice));
     }
+    Ok(notices)
 }
 
 fn notice(status: &InstanceStatus) -> Option<Notice> {

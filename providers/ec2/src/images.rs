@@ -67,6 +67,13 @@ pub fn parameters(alias: &str, minor: u32) -> Result<Vec<(String, Variant)>, Str
             (bottlerocket("arm64", ""), Standard),
             (bottlerocket("arm64", "-nvidia"), Nvidia),
         ]),
+        "windows2025" if minor < 35 => {
+            Err(format!("Windows 2025 needs Kubernetes 1.35, and the cluster runs 1.{minor}"))
+        }
+        "windows2019" | "windows2022" | "windows2025" => {
+            let name = format!("Windows_Server-{}-English-Core-EKS_Optimized", family.trim_start_matches("windows"));
+            Ok(vec![(format!("/aws/service/ami-windows-latest/{name}-1.{minor}/image_id"), Variant::Any)])
+        }
         _ => Err(format!("the alias {alias} is not supported")),
     }
 }

@@ -5,18 +5,22 @@ pub mod allocatable;
 pub mod catalog;
 pub mod ebs;
 pub mod gpus;
+mod hardware_labels;
 pub mod images;
 mod instance_types;
 pub mod interruption;
 pub mod node_class;
 #[doc(hidden)]
 pub mod sheet;
+mod sizing;
 pub mod tags;
 pub mod user_data;
+pub mod variants;
 
 pub use allocatable::Estimates;
 pub use catalog::{Catalog, Shape};
-pub use instance_types::{Zone, instance_types, label_keys, region_of, resolved_class, shape_labels};
+pub use hardware_labels::{label_keys, shape_labels};
+pub use instance_types::{Zone, instance_types, region_of, resolved_class};
 pub use node_class::{EC2NodeClass, EC2NodeClassStatus};
 
 pub type Ec2Provider = dyn tenon_provider::Provider<Class = EC2NodeClass, ClassStatus = EC2NodeClassStatus>;

@@ -7,9 +7,10 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use tenon_ec2::node_class::{Ami, SecurityGroup, Subnet};
 use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus, Estimates, allocatable, tags, user_data};
+use tenon_provider::terms::Group;
 use tenon_provider::{
     Instance, InstanceState, LaunchRequest, Message, Notice, NoticeKind, OfferingId, Provider, ProviderError,
-    ResolvedClass,
+    ResolvedClass, Terms,
 };
 
 use crate::cloud::{self, Account, LaunchOption, Machine, Request};
@@ -101,6 +102,14 @@ impl Provider for SimProvider {
             ..Default::default()
         };
         tenon_ec2::resolved_class(&self.account.catalog, &class.spec, status, self.estimates)
+    }
+
+    /// The sandbox has every placement group that is asked for, and no reservation.
+    fn terms(&self, class: &EC2NodeClass) -> Terms {
+        let (mut terms, selector) = (Terms::default(), class.spec.placement_group_selector.as_ref());
+        let id = selector.map(|selector| selector.id.clone().unwrap_or_else(|| "pg-sandbox".to_owned()));
+        terms.placement.group = id.map(|id| Group { id, partitions: 0 });
+        terms
     }
 
     async fn launch(&self, class: &EC2NodeClass, request: &LaunchRequest) -> Result<Instance, ProviderError> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tenon_ec2::{Ec2Provider, Estimates};
+use tenon_model::Features;
 
+use super::features::{Truth, parse_truth};
 use super::options::{CatalogArgs, KubeArgs, parse_duration};
 
 #[derive(clap::Args)]
@@ -25,10 +27,10 @@ pub struct AwsArgs {
     /// The SQS queue that EventBridge sends interruptions to
     #[arg(long, env = "INTERRUPTION_QUEUE", value_name = "NAME")]
     interruption_queue: Option<String>,
-    /// How often a class's images are looked up again, and with them all else
+    /// How often a class's images are looked up again
     #[arg(long, env = "AMI_REFRESH_INTERVAL", default_value = "1m", value_parser = parse_interval, value_name = "DURATION")]
     ami_refresh_interval: Duration,
-    /// The same for its subnets. The shorter of the two applies
+    /// The same for its subnets and all else, if it is the shorter of the two
     #[arg(long, env = "SUBNET_REFRESH_INTERVAL", default_value = "1m", value_parser = parse_interval, value_name = "DURATION")]
     subnet_refresh_interval: Duration,
     /// How often spot prices are read. Types and on-demand prices are read a twelfth as often
@@ -40,6 +42,18 @@ pub struct AwsArgs {
     /// How long a launch template may go unused before it is deleted
     #[arg(long, env = "TENON_TEMPLATE_LIFETIME", default_value = "10m", value_parser = parse_interval, value_name = "DURATION")]
     template_lifetime: Duration,
+    /// Do not ask EC2 whether it would take each class's launches
+    #[arg(long, env = "DISABLE_DRY_RUN", default_value = "false", num_args = 0..=1, default_missing_value = "true", value_parser = parse_truth, action = clap::ArgAction::Set, value_name = "BOOL")]
+    disable_dry_run: Truth,
+    /// Ask EKS for the Kubernetes version, rather than the API server
+    #[arg(long, env = "EKS_CONTROL_PLANE", default_value = "false", num_args = 0..=1, default_missing_value = "true", value_parser = parse_truth, action = clap::ArgAction::Set, value_name = "BOOL")]
+    eks_control_plane: Truth,
+    /// Launch and disrupt nothing in a zone that the cluster is shifted away from
+    #[arg(long, env = "ENABLE_ZONAL_SHIFT", default_value = "false", num_args = 0..=1, default_missing_value = "true", value_parser = parse_truth, action = clap::ArgAction::Set, value_name = "BOOL")]
+    enable_zonal_shift: Truth,
+    /// NodeClassCEL=true allows expressions in a class's kubelet settings
+    #[arg(long, env = "AWS_FEATURE_GATES", default_value = "", hide_default_value = true, num_args = 0..=1, default_missing_value = "", value_name = "GATES")]
+    aws_feature_gates: String,
     #[command(flatten)]
     account: AccountArgs,
 }
@@ -65,6 +79,7 @@ pub async fn provider(
     args: &AwsArgs,
     catalog: &CatalogArgs,
     estimates: Estimates,
+    gates: Features,
     kube: &KubeArgs,
 ) -> Result<Arc<Ec2Provider>> {
     use anyhow::Context;
@@ -88,14 +103,34 @@ pub async fn provider(
         status_poll: args.status_poll_interval,
         template_lifetime: args.template_lifetime,
     };
-    let kubernetes = kube::Client::try_from(kube.config().await?)?;
+    let mut features = tenon_aws::Features::default();
+    features.reserved_capacity = !gates.without_reservations;
+    features.dry_run = args.disable_dry_run != Some(true);
+    features.eks_control_plane = args.eks_control_plane == Some(true);
+    features.zonal_shift = args.enable_zonal_shift == Some(true);
+    features.image_refresh = args.ami_refresh_interval;
+    for (gate, is_on) in super::features::gates(&args.aws_feature_gates, "--aws-feature-gates") {
+        match gate {
+            "NodeClassCEL" => features.kubelet_expressions = is_on,
+            _ if is_on => tracing::warn!("Karpenter's AWS feature gate {gate} is accepted, and has no effect"),
+            _ => {}
+        }
+    }
+    let config = kube.config().await?;
+    let authority = config.root_cert.as_deref().map(tenon_aws::authority_bundle);
     let account = Account::from_env(args.account.aws_timeout).await?;
-    let cluster = Cluster::discover(&account, kubernetes, flags).await?;
-    Ok(Arc::new(AwsProvider::new(account, cluster, options)?))
+    let cluster = Cluster::discover_trusting(&account, config.try_into()?, flags, authority).await?;
+    Ok(Arc::new(AwsProvider::new(account, cluster, options)?.with_features(features).await?))
 }
 
 #[cfg(not(feature = "aws"))]
-pub async fn provider(_: &AwsArgs, _: &CatalogArgs, _: Estimates, _: &KubeArgs) -> Result<Arc<Ec2Provider>> {
+pub async fn provider(
+    _: &AwsArgs,
+    _: &CatalogArgs,
+    _: Estimates,
+    _: Features,
+    _: &KubeArgs,
+) -> Result<Arc<Ec2Provider>> {
     anyhow::bail!(NOT_BUILT)
 }
 

@@ -6,7 +6,7 @@ use tenon_planner::disruption::Policy;
 
 #[derive(clap::Args)]
 pub struct FeatureArgs {
-    /// Such as StaticCapacity=true,NodeRepair=true. The others are CapacityBuffer, NodeOverlay and SpotToSpotConsolidation
+    /// Such as StaticCapacity=true,NodeRepair=true. The others are CapacityBuffer, NodeOverlay, ReservedCapacity and SpotToSpotConsolidation
     #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true, num_args = 0..=1, default_missing_value = "", value_name = "GATES")]
     feature_gates: String,
     /// Whether pods with resource claims are left unplanned
@@ -15,9 +15,9 @@ pub struct FeatureArgs {
 }
 
 /// `None` is a variable that is set and empty.
-type Truth = Option<bool>;
+pub(super) type Truth = Option<bool>;
 
-fn parse_truth(text: &str) -> Result<Truth, String> {
+pub(super) fn parse_truth(text: &str) -> Result<Truth, String> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "t" | "1" => Ok(Some(true)),
         "false" | "f" | "0" => Ok(Some(false)),
@@ -26,19 +26,27 @@ fn parse_truth(text: &str) -> Result<Truth, String> {
     }
 }
 
+/// Reads `A=true,B=false`, and logs each item that is something else.
+pub(super) fn gates<'a>(list: &'a str, flag: &'a str) -> impl Iterator<Item = (&'a str, bool)> {
+    list.split(',').map(str::trim).filter(|gate| !gate.is_empty()).filter_map(move |gate| {
+        let (name, value) = gate.split_once('=').unwrap_or((gate, ""));
+        let is_on = parse_truth(value).ok().flatten();
+        if is_on.is_none() {
+            tracing::warn!("{gate:?} in {flag} is not NAME=true or NAME=false, and has no effect");
+        }
+        Some((name.trim(), is_on?))
+    })
+}
+
 impl FeatureArgs {
     /// Sets the gates that are given, and logs each that has no effect.
     pub fn apply(&self, policy: &mut Policy, features: &mut Features) {
         features.resource_claims = self.ignore_dra_requests == Some(false);
-        for gate in self.feature_gates.split(',').map(str::trim).filter(|gate| !gate.is_empty()) {
-            let (name, value) = gate.split_once('=').unwrap_or((gate, ""));
-            let Ok(Some(is_on)) = parse_truth(value) else {
-                tracing::warn!("{gate:?} in --feature-gates is not NAME=true or NAME=false, and has no effect");
-                continue;
-            };
-            match (name.trim(), features.gate(name.trim())) {
+        for (name, is_on) in gates(&self.feature_gates, "--feature-gates") {
+            match (name, features.gate(name)) {
                 (_, Some(feature)) => *feature = is_on,
                 ("SpotToSpotConsolidation", _) => policy.spot_to_spot = is_on,
+                ("ReservedCapacity", _) => features.without_reservations = !is_on,
                 ("NodeRepair", _) => policy.node_repair = is_on,
                 (other, _) if is_on => {
                     tracing::warn!("Karpenter's feature gate {other} is accepted, and has no effect")

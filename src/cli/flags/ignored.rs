@@ -7,14 +7,10 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 pub struct IgnoredFlags(pub Vec<&'static str>);
 
 const IGNORED: &[(&str, &str)] = &[
-    ("aws-feature-gates", "AWS_FEATURE_GATES"),
     ("cpu-requests", "CPU_REQUESTS"),
     ("disable-cluster-state-observability", "DISABLE_CLUSTER_STATE_OBSERVABILITY"),
     ("disable-controller-warmup", "DISABLE_CONTROLLER_WARMUP"),
-    ("disable-dry-run", "DISABLE_DRY_RUN"),
-    ("eks-control-plane", "EKS_CONTROL_PLANE"),
     ("enable-profiling", "ENABLE_PROFILING"),
-    ("enable-zonal-shift", "ENABLE_ZONAL_SHIFT"),
     ("karpenter-service", "KARPENTER_SERVICE"),
     ("kube-client-burst", "KUBE_CLIENT_BURST"),
     ("kube-client-qps", "KUBE_CLIENT_QPS"),

@@ -102,7 +102,7 @@ impl Replacement {
             replaced_nodes: replaced.iter().map(|index| snapshot.nodes[*index].name.clone()).collect(),
             nodes: NewNode::all(after, plan),
             unplaced: Unplaced::all(after, plan),
-            price_per_hour: staying.filter_map(|node| review::price_of(after, node)).chain([plan.price()]).sum(),
+            price_per_hour: [tenon_planner::commitments::bill(after, staying), plan.price()].into_iter().sum(),
         }
     }
 }

@@ -6,14 +6,21 @@ use serde::Serialize;
 use tenon_model::Snapshot;
 use tenon_planner::{Plan, PlannedNode};
 use tenon_provider::quantity::QuantityMap;
-use tenon_provider::{OfferingId, Price};
+use tenon_provider::{Price, labels};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NewNode {
     pub node_pool: String,
-    #[serde(flatten)]
-    pub offering: OfferingId,
+    pub instance_type: String,
+    pub zone: String,
+    pub capacity_type: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity_reservation: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenancy: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u8>,
     pub price_per_hour: Price,
     pub daemon_sets: Vec<String>,
     pub pods: Vec<Pods>,
@@ -53,11 +60,16 @@ impl NewNode {
     }
 
     fn new(snapshot: &Snapshot, node: &PlannedNode) -> Self {
-        let pool = &snapshot.pools[node.pool];
+        let (pool, variant) = (&snapshot.pools[node.pool], node.offering.variant());
         let daemons = || node.daemons.iter().map(|daemon| &snapshot.daemons[*daemon]);
         Self {
             node_pool: pool.name.clone(),
-            offering: node.offering.clone(),
+            instance_type: node.offering.hardware().to_owned(),
+            zone: node.offering.zone.clone(),
+            capacity_type: node.offering.capacity_label(),
+            capacity_reservation: variant.reservation.map(str::to_owned),
+            tenancy: variant.is_dedicated.then_some(labels::DEDICATED),
+            partition: variant.partition,
             price_per_hour: node.price,
             daemon_sets: daemons().map(|daemon| daemon.id()).collect(),
             pods: named(snapshot, &node.pods),

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tenon_ec2::Catalog;
-use tenon_model::{Node, NodeLabels, Snapshot};
+use tenon_model::{Commitment, Node, NodeLabels, Snapshot};
+use tenon_planner::commitments::Ledger;
 use tenon_planner::{Plan, PlannedNode};
 use tenon_provider::{CPU, CapacityType, Price, labels};
 
@@ -24,6 +25,8 @@ pub struct Report {
     pub timed_out: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Fleet>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commitments: Vec<CommitmentUse>,
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
@@ -32,6 +35,45 @@ pub struct Report {
 pub struct ExistingNode {
     pub name: String,
     pub pods: Vec<Pods>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommitmentUse {
+    pub name: String,
+    /// `dollarsPerHour` or `instances`, for the three amounts.
+    unit: &'static str,
+    amount: f64,
+    used: f64,
+    used_with_plan: f64,
+    #[serde(skip)]
+    pub today: String,
+    #[serde(skip)]
+    pub planned: String,
+}
+
+impl CommitmentUse {
+    fn all(snapshot: &Snapshot, plan: &Plan) -> Vec<Self> {
+        let mut ledger = Ledger::new(snapshot);
+        let today = ledger.uses(snapshot);
+        ledger.charge_planned(snapshot, &plan.nodes);
+        let both = today.into_iter().zip(ledger.uses(snapshot)).map(|((name, commitment, used), (.., planned))| {
+            let (unit, number): (_, fn(i64) -> f64) = match commitment {
+                Commitment::Instances(_) => ("instances", |count| count as f64),
+                Commitment::Dollars(_) => ("dollarsPerHour", |amount| Price(amount).into()),
+            };
+            Self {
+                name: name.to_owned(),
+                unit,
+                amount: number(commitment.amount()),
+                used: number(used),
+                used_with_plan: number(planned),
+                today: commitment.describe_use(used),
+                planned: commitment.describe_use(planned),
+            }
+        });
+        both.collect()
+    }
 }
 
 impl Report {
@@ -66,6 +108,7 @@ impl Report {
             greedy_price_per_hour: plan.greedy_price,
             timed_out: plan.timed_out,
             cluster,
+            commitments: CommitmentUse::all(snapshot, plan),
             warnings,
             errors,
         }

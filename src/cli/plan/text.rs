@@ -9,7 +9,7 @@ use tenon_provider::{CPU, MEMORY, Price, Resources};
 
 use super::fleet::{Fleet, Replacement};
 use super::named::{NewNode, Unplaced};
-use super::report::Report;
+use super::report::{CommitmentUse, Report};
 use crate::cli::table::{columns, count};
 
 const HOURS_PER_MONTH: f64 = 730.0;
@@ -41,12 +41,21 @@ pub fn render(report: &Report) -> String {
     if sections.is_empty() {
         sections.push("No pod needs a node.\n".to_owned());
     }
+    sections.extend(commitments(&report.commitments));
     if let Some(fleet) = &report.cluster {
         sections.extend(comparison(fleet));
         sections.push(stuck_daemons(fleet));
         sections.extend(fleet.repair.iter().flat_map(|repair| replacement(fleet, repair)));
     }
     sections.join("\n")
+}
+
+fn commitments(all: &[CommitmentUse]) -> Option<String> {
+    let line = |it: &CommitmentUse| {
+        format!("Discount {}: {} is used today, and {} with this plan.\n", it.name, it.today, it.planned)
+    };
+    let lines: String = all.iter().map(line).collect();
+    (!lines.is_empty()).then(|| lines + "Prices are what is paid beyond these commitments.\n")
 }
 
 fn pod_count<'a>(nodes: impl IntoIterator<Item = &'a NewNode>) -> u64 {
@@ -73,15 +82,15 @@ fn change(from: Price, to: Price) -> String {
 fn node_table(nodes: &[NewNode]) -> String {
     let mut kinds: BTreeMap<_, Vec<&NewNode>> = BTreeMap::new();
     for node in nodes {
-        let offering = &node.offering;
-        let kind = (&node.node_pool, Reverse(node.price_per_hour), &offering.instance_type, offering.capacity_type);
+        let bought = [Some(node.capacity_type), node.tenancy].into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let kind = (&node.node_pool, Reverse(node.price_per_hour), &node.instance_type, bought);
         kinds.entry(kind).or_default().push(node);
     }
     let rows = kinds.into_iter().map(|((pool, _, instance_type, capacity_type), nodes)| {
         vec![
             pool.clone(),
             instance_type.clone(),
-            capacity_type.as_str().to_owned(),
+            capacity_type,
             nodes.len().to_string(),
             pod_count(nodes.iter().copied()).to_string(),
             bar(&nodes, CPU),

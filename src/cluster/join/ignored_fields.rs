@@ -68,6 +68,9 @@ impl Cluster {
             };
             messages.extend(problem.map(about("NodeOverlay", name)));
         }
+        for (name, (_, why)) in self.refused_discounts(pools, Timestamp::now()) {
+            messages.push(about("Discount", name)(format!("list prices apply: {why}")));
+        }
         messages
     }
 }

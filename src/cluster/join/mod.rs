@@ -5,6 +5,7 @@ mod attachments;
 pub mod buffers;
 mod daemons;
 mod devices;
+mod discounts;
 mod ignored_fields;
 mod local_disks;
 pub mod overlays;
@@ -12,6 +13,7 @@ mod pending;
 mod pools;
 mod profiles;
 mod runtimes;
+mod variants;
 mod volumes;
 
 use std::sync::Arc;
@@ -22,7 +24,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::{NodeProfile, duration, keys};
 use tenon_model::snapshot::workloads;
-use tenon_model::{AttachLimits, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Storm, Workload};
+use tenon_model::{
+    AttachLimits, ClassProblem, Daemon, Node, NodeRecord, Pod, Pool, Profile, Role, Snapshot, Storm, Workload,
+};
 use tenon_provider::condition::Truth;
 use tenon_provider::{InstanceType, labels};
 
@@ -38,6 +42,7 @@ impl Cluster {
     pub fn snapshot(&self, now: Timestamp) -> Snapshot {
         let mut pools = pools::bare(self);
         overlays::apply(&mut pools, self);
+        discounts::apply(&mut pools, self, now);
         let mut nodes = self.join_nodes_and_claims(&pools);
         let attach_limits = self.attach_limits();
         for node in &mut nodes {
@@ -134,11 +139,22 @@ impl Cluster {
         snapshot
     }
 
-    /// What the pool of this name can launch, as overlays have it.
-    pub fn overlaid_types(&self, pool: &str) -> Option<Arc<[InstanceType]>> {
-        let mut pools = self.overlays.values().next().map(|_| pools::bare(self))?;
-        overlays::apply(&mut pools, self)?;
-        Some(pools.into_iter().find(|known| known.name == pool)?.instance_types)
+    /// What a class can launch for a pool or without one: in every variant, and as overlays and discounts have it.
+    pub fn launchable_types(
+        &self,
+        class: &str,
+        pool: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Arc<[InstanceType]>, ClassProblem> {
+        let plain = self.instance_types(class)?;
+        let mut pools = pools::bare(self);
+        overlays::apply(&mut pools, self);
+        discounts::apply(&mut pools, self, now);
+        let is_its = |known: &Pool| {
+            Some(known.name.as_str()) == pool && known.source.spec.template.spec.node_class_ref.name == class
+        };
+        let of_class = || variants::by_class(self).get(class).map_or(plain, |(types, _)| types.clone());
+        Ok(pools.into_iter().find(is_its).map_or_else(of_class, |pool| pool.instance_types))
     }
 
     pub fn attach_limits(&self) -> AttachLimits {

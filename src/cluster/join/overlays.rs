@@ -37,8 +37,7 @@ enum Target<'a> {
 }
 
 fn is_of_machine(requirement: &Requirement) -> bool {
-    let key = labels::normalise(&requirement.key);
-    labels::is_well_known(key) && key != labels::NODE_POOL && key != labels::NODE_CLASS
+    labels::is_of_machine(&requirement.key)
 }
 
 fn targets<'a>(overlay: &'a Overlay, types: &[InstanceType]) -> Vec<Target<'a>> {

@@ -56,6 +56,17 @@ pub(crate) fn merge<'a>(
     (!merged.names.is_empty()).then_some(merged)
 }
 
+/// For a pool of Windows nodes.
+pub(super) fn refuse_sysctls(profile: &mut Profile, pool: &str, cluster: &Cluster) {
+    let sources = profile
+        .names
+        .iter()
+        .filter(|name| cluster.profiles.named(name).is_some_and(|it| !it.spec.unsafe_sysctls.is_empty()));
+    let problem = format!("NodePool {pool} cannot have unsafeSysctls: Windows has no sysctls");
+    profile.problems.extend(sources.map(|name| (name.clone(), problem.clone())));
+    profile.sysctls.clear();
+}
+
 fn add_runtime(
     profile: &mut Profile,
     runtime: Runtime,
@@ -163,11 +174,8 @@ fn family_duties(profile: &Profile, class: &EC2NodeClassSpec) -> Vec<String> {
         AmiFamily::AL2023 if profile.runtimes.iter().any(|runtime| runtime.setup.kind == RuntimeKind::Sysbox) => {
             vec!["Sysbox has no package for AL2023, so your image must have a build from source".to_owned()]
         }
-        AmiFamily::Bottlerocket if profile.guards_reboots() => {
-            vec![
-                "Bottlerocket cannot run the boot gate, so a fast reboot is only seen once the kubelet is back"
-                    .to_owned(),
-            ]
+        family if (family == AmiFamily::Bottlerocket || family.is_windows()) && profile.guards_reboots() => {
+            vec![format!("{family:?} cannot run the boot gate, so a fast reboot is only seen once the kubelet is back")]
         }
         _ => Vec::new(),
     }

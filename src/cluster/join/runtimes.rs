@@ -20,7 +20,7 @@ pub(crate) fn runtime(given: &node_profile::Runtime, cluster: &Cluster) -> Resul
     let install = (given.source == RuntimeSource::Boot).then(|| user_data::release(kind, given.install.as_ref()));
     let selector =
         class.scheduling.as_ref().and_then(|scheduling| scheduling.node_selector.clone()).unwrap_or_default();
-    Ok(Runtime {
+    let runtime = Runtime {
         class: name.clone(),
         setup: RuntimeSetup {
             handler: class.handler.clone(),
@@ -34,7 +34,9 @@ pub(crate) fn runtime(given: &node_profile::Runtime, cluster: &Cluster) -> Resul
         selector,
         installer: given.installer.clone().filter(|_| given.source == RuntimeSource::DaemonSet),
         probe: given.probe.clone().unwrap_or_default(),
-    })
+    };
+    user_data::check_handler(&runtime.setup).map_err(|cause| format!("RuntimeClass {name}: {cause}"))?;
+    Ok(runtime)
 }
 
 /// The labels that the pool's new nodes must be given for it, or why they cannot have it.

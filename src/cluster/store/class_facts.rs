@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use tenon_api::EC2NodeClass;
 use tenon_ec2::allocatable::EFA;
+use tenon_ec2::node_class::ReservationState;
 use tenon_ec2::user_data;
 use tenon_model::{ClassFacts, FactsCache, digests};
 
@@ -48,8 +49,11 @@ fn facts(class: &EC2NodeClass) -> ClassFacts {
         subnets: status.subnets.into_iter().map(|subnet| subnet.id).collect(),
         security_groups: status.security_groups.into_iter().map(|group| group.id).collect(),
         sysctls: user_data::allowed_sysctls(&class.spec),
-        leaves_nodes_alone: class.spec.sets_every_node_apart(),
-        optional_devices: &[EFA],
+        has_placement_group: class.spec.placement_group_selector.is_some(),
+        expiring_reservations: (status.capacity_reservations.into_iter())
+            .filter_map(|it| (it.state == ReservationState::Expiring).then_some(it.id))
+            .collect(),
+        optional_devices: if class.spec.network_interfaces.is_empty() { &[EFA] } else { &[] },
         instance_profile: class.spec.role.as_ref().and(status.instance_profile),
     }
 }

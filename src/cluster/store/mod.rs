@@ -34,7 +34,7 @@ use tenon_model::pod::placement::NAMESPACE_NAME;
 use tenon_model::pod::requests::parse_map;
 use tenon_model::pod::shared::Shared;
 use tenon_model::{
-    ClassProblem, DeletionCost, DeletionCosts, Features, FieldError, NodeRecord, Overlay, Pdb, Pod, Workload,
+    ClassProblem, DeletionCost, DeletionCosts, Discount, Features, FieldError, NodeRecord, Overlay, Pdb, Pod, Workload,
 };
 use tenon_provider::{InstanceType, Labels, OfferingId};
 
@@ -80,6 +80,7 @@ pub struct Cluster {
     /// The workloads that buffers name.
     pub scalables: BTreeMap<ScalableId, Scalable>,
     pub overlays: Table<OverlayRow>,
+    pub discounts: Table<DiscountRow>,
     pub pool_hashes: BTreeMap<String, PoolHash>,
     pub features: Features,
     pub memos: Memos,
@@ -102,6 +103,13 @@ pub type PoolHash = (Option<String>, Option<i64>, Arc<str>);
 pub struct OverlayRow {
     pub source: NodeOverlay,
     pub overlay: Result<Arc<Overlay>, FieldError>,
+}
+
+/// The same for a Discount.
+#[derive(PartialEq)]
+pub struct DiscountRow {
+    pub source: tenon_api::Discount,
+    pub discount: Result<Arc<Discount>, FieldError>,
 }
 
 impl Cluster {
@@ -239,6 +247,7 @@ stored!(ResourceClaim => device_claims: Claim, |claim, _| Claim::parse(&claim));
 stored!(ResourceClaimTemplate => claim_templates: Result<Wish, String>, |it, _| Ok(Wish::parse(&it.spec["spec"])));
 stored!(core::PodTemplate => pod_templates: PodSource, |it, _| Ok(PodSource::of(it)));
 stored!(NodeOverlay => overlays: OverlayRow, |source, _| Ok(OverlayRow { overlay: Overlay::parse(&source).map(Arc::new), source }));
+stored!(tenon_api::Discount => discounts: DiscountRow, |source, _| Ok(DiscountRow { discount: Discount::parse(&source).map(Arc::new), source }));
 stored!(ProfileWithDevices => profiles: NodeProfile, indexed by (), |profile, _| Ok(profile.into()), noting note_devices);
 stored!(CapacityBuffer => buffers);
 stored!(PriorityClass => priority_classes);

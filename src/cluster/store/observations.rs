@@ -10,7 +10,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{EC2NodeClass, duration};
 use tenon_model::{Demand, LaunchHistory, LearnedSize, LeaseState, Network, Pod, RecentEvictions, Snapshot};
-use tenon_provider::{Guesses, InstanceType, OfferingId};
+use tenon_provider::{Guesses, InstanceType, OfferingId, Terms};
 
 use super::activity::Activity;
 
@@ -20,6 +20,7 @@ pub struct Observations {
     daemon_sizes: BTreeMap<String, LearnedSize>,
     /// What the provider made of each class.
     resolutions: BTreeMap<String, ClassResolution>,
+    terms: BTreeMap<String, Arc<Terms>>,
     /// Offerings that failed to launch, and until when to avoid them.
     unavailable: BTreeMap<OfferingId, Timestamp>,
     lease_states: BTreeMap<String, LeaseState>,
@@ -107,6 +108,7 @@ impl Observations {
         let Self {
             daemon_sizes,
             resolutions,
+            terms,
             unavailable,
             refusals,
             activity,
@@ -117,6 +119,7 @@ impl Observations {
         } = self;
         daemon_sizes.retain(|id, _| exists(Subject::DaemonSet, id));
         resolutions.retain(|name, _| exists(Subject::Class, name));
+        terms.retain(|name, _| exists(Subject::Class, name));
         unavailable.retain(|_, until| now < *until);
         refusals.retain(|name, refused| !refused.is_empty() && exists(Subject::Node, name));
         activity.nodes.retain(|name, _| exists(Subject::Node, name));
@@ -147,6 +150,14 @@ impl Observations {
 
     pub(super) fn avoid(&mut self, offering: OfferingId, until: Timestamp) {
         self.unavailable.insert(offering, until);
+    }
+
+    pub fn terms(&self, class: &str) -> Arc<Terms> {
+        self.terms.get(class).cloned().unwrap_or_default()
+    }
+
+    pub fn set_terms(&mut self, class: String, terms: Terms) -> bool {
+        *self.terms(&class) != terms && set(&mut self.terms, class, Some(Arc::new(terms)))
     }
 
     pub fn lease_state(&self, node: &str) -> LeaseState {

@@ -4,6 +4,7 @@ mod claimless;
 pub mod interruptions;
 pub mod orphans;
 mod registration;
+mod reservations;
 mod termination;
 
 use std::sync::Arc;

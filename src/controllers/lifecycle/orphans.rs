@@ -11,6 +11,7 @@ use tenon_model::{Network, Node};
 use tenon_planner::lifecycle::orphans::{self, Collection, Loss};
 use tenon_provider::Instance;
 
+use super::reservations;
 use crate::clock::now;
 use crate::requests::{all, timed};
 use crate::shared::context::Context;
@@ -21,6 +22,9 @@ const MOST_NAMED_AT_ONCE: usize = 80;
 
 pub async fn run(context: Arc<Context>) {
     loop {
+        if let Err(error) = reservations::end_blocks(&context).await {
+            tracing::warn!("could not drain a capacity block that is ending, and will retry: {error:#}");
+        }
         if let Err(error) = sweep(&context).await {
             tracing::warn!("the sweep for orphans failed, and will retry: {error:#}");
         }
@@ -52,9 +56,10 @@ async fn sweep(context: &Context) -> Result<()> {
         results.push(all(confirmed.into_iter().map(|orphan| collect(context, orphan)).collect()).await);
     }
     let listed: HashSet<&str> = instances.iter().map(|instance| instance.provider_id.as_str()).collect();
-    for node in &snapshot.nodes {
+    for node in snapshot.nodes.iter().filter(|node| !snapshot.is_shifted(node)) {
         results.push(remove_if_vanished(context, node, &listed).await);
     }
+    results.push(reservations::relabel(context, &snapshot, &instances).await);
     results.push(name_instances(context, &instances, &claims).await);
     results.into_iter().collect()
 }

@@ -14,7 +14,7 @@ use tenon_model::{NODES, Node, Pod, Snapshot, Stage};
 use tenon_planner as planner;
 use tenon_planner::disruption::{Budgets, Reason, blocker, consolidation};
 use tenon_planner::lifecycle::waits;
-use tenon_planner::provision::review::{self, Comparison};
+use tenon_planner::provision::review::Comparison;
 use tenon_provider::condition::Conditions;
 use tenon_provider::{Price, Resources};
 
@@ -113,7 +113,7 @@ impl ClusterGauges {
     }
 
     fn prices(&self, snapshot: &Snapshot, options: planner::Options) -> Prices {
-        let fleet: Price = snapshot.nodes.iter().filter_map(|node| review::price_of(snapshot, node)).sum();
+        let fleet = planner::commitments::bill(snapshot, snapshot.nodes.iter());
         let mut cached = locked(&self.prices);
         cached.take_if(|prices| prices.fleet != fleet || prices.at.elapsed() > FRESH_PLAN_LIFETIME);
         // Nodes that are starting have no pods yet, so a plan made then is not worth keeping.

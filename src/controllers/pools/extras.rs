@@ -1,4 +1,4 @@
-//! Keeps the status of CapacityBuffers and NodeOverlays.
+//! Keeps the status of CapacityBuffers, NodeOverlays and Discounts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use serde_json::json;
 use tenon_api::capacity_buffer::CapacityBufferStatus;
 use tenon_api::{CapacityBuffer, keys};
 use tenon_model::Features;
+use tenon_planner::commitments::Ledger;
 use tenon_planner::provision::buffers;
 use tenon_provider::condition::Truth;
 
@@ -25,6 +26,7 @@ pub async fn run(context: Arc<Context>) {
         tasks.next_pass().await;
         review_buffers(&context, &mut tasks);
         review_overlays(&context, &mut tasks);
+        review_discounts(&context, &mut tasks);
     }
 }
 
@@ -103,6 +105,26 @@ fn review_overlays(context: &Arc<Context>, tasks: &mut Tasks) {
         if row.source.status.as_ref() != Some(&status) {
             let context = context.clone();
             tasks.spawn(&format!("NodeOverlay {name}"), async move {
+                context.set_status(&row.source, row.source.status.as_ref(), &status).await.map(|_| Next::Now)
+            });
+        }
+    }
+}
+
+fn review_discounts(context: &Arc<Context>, tasks: &mut Tasks) {
+    let all: Vec<_> = context.cache.read(|cluster| cluster.discounts.values().cloned().collect());
+    let Some(snapshot) = all.first().map(|_| context.cache.snapshot()) else { return };
+    let refused = context.cache.read(|cluster| cluster.refused_discounts(&snapshot.pools, now()));
+    let uses = Ledger::new(&snapshot).uses(&snapshot);
+    for row in all {
+        let (name, mut status) = (row.source.name_any(), row.source.status.clone().unwrap_or_default());
+        let (reason, message) = refused.get(&name).map(|(reason, message)| (*reason, message.as_str())).unzip();
+        status.conditions.set_unless("Ready", reason.unwrap_or_default(), message, now());
+        status.conditions.observe(row.source.metadata.generation);
+        status.used = uses.iter().find(|(its, ..)| *its == name).map(|(_, all, used)| all.describe_use(*used));
+        if row.source.status.as_ref() != Some(&status) {
+            let context = context.clone();
+            tasks.spawn(&format!("Discount {name}"), async move {
                 context.set_status(&row.source, row.source.status.as_ref(), &status).await.map(|_| Next::Now)
             });
         }

@@ -3,3 +3,4 @@ pub mod classes;
 pub mod extras;
 pub mod hashes;
 pub mod status;
+mod validation;

@@ -39,6 +39,7 @@ impl Launcher<'_> {
             tracing::info!(batch = batch.id, offerings = offerings.len(), "avoiding offerings: {message}");
             context.avoid(offerings);
         }
+        let supply = Supply { terms: context.note_closures(&self.class), ..self.supply.clone() };
         // A repeated batch gets its whole answer again, some of which may be on record.
         let recorded: HashSet<String> = context.cache.read(|cluster| {
             cluster.claims.values().filter_map(|claim| claim.provider_id().map(str::to_owned)).collect()
@@ -48,16 +49,16 @@ impl Launcher<'_> {
         let left = claims.get(launched.instances.len()..).unwrap_or_default();
         all(claims.iter().zip(launched.instances).map(|(claim, instance)| self.record(claim, instance)).collect())
             .await?;
-        all(left.iter().map(|claim| self.settle(claim, launched.problem.as_ref())).collect()).await
+        all(left.iter().map(|claim| self.settle(&supply, claim, launched.problem.as_ref())).collect()).await
     }
 
     /// For a claim that got no instance. An error makes it wait before the next attempt.
-    async fn settle(&self, claim: &NodeClaim, problem: Option<&ProviderError>) -> Result<()> {
+    async fn settle(&self, supply: &Supply, claim: &NodeClaim, problem: Option<&ProviderError>) -> Result<()> {
         let context = self.context;
         if let Some(ProviderError::NoCapacity { message, .. }) = problem {
             context.events.warning(claim.object_ref(&()), "InsufficientCapacity", message);
         }
-        match self.supply.setback(claim, problem, &self.unavailable()) {
+        match supply.setback(claim, problem, &self.unavailable()) {
             Setback::Unconfirmed(message) => fail(context, claim, launch::UNCONFIRMED, &message).await,
             Setback::Refused(message) => {
                 fail(context, &leave_batch(context, claim).await?, "LaunchRefused", &message).await

@@ -78,7 +78,7 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         return Ok(());
     };
     let launcher: Result<Launcher, ClassProblem> = context.cache.read(|cluster| {
-        let instance_types = cluster.instance_types(&class_name)?;
+        let instance_types = cluster.launchable_types(&class_name, claims[0].pool_name(), now())?;
         let stored = cluster.classes.named(&class_name).zip(cluster.classes.index().of(&class_name));
         let (class, facts) = stored.ok_or(ClassProblem::Missing)?;
         let ready = class.status.as_ref().and_then(|status| status.conditions.get("Ready"));
@@ -86,11 +86,8 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         if let Some(shown) = ready.filter(is_current).filter(|shown| shown.status == Truth::False) {
             return Err(ClassProblem::NotReady(shown.message.clone()));
         }
-        let pool = claims[0].pool_name().filter(|name| {
-            cluster.pools.named(name).is_some_and(|pool| pool.spec.template.spec.node_class_ref.name == class_name)
-        });
-        let instance_types = pool.and_then(|pool| cluster.overlaid_types(pool)).unwrap_or(instance_types);
-        Ok(Launcher { context, class: class.clone(), supply: Supply { class: facts.clone(), instance_types } })
+        let terms = cluster.observations.terms(&class_name);
+        Ok(Launcher { context, class: class.clone(), supply: Supply { class: facts.clone(), instance_types, terms } })
     });
     let launches: Vec<_> = match &launcher {
         Ok(launcher) => {

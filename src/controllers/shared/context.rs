@@ -12,11 +12,11 @@ use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_api::node_claim::NodeClaimStatus;
-use tenon_api::{Cloud, NodeClaim, keys, with_finalizer};
+use tenon_api::{Cloud, EC2NodeClass, NodeClaim, keys, with_finalizer};
 use tenon_cluster::{Cache, Stored};
 use tenon_model::{LaunchHistory, NodeRecord};
 use tenon_planner::lifecycle::evictions::Refusals;
-use tenon_provider::OfferingId;
+use tenon_provider::{OfferingId, Terms};
 use tokio::time::Instant;
 
 use super::events::Events;
@@ -155,6 +155,18 @@ impl Context {
 
     pub fn edit_launches(&self, edit: impl FnOnce(&mut LaunchHistory)) {
         self.cache.update(|cluster| cluster.observations.edit_launches(edit));
+    }
+
+    /// Takes in what is closed to a class by now. The rest of its terms changes only with its resolution.
+    pub fn note_closures(&self, class: &EC2NodeClass) -> Arc<Terms> {
+        let (name, mut terms) = (class.name_any(), self.provider.terms(class));
+        self.cache.update(|cluster| {
+            let known = cluster.observations.terms(&name);
+            terms.placement.clone_from(&known.placement);
+            terms.unselected_reservations.clone_from(&known.unselected_reservations);
+            cluster.observations.set_terms(name.clone(), terms)
+        });
+        self.cache.read(|cluster| cluster.observations.terms(&name))
     }
 
     pub fn avoid(&self, offerings: &[OfferingId]) {

@@ -69,6 +69,7 @@ impl AttachLimits {
     }
 
     pub fn expected(&self, resource: &str, instance_type: &str) -> Option<i64> {
+        let instance_type = tenon_provider::variant::hardware(instance_type);
         let estimate = self.estimate_ebs.filter(|_| resource.strip_prefix(ATTACHMENTS) == Some(EBS));
         let reported = self.learned.get(resource)?.get(instance_type).copied();
         Some(reported.or(estimate.map(|estimate| estimate(instance_type))).unwrap_or(NO_LIMIT))

@@ -30,14 +30,14 @@ fn estimates(claim: &NodeClaim, pool: Option<&Pool>) -> (Resources, Resources) {
     });
     let planned =
         || {
-            let instance_type = pool?.instance_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
+            let instance_type = pool?.nearest_type(claim.labels().get(labels::INSTANCE_TYPE)?)?;
             let mut capacity = instance_type.capacity.clone();
             let listed =
                 claim.spec.node.requirements.iter().filter(|requirement| {
                     requirement.key == labels::INSTANCE_TYPE && requirement.operator == Operator::In
                 });
             for alternative in
-                listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.instance_type(name))
+                listed.flat_map(|requirement| &requirement.values).filter_map(|name| pool?.nearest_type(name))
             {
                 capacity.raise_to(&alternative.capacity);
             }

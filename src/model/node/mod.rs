@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use tenon_api::{NodeClaim, duration, keys};
-use tenon_provider::{Effect, Labels, Resources, Taint, labels};
+use tenon_provider::{Effect, Labels, OfferingId, Resources, Taint, labels};
 
 use crate::pod::selector::{NodeLabels, NodeSelector};
 use crate::pod::sysctls::{self, AllowedSysctls};
@@ -238,6 +238,11 @@ impl Node {
 
     pub fn pool_name(&self) -> Option<&str> {
         self.claim.as_ref()?.pool_name()
+    }
+
+    /// By its claim, or else by its labels, since files may hold Nodes without their claims.
+    pub fn offering(&self) -> Option<OfferingId> {
+        self.claim.as_ref().map_or_else(|| OfferingId::of_labels(|key| self.label(key)), |claim| claim.offering())
     }
 
     /// Allocatable, less what bound pods request.

@@ -19,8 +19,9 @@ pub struct ClassFacts {
     pub security_groups: BTreeSet<String>,
     /// The patterns that its own user data allows.
     pub sysctls: Vec<String>,
-    /// Whether the nodes that Karpenter launched from it have something that Tenon could not give their successors.
-    pub leaves_nodes_alone: bool,
+    pub has_placement_group: bool,
+    /// The capacity blocks that are about to end.
+    pub expiring_reservations: BTreeSet<String>,
     /// Devices that an instance only gets if its claim asks for them.
     pub optional_devices: &'static [&'static str],
     /// The instance profile that is managed for it.

@@ -50,6 +50,14 @@ pub fn stamp(claim: &mut NodeClaim, pool: &Pool) {
             claim.annotations_mut().insert(key.to_owned(), digest);
         }
     }
+    if lacks_authorities(claim, pool) {
+        let all: Vec<&str> = pool.terms.authorities.iter().map(String::as_str).collect();
+        claim.annotations_mut().insert(keys::AUTHORITIES.to_owned(), all.join(","));
+    }
+}
+
+pub fn lacks_authorities(claim: &NodeClaim, pool: &Pool) -> bool {
+    !pool.terms.authorities.is_empty() && claim.annotation(keys::AUTHORITIES).is_none()
 }
 
 /// The claim's digest, unless it has none by the present method.

@@ -5,13 +5,9 @@
 
 use serde_json::Value;
 use tenon_api::duration;
+use tenon_provider::fnv::hash as of_bytes;
 
 pub const VERSION: &str = "v3";
-
-/// 64-bit FNV-1.
-fn of_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(*byte))
-}
 
 fn of_pair(key: &str, value: u64) -> u64 {
     of_bytes([of_bytes(key.as_bytes()), value].map(u64::to_le_bytes).as_flattened())

@@ -5,6 +5,7 @@ pub mod class;
 pub mod demand;
 pub mod devices;
 pub mod digests;
+pub mod discount;
 pub mod history;
 pub mod karpenter_hash;
 pub mod observed;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tenon_api::{EC2NodeClass, NodePool, Requirement};
-use tenon_provider::{Guesses, InstanceType, Labels, Resources, Taint, labels};
+use tenon_provider::{Guesses, InstanceType, Labels, Offering, OfferingId, Resources, Taint, Terms, labels, variant};
 
 use crate::error::FieldError;
 use crate::features::Features;
@@ -29,6 +30,7 @@ use budget::Budget;
 use class::{ClassFacts, ClassProblem, FactsCache};
 use demand::Demand;
 use devices::PoolDevices;
+use discount::Discount;
 use history::{LaunchBackoff, PoolHistory};
 use overlay::Overlaid;
 use profile::Profile;
@@ -65,6 +67,9 @@ pub struct Pool {
     pub dynamic_resources: BTreeSet<String>,
     pub devices: Arc<PoolDevices>,
     pub overlaid: Arc<Overlaid>,
+    pub terms: Arc<Terms>,
+    /// Those of the whole cluster that have a commitment and have not ended, in the order in which they apply.
+    pub commitments: Arc<[Arc<Discount>]>,
     /// Karpenter's, of this generation's template, if that is known.
     pub hash: Option<Arc<str>>,
     /// How many nodes a static pool keeps. `None` also while the feature gate is off.
@@ -104,6 +109,8 @@ impl Pool {
             dynamic_resources: BTreeSet::new(),
             devices: Arc::default(),
             overlaid: Arc::default(),
+            terms: Arc::default(),
+            commitments: Arc::default(),
             hash: None,
             replicas: None,
             name,
@@ -205,7 +212,7 @@ impl Pool {
             budgets(spec).err().map(|error| format!("it allows no disruption, as a budget cannot be read: {error}")),
             consolidate_after(spec).err().map(|error| format!("it is not consolidated: {error}")),
         ];
-        spec.ignored_fields().into_iter().chain(unreadable.into_iter().flatten()).collect()
+        unreadable.into_iter().flatten().collect()
     }
 
     /// Changes when it or its class is edited or made anew.
@@ -243,5 +250,22 @@ impl Pool {
 
     pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
         self.instance_types.iter().find(|instance_type| instance_type.name == name)
+    }
+
+    /// The named variant or, if the class no longer has that, the plainest one of the same machine.
+    pub fn nearest_type(&self, name: &str) -> Option<&InstanceType> {
+        let is_alike = |known: &&InstanceType| variant::hardware(&known.name) == variant::hardware(name);
+        self.instance_type(name).or_else(|| self.instance_types.iter().find(is_alike))
+    }
+
+    /// What a running node is paid for as.
+    pub fn nearest_offering(&self, id: &OfferingId) -> Option<(&InstanceType, &Offering)> {
+        let known = self.nearest_type(&id.instance_type)?;
+        Some((known, known.offerings.iter().find(|it| it.zone == id.zone && it.capacity_type == id.capacity_type)?))
+    }
+
+    /// Whether the cluster has been shifted away from this zone.
+    pub fn is_shifted(&self, zone: Option<&str>) -> bool {
+        zone.is_some_and(|zone| self.terms.shifted_zones.contains(zone))
     }
 }

@@ -7,6 +7,7 @@ use tenon_api::keys;
 use tenon_model::{DeletionCost, DeletionCosts, Node, Owner, Pod, Pool, Snapshot, Stage};
 use tenon_provider::Resources;
 
+use crate::commitments::{Ledger, Usage};
 use crate::config::Config;
 use crate::cost::{self, PriceList, Replicas};
 use crate::disruption::{self, Reason};
@@ -50,7 +51,7 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
     if !config.attrition || only_reports || !has_begun(snapshot, costs) {
         return Vec::new();
     }
-    let (replicas, mut price_lists) = (Replicas::new(snapshot), HashMap::new());
+    let (replicas, ledger, mut price_lists) = (Replicas::new(snapshot), Ledger::new(snapshot), HashMap::new());
     // What its pods are worth for each dollar that it costs, and how hard they are to be rid of.
     let mut usefulness = |node: &Node| {
         let pool = snapshot.pool_of(node).filter(|pool| pool.empty_after.is_some())?;
@@ -66,7 +67,10 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
         let staying =
             node.workload_pods().filter(|pod| pod.deleted_at.is_none() && !matches!(pod.owner, Owner::Job(_)));
         let requests: Resources = staying.clone().map(|pod| &pod.shape.requests).sum();
-        let price = cost::of_node(snapshot.price_of(node)?, config.planner) as f64;
+        // While a commitment has some left, nothing is saved by a node of its that goes.
+        let (known, offering) = pool.nearest_offering(&node.claim.as_ref()?.offering()?)?;
+        let paid = ledger.clone().charge(&[Usage::new(snapshot, known, offering)]).into_iter().sum();
+        let price = cost::of_node(paid, config.planner) as f64;
         let lasting = staying.clone().map(|pod| endurance(pod, &replicas)).sum::<f64>() * LASTING_POD * *mean;
         let has_moved = staying.clone().any(|pod| pool.evictions.is_successor(pod, snapshot.now));
         let head_start = if node.record.as_ref()?.has_taint(keys::SPARE) { HEAD_START } else { 0.0 };

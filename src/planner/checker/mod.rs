@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, Stage};
 use tenon_provider::{OfferingId, Resources, Taint};
 
+use crate::commitments::{Ledger, Usage};
 use crate::node_options::NodeOption;
 use crate::plan::{Plan, PlannedNode};
 
@@ -53,6 +54,8 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
     for (index, pool) in snapshot.pools.iter().enumerate() {
         check_limits(snapshot, pool, plan.nodes.iter().filter(|node| node.pool == index))?;
     }
+    check_reservations(snapshot, plan)?;
+    check_prices(snapshot, plan, &options)?;
     require!(plan.lower_bound <= plan.price(), "the lower bound is above the price");
     topology::check(snapshot, plan, options)
 }
@@ -116,7 +119,7 @@ fn check_node<'a>(
         "it is not among its own launch options"
     );
     let option = option(pool, node, &node.offering).ok_or("its class does not offer it")?;
-    require!(option.offering.price == node.price, "its price is {}, not {}", option.offering.price, node.price);
+    require!(pool.terms.closure(option.instance_type, option.offering).is_none(), "it is closed to its class");
     let daemons = check_new(snapshot, plan, &option, node)?;
     require!(*daemons == *node.daemons, "it lists the wrong daemons");
     Ok(option)
@@ -238,6 +241,28 @@ fn check_limits<'a>(
             "NodePool {} would exceed its limit on {name}",
             pool.name
         );
+    }
+    Ok(())
+}
+
+fn check_prices(snapshot: &Snapshot, plan: &Plan, options: &[NodeOption]) -> Result<(), String> {
+    let usages: Vec<Usage> = options.iter().map(|it| Usage::new(snapshot, it.instance_type, it.offering)).collect();
+    for (node, price) in plan.nodes.iter().zip(Ledger::new(snapshot).charge(&usages)) {
+        require!(price == node.price, "{}: its price is {price}, not {}", node.offering, node.price);
+    }
+    Ok(())
+}
+
+fn check_reservations(snapshot: &Snapshot, plan: &Plan) -> Result<(), String> {
+    let mut added: BTreeMap<&str, (usize, &Pool)> = BTreeMap::new();
+    for (id, node) in plan.nodes.iter().filter_map(|node| Some((node.offering.variant().reservation?, node))) {
+        added.entry(id).or_insert((0, &snapshot.pools[node.pool])).0 += 1;
+    }
+    for (id, (added, pool)) in added {
+        let offerings = snapshot.nodes.iter().filter_map(|node| node.offering());
+        let existing = offerings.filter(|offering| offering.variant().reservation == Some(id)).count();
+        let places = pool.terms.placement.reservations.get(id).map_or(0, |places| places.count as usize);
+        require!(existing + added <= places, "the reservation {id} has only {places} places");
     }
     Ok(())
 }

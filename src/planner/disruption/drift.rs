@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, duration, keys};
 use tenon_model::{ClassFacts, Node, Pool, Snapshot, digests};
+use tenon_provider::labels;
 
 use super::is_supported;
 use crate::node_options::eventual_label;
@@ -29,6 +30,9 @@ pub(super) enum DriftCause {
     Image,
     SecurityGroups,
     Subnet,
+    Reservation,
+    PlacementGroup,
+    Authority,
     Profile,
     Stalled,
 }
@@ -46,6 +50,9 @@ impl DriftCause {
             Self::Image => "AMIDrift",
             Self::SecurityGroups => "SecurityGroupDrift",
             Self::Subnet => "SubnetDrift",
+            Self::Reservation => "CapacityReservationDrift",
+            Self::PlacementGroup => "PlacementGroupDrift",
+            Self::Authority => "CertificateAuthorityDrift",
             Self::Profile => "NodeProfileDrifted",
             Self::Stalled => keys::STARTUP_STALLED,
         }
@@ -83,7 +90,10 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
             {
                 drift(DriftCause::Class, format!("EC2NodeClass {} has changed", class.name))
             } else {
-                of_selections(node, claim, &class).or_else(|| of_profile(claim, pool)).or_else(|| of_start(node, claim))
+                of_selections(node, claim, &class)
+                    .or_else(|| of_terms(claim, pool, &class))
+                    .or_else(|| of_profile(claim, pool))
+                    .or_else(|| of_start(node, claim))
             };
             verdicts.push((index, verdict));
         }
@@ -103,13 +113,13 @@ fn of_type(snapshot: &Snapshot, claim: &NodeClaim, pool: &Pool) -> Option<Drift>
     let id = claim.offering().filter(|_| !pool.instance_types.is_empty() && !pool.guesses().may_lack_types)?;
     let is_old = duration::has_passed(CATALOG_LAG, claim.creation_timestamp()?.0, snapshot.now);
     let is_offered = || {
-        pool.instance_type(&id.instance_type)
+        pool.nearest_type(id.hardware())
             .is_some_and(|known| known.offerings.iter().any(|offering| offering.zone == id.zone))
     };
     if !is_old || is_offered() {
         return None;
     }
-    drift(DriftCause::InstanceType, format!("its class no longer offers {} in {}", id.instance_type, id.zone))
+    drift(DriftCause::InstanceType, format!("its class no longer offers {} in {}", id.hardware(), id.zone))
 }
 
 /// Compares the instance with what the class's selectors find now.
@@ -126,6 +136,20 @@ fn of_selections(node: &Node, claim: &NodeClaim, class: &ClassFacts) -> Option<D
     }
     let subnet = network.subnet.as_ref().filter(|id| is_dropped(id, &class.subnets))?;
     drift(DriftCause::Subnet, format!("its class no longer selects the subnet {subnet}"))
+}
+
+fn of_terms(claim: &NodeClaim, pool: &Pool, class: &ClassFacts) -> Option<Drift> {
+    let (terms, label) = (&pool.terms, |key: &str| claim.labels().get(key));
+    if let Some(id) = label(labels::RESERVATION_ID).filter(|id| terms.unselected_reservations.contains(*id)) {
+        return drift(DriftCause::Reservation, format!("its class no longer selects the reservation {id}"));
+    }
+    let group = terms.placement.group.as_ref().map(|group| &group.id);
+    if group.is_some() == class.has_placement_group && group != label(labels::PLACEMENT_GROUP) {
+        return drift(DriftCause::PlacementGroup, "it is not in the placement group that its class selects");
+    }
+    let trusted = claim.annotation(keys::AUTHORITIES)?;
+    terms.authorities.iter().find(|digest| !trusted.split(',').any(|known| known == *digest))?;
+    drift(DriftCause::Authority, "the cluster has a certificate authority that it does not trust")
 }
 
 /// Attaching a first profile or removing the last drifts nothing, and neither does one with a mistake.

@@ -34,9 +34,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::ResourceExt;
 use tenon_api::keys;
-use tenon_model::{DaemonRoom, Hold, Node, Pod, Pool, Snapshot, Stage};
+use tenon_model::{DaemonRoom, Hold, Node, NodeLabels, Pod, Pool, Snapshot, Stage};
 use tenon_provider::labels;
 
 use crate::config::Config;
@@ -261,10 +260,14 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The claims that are in service, and have no step yet.
+    /// The claims that are in service, and have no step yet. Those of a shifted zone wait until it is back.
     fn in_service(&self) -> Vec<(usize, &'a Node)> {
         let nodes = self.snapshot.nodes.iter().enumerate();
-        nodes.filter(|(index, node)| !self.judged.contains(index) && is_in_service(node)).collect()
+        nodes
+            .filter(|(index, node)| {
+                !self.judged.contains(index) && is_in_service(node) && !self.snapshot.is_shifted(node)
+            })
+            .collect()
     }
 
     /// Those of them that have a pool.
@@ -289,11 +292,9 @@ pub fn disruptable<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> 
 }
 
 fn is_supported(node: &Node, pool: &Pool) -> bool {
-    let Some(claim) = &node.claim else { return false };
-    let is_tenons = [keys::CLASS_GENERATION, keys::PLANNED_PODS].iter().any(|key| claim.annotation(key).is_some());
-    (pool.source.spec.replicas.is_none() || pool.replicas.is_some())
-        && claim.labels().get(labels::CAPACITY_TYPE).is_none_or(|name| name != "reserved")
-        && (is_tenons || pool.class_facts().is_none_or(|class| !class.leaves_nodes_alone))
+    node.claim.is_some()
+        && (pool.source.spec.replicas.is_none() || pool.replicas.is_some())
+        && (pool.terms.shifted_zones.is_empty() || !pool.is_shifted(node.label(labels::ZONE)))
 }
 
 /// A pod's data would stay behind, which is too much to give for anything but a node that has to go.

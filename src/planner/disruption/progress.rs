@@ -11,10 +11,10 @@ use super::blockers::{Blocker, BlockerPolicy, eviction_blocker, is_overdue, is_u
 use super::obstacle::Obstacle;
 use super::replace::{must_be_replaced_after_reboot, unplaced_pod};
 use super::{Pass, Reason, Step, is_supported, limit, overdue, static_pools};
-use crate::cost;
 use crate::node_options::static_nodes;
 use crate::plan::Plan;
 use crate::provision::buffers;
+use crate::{commitments, cost};
 
 /// A move that is only a saving, or that keeps a node closed for a few pods, gives up after this long.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -172,6 +172,9 @@ impl<'a> Pass<'a> {
     fn objection(&self, index: usize, reason: Reason, has_begun: bool, plan: Option<&Plan>) -> Option<String> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
         let (pool, is_late) = (snapshot.pool_of(node), reason == Reason::Expired && is_overdue(snapshot, node));
+        if snapshot.is_shifted(node) {
+            return Some("a zonal shift has moved the cluster away from its zone".to_owned());
+        }
         if !is_late && !pool.is_some_and(|pool| is_supported(node, pool)) {
             return Some("Tenon cannot launch for its pool".to_owned());
         }
@@ -205,7 +208,11 @@ impl<'a> Pass<'a> {
         }
         // Evictions make room for a daemon, so a drain that has begun is not judged by its cause again.
         let cured = (!has_begun).then(|| self.cure_found(index, pool, reason)).flatten();
-        let has_excuse = || limit::has_given_way(snapshot, node) || static_pools::is_being_replaced(snapshot, node);
+        let has_excuse = || {
+            limit::has_given_way(snapshot, node)
+                || static_pools::is_being_replaced(snapshot, node)
+                || static_pools::has_equal_replacement(snapshot, node)
+        };
         let unplaced = || unplaced_pod(snapshot, plan?, node).filter(|_| !has_excuse());
         cured.map(str::to_owned).or_else(|| Some(unplaced()?.to_string())).or_else(|| self.stall(node, has_begun))
     }
@@ -266,13 +273,15 @@ impl<'a> Pass<'a> {
         if reason != Reason::Underutilized {
             return None;
         }
-        let price =
-            |node: &Node| Price(cost::of_node(snapshot.price_of(node).unwrap_or_default(), self.settings.planner));
-        let old: Price = nodes.iter().map(|index| price(&snapshot.nodes[*index])).sum();
         let is_replacement = |node: &&Node| {
             node.replaces().any(|known| known == id) && node.claim.as_ref().is_some_and(|claim| !claim.is_deleting())
         };
-        let new: Price = snapshot.nodes.iter().filter(is_replacement).map(price).sum();
+        let price = |nodes: Vec<&Node>| {
+            let instances = commitments::added_by(snapshot, &nodes, |other| !is_replacement(&other));
+            Price(instances.0 + self.settings.planner.node_cost.0 * nodes.len() as i64)
+        };
+        let old = price(nodes.iter().map(|index| &snapshot.nodes[*index]).collect());
+        let new = price(snapshot.nodes.iter().filter(is_replacement).collect());
         (!cost::still_saves(old.0, new.0)).then(|| format!("its replacements would cost {new} an hour, against {old}"))
     }
 
@@ -287,7 +296,8 @@ impl<'a> Pass<'a> {
         let has_no_place = || plan.is_some_and(|plan| unplaced_pod(snapshot, plan, node).is_some()) && !is_launch_due();
         let cannot_wait = || duration::has_passed(OVERTIME, marked, snapshot.now) || has_no_place();
         let is_late = reason == Reason::Expired && overdue::is_forced(snapshot, node) && cannot_wait();
-        let has_given_way = has_no_place() && limit::has_given_way(snapshot, node);
+        let is_replaced = || !is_unready && static_pools::has_equal_replacement(snapshot, node);
+        let has_given_way = has_no_place() && (limit::has_given_way(snapshot, node) || is_replaced());
         let has_deadline = BlockerPolicy::of(snapshot, node, reason).has_deadline();
         let is_left_to_the_drain = |pod: &Pod| {
             pod.tolerates_disruption()

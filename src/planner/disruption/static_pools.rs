@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use tenon_api::keys;
 use tenon_model::snapshot::displaced;
 use tenon_model::{Node, Pod, Pool, Snapshot, Stage};
+use tenon_provider::Resources;
 
 use super::Pass;
 use super::blockers::is_protected;
@@ -44,6 +45,18 @@ pub(super) fn awaits_replacement(snapshot: &Snapshot, node: &Node) -> bool {
 /// Whether a marked node's pods have yet to get their room, which no plan for pods would launch.
 pub(super) fn is_being_replaced(snapshot: &Snapshot, node: &Node) -> bool {
     awaits_replacement(snapshot, node) && static_nodes::replacement_of(snapshot, node).is_none()
+}
+
+/// Whether its replacement would hold its pods. If other pods that were waiting take that room, the pool has as much
+/// as before, and a pool that always has a queue would otherwise never be rolled.
+pub(super) fn has_equal_replacement(snapshot: &Snapshot, node: &Node) -> bool {
+    let is_static = snapshot.pool_of(node).is_some_and(|pool| pool.replicas.is_some());
+    static_nodes::replacement_of(snapshot, node).filter(|_| is_static).is_some_and(|new| {
+        let daemons = new.pods.iter().filter(|pod| pod.is_node_bound());
+        let requests: Resources = daemons.chain(displaced(node)).map(|pod| &pod.shape.requests).sum();
+        requests.fits_in(&new.allocatable)
+            && displaced(node).all(|pod| pod.shape.is_admitted(new, snapshot.pool_of(new).map_or(&[], Pool::taints)))
+    })
 }
 
 impl Pass<'_> {

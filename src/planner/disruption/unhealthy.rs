@@ -33,7 +33,7 @@ impl Pass<'_> {
                 .claim
                 .as_ref()
                 .is_some_and(|it| !it.is_deleting() || it.deadline().is_none_or(|end| snapshot.now < end));
-            let record = node.record.as_ref().filter(|_| is_due);
+            let record = node.record.as_ref().filter(|_| is_due && !snapshot.is_shifted(node));
             let Some(symptom) = record.and_then(|record| lasting_symptom(record, snapshot.now)) else { continue };
             let stop = match snapshot.pool_of(node) {
                 Some(pool) => {

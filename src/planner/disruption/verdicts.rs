@@ -61,7 +61,8 @@ pub fn updates(
             shown != drift.map(|drift| (drift.reason, &drift.message))
         });
         let is_unstamped = drifts.contains_key(&index)
-            && [keys::POOL_DIGEST, keys::CLASS_DIGEST].iter().any(|key| digests::stored(claim, key).is_none());
+            && ([keys::POOL_DIGEST, keys::CLASS_DIGEST].iter().any(|key| digests::stored(claim, key).is_none())
+                || snapshot.pool_of(node).is_some_and(|pool| digests::lacks_authorities(claim, pool)));
         let pod_event = unrecorded_pod_event(snapshot, node, claim);
         let is_copied = protection_is_copied(node, claim);
         let is_noted = is_copied == claim.annotation(keys::PROTECTION_COPIED).is_some();

@@ -8,7 +8,7 @@ use serde_json::json;
 use tenon_api::node_claim::{ClaimResources, NodeClaimSpec};
 use tenon_api::{NodeClaim, Operator, Requirement, as_owner, keys};
 use tenon_model::{ATTACHMENTS, DEVICES, Node, Pod, Snapshot, digests};
-use tenon_provider::labels;
+use tenon_provider::{labels, variant};
 
 use crate::disruption::Reason;
 use crate::disruption::consolidation::Move;
@@ -18,11 +18,19 @@ use crate::plan::{Growth, Plan, PlannedNode};
 pub fn for_node(snapshot: &Snapshot, node: &PlannedNode) -> NodeClaim {
     let pool = &snapshot.pools[node.pool];
     let template = &pool.source.spec.template;
-    let narrowed = [
-        Requirement::new(labels::INSTANCE_TYPE, Operator::In, node.instance_types.iter()),
+    let variant = node.offering.variant();
+    let mut narrowed = vec![
+        Requirement::new(
+            labels::INSTANCE_TYPE,
+            Operator::In,
+            node.instance_types.iter().map(|it| variant::hardware(it)),
+        ),
         Requirement::new(labels::ZONE, Operator::In, node.zones.iter()),
-        Requirement::equals(labels::CAPACITY_TYPE, node.offering.capacity_type.as_str()),
+        Requirement::equals(labels::CAPACITY_TYPE, node.offering.capacity_label()),
     ];
+    narrowed.extend(variant.reservation.map(|id| Requirement::equals(labels::RESERVATION_ID, id)));
+    narrowed.extend(variant.is_dedicated.then(|| Requirement::equals(labels::TENANCY, labels::DEDICATED)));
+    narrowed.extend(variant.partition.map(|number| Requirement::equals(labels::PARTITION, &number.to_string())));
     let mut spec = template.spec.clone();
     spec.requirements.retain(|requirement| narrowed.iter().all(|ours| ours.key != requirement.key));
     spec.requirements.extend(narrowed);

@@ -1,8 +1,9 @@
 //! What follows from the cloud's notice about an instance. No budget applies.
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use tenon_api::{NodeClaim, keys};
-use tenon_provider::{NoticeKind, OfferingId};
+use tenon_provider::{NoticeKind, OfferingId, labels};
 
 use super::deletion::{Cause, Deletion};
 
@@ -19,11 +20,13 @@ pub struct Reaction {
 
 pub fn react(claim: &NodeClaim, notice: NoticeKind, now: Timestamp) -> Reaction {
     let is_final = notice != NoticeKind::RebalanceRecommendation;
+    let is_interruptible = claim.labels().get(labels::RESERVATION_INTERRUPTIBLE).is_some_and(|value| value == "true");
+    let is_taken_back =
+        notice == NoticeKind::SpotInterruption || (is_interruptible && notice == NoticeKind::ScheduledChange);
     Reaction {
-        avoid: claim.offering().filter(|_| notice == NoticeKind::SpotInterruption),
+        avoid: claim.offering().filter(|_| is_taken_back),
         ends_drain: notice == NoticeKind::Impaired && claim.deadline().is_none_or(|deadline| now < deadline),
-        is_imminent: matches!(notice, NoticeKind::SpotInterruption | NoticeKind::Stopping)
-            && claim.annotation(keys::INTERRUPTED).is_none(),
+        is_imminent: (is_taken_back || notice == NoticeKind::Stopping) && claim.annotation(keys::INTERRUPTED).is_none(),
         deletion: (is_final && !claim.is_deleting()).then_some(Deletion(Cause::Notice(notice))),
     }
 }

@@ -11,8 +11,9 @@ use tenon_api::node_claim::NodeClaimStatus;
 use tenon_api::{NodeClaim, Requirement, duration, keys};
 use tenon_model::{ClassFacts, ClassProblem};
 use tenon_provider::condition::Truth;
+use tenon_provider::labels::is_of_machine;
 use tenon_provider::{
-    Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, labels,
+    Instance, InstanceType, Labels, LaunchRequest, Offering, OfferingId, ProviderError, Resources, Terms, labels,
 };
 
 use super::deletion::{Cause, Deletion};
@@ -24,9 +25,11 @@ const CLASS_LAG: Duration = Duration::from_secs(3);
 pub const UNCONFIRMED: &str = "LaunchUnconfirmed";
 
 /// A class, with the types that it can launch.
+#[derive(Clone)]
 pub struct Supply {
     pub class: Arc<ClassFacts>,
     pub instance_types: Arc<[InstanceType]>,
+    pub terms: Arc<Terms>,
 }
 
 /// What becomes of a claim that got no instance.
@@ -62,11 +65,11 @@ pub fn without_class(claim: &NodeClaim, problem: &ClassProblem, now: Timestamp) 
 
 impl Supply {
     pub fn request(&self, claim: &NodeClaim, unavailable: &BTreeSet<OfferingId>) -> LaunchRequest {
-        let offerings = self.offerings(claim, unavailable);
+        let offerings = self.offerings(claim, Some(unavailable));
         let mut labels: Labels = claim.labels().clone();
         labels.retain(|key, _| !is_of_machine(key));
         labels.extend(
-            offerings.first().map(|first| (labels::CAPACITY_TYPE.to_owned(), first.capacity_type.as_str().to_owned())),
+            offerings.first().map(|first| (labels::CAPACITY_TYPE.to_owned(), first.capacity_label().to_owned())),
         );
         let spec = &claim.spec.node;
         LaunchRequest {
@@ -82,8 +85,9 @@ impl Supply {
         }
     }
 
-    /// What the claim allows: the planned offering, then the others of its capacity type by price.
-    fn offerings(&self, claim: &NodeClaim, unavailable: &BTreeSet<OfferingId>) -> Vec<OfferingId> {
+    /// What the claim allows: the planned offering, then by price the others that are bought in the same way.
+    /// Without `unavailable`, whether they can be had now or not.
+    fn offerings(&self, claim: &NodeClaim, unavailable: Option<&BTreeSet<OfferingId>>) -> Vec<OfferingId> {
         let (instance_types, requests) = (&self.instance_types, requests(claim));
         let expected = claim.expected_labels();
         let satisfies = |instance_type: &InstanceType, offering: &Offering, requirement: &Requirement| {
@@ -97,7 +101,13 @@ impl Supply {
         // The requests hold the planned type's daemons, so this may drop an alternative type that has fewer.
         for instance_type in instance_types.iter().filter(|instance_type| requests.fits_in(&instance_type.allocatable))
         {
-            for offering in &instance_type.offerings {
+            // The pods of a claim may have asked for a shared instance, which its requirements do not say.
+            if planned.as_ref().is_some_and(|it| it.variant().is_dedicated != instance_type.variant().is_dedicated) {
+                continue;
+            }
+            let is_open =
+                |offering: &&Offering| unavailable.is_none() || self.terms.closure(instance_type, offering).is_none();
+            for offering in instance_type.offerings.iter().filter(is_open) {
                 if claim
                     .spec
                     .node
@@ -112,20 +122,20 @@ impl Supply {
                 }
             }
         }
-        allowed.retain(|(.., id)| !unavailable.contains(id));
+        allowed.retain(|(.., id)| unavailable.is_none_or(|unavailable| !unavailable.contains(id)));
         allowed.sort();
-        let capacity_type = allowed.first().map(|(.., id)| id.capacity_type);
+        let Some((.., first)) = allowed.first().cloned() else { return Vec::new() };
         allowed
             .into_iter()
             .map(|(.., id)| id)
-            .filter(|id| Some(id.capacity_type) == capacity_type)
+            .filter(|id| id.capacity_type == first.capacity_type && id.variant() == first.variant())
             .take(MOST_OFFERINGS)
             .collect()
     }
 
     /// For a claim whose request has no offering. If none could ever do, its pool would only make another like it.
     pub fn dead_end(&self, claim: &NodeClaim) -> Deletion {
-        Deletion(match self.offerings(claim, &BTreeSet::new()).is_empty() {
+        Deletion(match self.offerings(claim, None).is_empty() {
             true => Cause::Unlaunchable,
             false => Cause::NoCapacity("none of its offerings is available".to_owned()),
         })
@@ -143,7 +153,7 @@ impl Supply {
             Some(ProviderError::Refused(message) | ProviderError::NotFound { message, .. }) => {
                 Setback::Refused(message.clone())
             }
-            Some(ProviderError::NoCapacity { message, .. }) if self.offerings(claim, unavailable).is_empty() => {
+            Some(ProviderError::NoCapacity { message, .. }) if self.offerings(claim, Some(unavailable)).is_empty() => {
                 Setback::Delete(Deletion(Cause::NoCapacity(message.clone())))
             }
             Some(ProviderError::NoCapacity { .. }) | None => Setback::Retry,
@@ -199,9 +209,4 @@ pub fn attempt(claim: &NodeClaim) -> u32 {
 fn requests(claim: &NodeClaim) -> Resources {
     let requests = claim.spec.resources.as_ref().and_then(|resources| Resources::parse(&resources.requests).ok());
     requests.unwrap_or_default()
-}
-
-/// Whether the label's value follows from the offering, and so may change at launch.
-fn is_of_machine(key: &str) -> bool {
-    labels::is_well_known(key) && key != labels::NODE_POOL && key != labels::NODE_CLASS
 }

@@ -13,6 +13,7 @@ pub mod interruption;
 pub mod launch;
 pub mod orphans;
 pub mod registration;
+pub mod reservations;
 pub mod startup;
 mod steps;
 pub mod termination;

@@ -1,7 +1,10 @@
 //! The nodes that a pool could launch, each with all the labels it would have.
 
+pub mod allowances;
+pub mod commitments;
 pub mod daemons;
 pub mod limits;
+pub mod running;
 pub mod static_nodes;
 
 use std::sync::Arc;
@@ -202,5 +205,6 @@ pub fn has_runtime(snapshot: &Snapshot, pool: &Pool, shape: &PodShape) -> bool {
 }
 
 pub fn is_available(snapshot: &Snapshot, node: &NodeOption) -> bool {
-    snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering))
+    (snapshot.unavailable.is_empty() || !snapshot.unavailable.contains(&node.instance_type.offering_id(node.offering)))
+        && node.pool.terms.closure(node.instance_type, node.offering).is_none()
 }

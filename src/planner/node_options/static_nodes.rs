@@ -1,7 +1,7 @@
 //! The nodes that a static pool lacks, and what each should be.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tenon_model::snapshot::displaced;
@@ -9,7 +9,7 @@ use tenon_model::{NODES, Node, NodeLabels, Pod, Pool, Snapshot, Stage};
 use tenon_provider::{Resources, labels};
 
 use super::daemons::Daemons;
-use super::{NodeOption, allowed, is_available, label_sets};
+use super::{NodeOption, allowances, allowed, is_available, label_sets};
 use crate::plan::PlannedNode;
 
 /// Stands for a workload in the backoff of a static pool's launches.
@@ -46,6 +46,7 @@ pub struct Choices<'a> {
     options: Vec<(NodeOption<'a>, Arc<[usize]>, Resources)>,
     /// How many of the pool's nodes stay in each zone.
     zones: HashMap<&'a str, usize>,
+    free_places: BTreeMap<&'a str, i64>,
 }
 
 impl<'a> Choices<'a> {
@@ -65,7 +66,8 @@ impl<'a> Choices<'a> {
         if options.is_empty() {
             return Err("no instance type meets its requirements and has room for the daemons".to_owned());
         }
-        options.retain(|(option, ..)| is_available(snapshot, option));
+        let free = allowances::free_places(snapshot);
+        options.retain(|(option, ..)| is_available(snapshot, option) && !allowances::is_full(&free, option));
         if options.is_empty() {
             return Err("EC2 recently had no capacity for any of its types".to_owned());
         }
@@ -77,13 +79,14 @@ impl<'a> Choices<'a> {
         staying(snapshot, pool)
             .filter_map(|node| node.label(labels::ZONE))
             .for_each(|zone| *zones.entry(zone).or_default() += 1);
-        Ok(Self { snapshot, options, zones })
+        Ok(Self { snapshot, options, zones, free_places: free })
     }
 
     /// The cheapest that holds these pods beside its daemons. Of equal ones, that in the zone with the fewest nodes.
     pub fn take(&mut self, pods: &[&Arc<Pod>]) -> Option<PlannedNode> {
         let wanted: Resources = pods.iter().map(|pod| &pod.shape.requests).sum();
-        let mut holding = self.options.iter().filter_map(|(option, landing, overhead)| {
+        let open = self.options.iter().filter(|(option, ..)| !allowances::is_full(&self.free_places, option));
+        let mut holding = open.filter_map(|(option, landing, overhead)| {
             let requests: Resources = [overhead, &wanted].into_iter().sum();
             let fits = requests.fits_in(&self.snapshot.allocatable_for(option.instance_type, &requests));
             (fits && pods.iter().all(|pod| pod.shape.is_admitted(option, option.pool.taints())))
@@ -95,6 +98,8 @@ impl<'a> Choices<'a> {
         let (option, landing, requests) =
             [first].into_iter().chain(alike).min_by_key(|(it, ..)| self.zones.get(it.offering.zone.as_str()))?;
         *self.zones.entry(&option.offering.zone).or_default() += 1;
+        let place = option.instance_type.variant().reservation.and_then(|id| self.free_places.get_mut(id));
+        place.into_iter().for_each(|left| *left -= 1);
         Some(PlannedNode {
             pool: self.snapshot.pool_index(option.pool),
             offering: option.instance_type.offering_id(option.offering),
@@ -112,12 +117,15 @@ impl<'a> Choices<'a> {
 
 /// Replacements come first, as their nodes were marked for the room that the limit had.
 pub fn due(snapshot: &Snapshot) -> Vec<StaticNode<'_>> {
-    let (daemons, mut due) = (Daemons::new(snapshot), Vec::new());
+    let (daemons, mut due) = (Daemons::new(snapshot), Vec::<StaticNode>::new());
     for pool in snapshot.pools.iter().filter(|pool| pool.replicas.is_some()) {
         let count = lacking(snapshot, pool).min(room(snapshot, pool));
         let Some(mut choices) = (count > 0).then(|| Choices::new(snapshot, &daemons, pool).ok()).flatten() else {
             continue;
         };
+        for id in due.iter().filter_map(|new| new.planned.offering.variant().reservation) {
+            choices.free_places.get_mut(id).into_iter().for_each(|left| *left -= 1);
+        }
         let marked = snapshot.nodes_of(pool).filter(|node| node.stage == Stage::Leaving && node.move_id().is_some());
         let origins = marked
             .filter(|node| replacement_of(snapshot, node).is_none())

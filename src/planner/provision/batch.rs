@@ -42,7 +42,12 @@ impl Batch {
         let lacks = buffers::standing(snapshot).into_iter().map(|(id, count)| (id, count as usize)).chain(of_pools);
         pods.extend(lacks.filter(|(_, count)| *count > 0).map(|lack| self.hasher.hash_one(lack)));
         let pools = snapshot.pools.iter().map(|pool| {
-            format!("{:?}", (&pool.name, pool.source.metadata.generation, pool.fault(), &pool.profile, &pool.sysctls))
+            let terms = &pool.terms;
+            let closures = (&terms.placement, terms.refused.len(), terms.closed_zones.len(), &terms.shifted_zones);
+            format!(
+                "{:?}",
+                (&pool.name, pool.source.metadata.generation, pool.fault(), &pool.profile, &pool.sysctls, closures)
+            )
         });
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
         // A pod that is leaving loses its room to any other that the scheduler puts there.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use tenon_api::Requirement;
 use tenon_model::{NODES, NodeLabels, PodShape, Pool, Snapshot, Workload};
-use tenon_provider::{Resources, labels};
+use tenon_provider::{Resources, labels, variant};
 
 use super::pack::variety::Shortfall;
 use crate::node_options::daemons::{Daemons, too_big};
-use crate::node_options::{self, NodeOption, limits};
+use crate::node_options::{self, NodeOption, allowances, limits};
 use crate::options::Options;
 
 /// What keeps a pool from holding a pod.
@@ -159,12 +159,17 @@ fn obstacle(
         clash = clash.or(rival.filter(|_| fits));
         fits && rival.is_none()
     });
+    if let Some(obstacle) = closure(snapshot, pool, &nodes) {
+        return Err(obstacle);
+    }
     let mut shortfall = Shortfall::of(pool);
     nodes
         .iter()
         .filter(|node| node_options::is_available(snapshot, node))
         .for_each(|node| _ = shortfall.add(node.instance_type));
-    if let Some((key, least)) = shortfall.unmet().filter(|_| options.strict_min_values && !nodes.is_empty()) {
+    if let Some((key, least)) = shortfall.unmet().filter(|_| {
+        options.strict_min_values && !nodes.is_empty() && !nodes.iter().any(|node| node.instance_type.is_reserved())
+    }) {
         let cause = format!(
             "its minValues asks for {least} values of {key}, more than the {} that can hold the pod have",
             types(&nodes)
@@ -195,6 +200,22 @@ fn obstacle(
     }
 }
 
+/// Why none of the nodes that would hold the pod can be launched for its class, if none can.
+fn closure(snapshot: &Snapshot, pool: &Pool, nodes: &[NodeOption]) -> Option<Obstacle> {
+    let free = allowances::free_places(snapshot);
+    let cause = |node: &NodeOption| {
+        let full = || allowances::is_full(&free, node).then_some("its capacity reservation is full");
+        pool.terms.closure(node.instance_type, node.offering).or_else(full)
+    };
+    let causes: BTreeSet<&str> = nodes.iter().filter_map(cause).collect();
+    let is_closed = |node: &NodeOption| cause(node).is_some() || !node_options::is_available(snapshot, node);
+    let shown = Vec::from_iter(causes.into_iter().take(3)).join("; ");
+    (!shown.is_empty() && nodes.iter().all(is_closed)).then(|| {
+        let cause = format!("no capacity is open for the {} that can hold the pod: {shown}", types(nodes));
+        Obstacle::new(cause, "mend that, or allow more types, zones or capacity types")
+    })
+}
+
 fn narrow<'a>(
     nodes: Vec<NodeOption<'a>>,
     requirement: &Requirement,
@@ -215,7 +236,7 @@ fn narrow<'a>(
 }
 
 fn types(nodes: &[NodeOption]) -> String {
-    match nodes.iter().map(|node| &node.instance_type.name).collect::<BTreeSet<_>>().len() {
+    match nodes.iter().map(|node| variant::hardware(&node.instance_type.name)).collect::<BTreeSet<_>>().len() {
         1 => "1 instance type".to_owned(),
         count => format!("{count} instance types"),
     }
@@ -223,6 +244,13 @@ fn types(nodes: &[NodeOption]) -> String {
 
 /// The pool has nodes that would hold the pod by itself.
 fn last_resort(snapshot: &Snapshot, pool: &Pool) -> Obstacle {
+    let takes_reserved = pool.instance_types.iter().any(|known| known.is_reserved() && pool.allows_type(known));
+    if pool.limits.is_empty() && takes_reserved {
+        return Obstacle::new(
+            "its capacity reservations are full, or none of its nodes suits the pod's rules about other pods",
+            "reserve more, or allow on-demand or spot capacity",
+        );
+    }
     if pool.limits.is_empty() {
         return Obstacle::new(
             "none of its nodes suits the pod's rules about other pods, or its minValues",

@@ -88,8 +88,9 @@ fn larger(
 ) -> Option<(PlannedNode, Timestamp)> {
     let (pool, planned) = (&snapshot.pools[node.pool], NodeOption::of(snapshot, node)?);
     let workloads = || node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload]);
-    // A replacement has a saving to keep.
-    if workloads().any(|workload| workload.leaving.is_some()) || planned.instance_type.specialised {
+    // A replacement has a saving to keep, and so has a node that is paid for already.
+    let is_prepaid = planned.instance_type.is_reserved() || node.price != planned.offering.price;
+    if workloads().any(|workload| workload.leaving.is_some()) || planned.instance_type.specialised || is_prepaid {
         return None;
     }
     let forecast = Forecast::new(snapshot, pool, &node.offering.zone)?;
@@ -127,7 +128,9 @@ fn larger(
             })
     };
     let is_here = |option: &NodeOption| {
-        option.offering.zone == node.offering.zone && option.offering.capacity_type == node.offering.capacity_type
+        option.instance_type.variant() == node.offering.variant()
+            && option.offering.zone == node.offering.zone
+            && option.offering.capacity_type == node.offering.capacity_type
     };
     let label_sets = [node.labels.clone()];
     let mut options: Vec<NodeOption> = node_options::allowed(pool, &label_sets)

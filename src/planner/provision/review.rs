@@ -4,28 +4,16 @@
 use std::cmp::Reverse;
 
 use tenon_api::keys;
-use tenon_model::{Daemon, Node, NodeLabels, Owner, Pool, Snapshot, Stage, Workload};
-use tenon_provider::{CapacityType, Price, Resources, labels};
+use tenon_model::{Daemon, Node, Owner, Snapshot, Stage, Workload};
+use tenon_provider::{Price, Resources};
 
 use super::buffers;
+use crate::commitments;
 use crate::node_options::daemons::Daemons;
 pub use crate::node_options::daemons::Fit;
+pub use crate::node_options::running::{pool_of, price_of};
 use crate::options::Options;
 use crate::plan::Plan;
-
-/// A node's pool. Its label is enough, since files may hold Nodes without their claims.
-pub fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
-    snapshot.pool(node.pool_name().or_else(|| node.label(labels::NODE_POOL))?)
-}
-
-/// `None` for a node in no pool, or of a type that its pool does not know.
-pub fn price_of(snapshot: &Snapshot, node: &Node) -> Option<Price> {
-    let instance_type = pool_of(snapshot, node)?.instance_type(node.label(labels::INSTANCE_TYPE)?)?;
-    let is_spot = node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str());
-    let alike =
-        instance_type.offerings.iter().filter(|offering| (offering.capacity_type == CapacityType::Spot) == is_spot);
-    Some(alike.max_by_key(|offering| node.label(labels::ZONE) == Some(&offering.zone))?.price)
-}
 
 /// The priced nodes as they are, against a fresh plan for their pods. Pending pods are in neither,
 /// and the room that buffers have is in both.
@@ -42,13 +30,12 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(snapshot: &Snapshot, options: Options) -> Self {
-        let priced: Vec<(usize, Price)> = (0..snapshot.nodes.len())
-            .filter(|index| snapshot.nodes[*index].stage != Stage::Leaving)
-            .filter_map(|index| Some((index, price_of(snapshot, &snapshot.nodes[index])?)))
-            .collect();
-        let (fixed, movable): (Vec<_>, Vec<_>) =
-            priced.iter().partition(|(index, _)| is_fixed(snapshot, &snapshot.nodes[*index]));
-        let mut emptied = snapshot.with_leaving(&movable.iter().map(|(index, _)| *index).collect::<Vec<_>>());
+        let is_priced = |node: &Node| node.stage != Stage::Leaving && price_of(snapshot, node).is_some();
+        let priced: Vec<usize> = (0..snapshot.nodes.len()).filter(|index| is_priced(&snapshot.nodes[*index])).collect();
+        let (fixed, movable): (Vec<usize>, Vec<usize>) =
+            priced.iter().partition(|index| is_fixed(snapshot, &snapshot.nodes[**index]));
+        let bill = |nodes: &[usize]| commitments::bill(snapshot, nodes.iter().map(|index| &snapshot.nodes[*index]));
+        let mut emptied = snapshot.with_leaving(&movable);
         emptied.pending.retain(|workload| workload.leaving.is_some());
         emptied.pending.iter_mut().for_each(|workload| workload.leaving = None);
         if snapshot.pending.iter().any(Workload::is_buffer) {
@@ -57,9 +44,9 @@ impl Comparison {
         emptied.nodes.retain(|node| node.stage != Stage::Leaving);
         Self {
             nodes: priced.len(),
-            price: priced.iter().map(|(_, price)| *price).sum(),
+            price: bill(&priced),
             fixed_nodes: fixed.len(),
-            fixed_price: fixed.iter().map(|(_, price)| *price).sum(),
+            fixed_price: bill(&fixed),
             plan: crate::plan(&emptied, options),
             emptied,
         }

@@ -70,18 +70,11 @@ pub fn provision(snapshot: &Snapshot, options: Options, mut quotas: Quotas, ceil
             }
         }
 
-        let mut plan = Plan::default();
-        let count = tiers.len();
-        for (done, tier) in tiers.iter_mut().enumerate() {
-            let now = Instant::now();
-            plan.greedy_price.0 += tier.price();
-            let outcome =
-                tier.optimise(builder, ceiling, now + deadline.saturating_duration_since(now) / (count - done) as u32);
-            plan.lower_bound.0 += (outcome.bound as i64).min(tier.price());
-            plan.timed_out |= outcome.timed_out;
-        }
+        let mut plan = Plan { greedy_price: Price(tiers::price(builder, &tiers)), ..Plan::default() };
+        let outcome = tiers::optimise(builder, &mut tiers, ceiling, deadline);
         let mut groups = allocation.groups.clone();
         plan.nodes = new_nodes::describe(snapshot, &daemons, &tiers, &allocation.units, &mut groups);
+        (plan.lower_bound, plan.timed_out) = (Price(outcome.bound as i64).min(plan.price()), outcome.timed_out);
         for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.count > 0) {
             let mut shared = None;
             for part in group.members.iter().filter(|part| part.count > 0) {

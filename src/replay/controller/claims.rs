@@ -110,7 +110,7 @@ impl Controller<'_> {
 fn launch(world: &mut World, snapshot: &Snapshot, node: &Node, claim: &NodeClaim) -> Result<()> {
     let with_class = snapshot.pool_of(node).and_then(|pool| Some((pool, pool.class_facts()?)));
     let (pool, class) = with_class.with_context(|| format!("{} has no pool or no class", node.name))?;
-    let supply = Supply { class, instance_types: pool.instance_types.clone() };
+    let supply = Supply { class, instance_types: pool.instance_types.clone(), terms: pool.terms.clone() };
     let instance = world.launch(pool, supply.request(claim, &snapshot.unavailable), &claim.spec.node.taints)?;
     let mut object = json!(claim);
     json_patch::merge(&mut object, &supply.metadata(claim, &instance));

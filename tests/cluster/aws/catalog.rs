@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_ec2::{Catalog, Shape};
 
-use super::rig::{CAPACITY_TYPE, Rig, case, with_pool, with_spot};
+use super::rig::{Rig, case, with_pool, with_spot};
 use crate::fixtures::*;
 use crate::harness::{command, succeeded};
 use crate::objects::Object;

@@ -3,23 +3,11 @@
 use serde_json::{Value, json};
 use tenon_ec2::user_data::NodeSettings;
 
-use super::rig::{Rig, case, with_pool};
+use super::rig::{Rig, named, with_class};
 use crate::fixtures::*;
 use crate::objects::Object;
 
 const HOSTILE: &str = "a \"b\" 'c' $(d) & <e>\n--tenon-boundary\n''' \"\"\" \\n";
-
-fn named(name: &str, fields: Value) -> Value {
-    let mut class = plain_class().set("metadata.name", name);
-    class["spec"].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    class["spec"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
-    class
-}
-
-fn with_class(name: &str, instance_type: &str, fields: Value) -> Vec<Value> {
-    let [pool, workload] = with_pool(case(name, &[instance_type], 1), |pool| pool.pod("nodeClassRef.name", name));
-    vec![named(name, fields), pool, workload]
-}
 
 fn column<'a>(class: &'a Value, list: &str, field: &str) -> Vec<&'a str> {
     class.items(&format!("/status/{list}")).iter().map(|entry| entry[field].as_str().unwrap()).collect()
@@ -81,7 +69,9 @@ async fn mistakes(rig: &Rig) {
         ("InstanceProfileReady", "spec.role missing", json!({"role": "missing"})),
         ("ValidationSucceeded", "is reserved", json!({"tags": {"aws:x": "y"}})),
         ("ValidationSucceeded", "EC2 takes 16384", json!({"userData": "#".repeat(16_300)})),
-        ("ValidationSucceeded", "not supported", json!({"amiSelectorTerms": [{"alias": "windows2022@latest"}]})),
+        ("ValidationSucceeded", "NodeClassCEL=true", json!({"kubelet": {"maxPods": "vcpus * 8"}})),
+        ("ValidationSucceeded", "no such setting", json!({"kubelet": {"noSuchThing": true}})),
+        ("PlacementGroupReady", "matches no available group", json!({"placementGroupSelector": {"name": "gone"}})),
     ];
     let name = |index: usize| format!("bad-{index}");
     let classes = cases

@@ -12,23 +12,10 @@ fn in_one_zone(name: &str, types: &[&str], pods: u32) -> [Value; 2] {
 }
 
 impl Rig {
-    fn inject(&self, rule: Value) {
-        self.front.ask("inject", rule);
-    }
-
-    fn heal(&self) {
-        self.front.ask("heal", json!({}));
-    }
-
     /// Runs a case on m5.large alone.
     async fn survives(&self, name: &str, pods: u32) -> Vec<Value> {
         self.apply(&in_one_zone(name, &["m5.large"], pods));
         self.outcome(name, pods as usize).await
-    }
-
-    async fn wait_for_code(&self, action: &str, code: &str) {
-        let has_come = async || self.front.calls(action).iter().any(|call| call["code"] == code);
-        self.wait(&format!("{action} has failed with {code}"), has_come).await;
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tenon_ec2::{Catalog, shape_labels};
 
-use super::rig::{CAPACITY_TYPE, Rig, instance_id};
+use super::rig::{Rig, instance_id};
 use crate::fixtures::*;
 use crate::harness::succeeded;
 use crate::objects::Object;
@@ -59,7 +59,19 @@ impl Rig {
         for (key, value) in machine.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(place) {
             labels[key] = json!(value);
         }
-        let (id, image) = self.run_as_karpenter(name, of_owners).await;
+        let (spec, mut template) = (self.get(&format!("ec2nodeclass/{class}"))["spec"].take(), json!({}));
+        if capacity_type == "reserved" {
+            labels[RESERVATION] = spec["capacityReservationSelectorTerms"][0]["id"].clone();
+            template["CapacityReservationSpecification"] = json!({
+                "CapacityReservationPreference": "capacity-reservations-only",
+                "CapacityReservationTarget": {"CapacityReservationId": labels[RESERVATION]},
+            });
+        }
+        if let Some(group) = spec["placementGroupSelector"]["name"].as_str() {
+            labels[GROUP] = json!(format!("pg-{group}"));
+            template["Placement"] = json!({"GroupId": labels[GROUP]});
+        }
+        let (id, image) = self.run_as_karpenter(name, of_owners, template).await;
         let node = self.node_where(&format!("{id}.ec2.internal"), "has joined", |node| node.has("Ready")).await;
 
         let owned_by = |owner: &Value| {
@@ -90,7 +102,7 @@ impl Rig {
     }
 
     /// Returns the IDs of the instance and its image.
-    async fn run_as_karpenter(&self, claim: &str, tags: Value) -> (String, Value) {
+    async fn run_as_karpenter(&self, claim: &str, tags: Value, template: Value) -> (String, Value) {
         let minor = self.client.apiserver_version().await.unwrap().minor;
         let parameter = format!("eks/optimized-ami/1.{minor}/amazon-linux-2023/x86_64/standard/recommended/image_id");
         let image = self.front.ask("public_image", json!({"parameter": parameter}));
@@ -106,7 +118,7 @@ impl Rig {
             .set("karpenter~sh/nodeclaim", claim);
         let request = json!({
             "tags": tags, "groups": [self.front.group("nodes")], "SubnetId": self.front.subnet("a"),
-            "InstanceType": "m5.large", "ImageId": image, "UserData": config.to_string(),
+            "template": template, "InstanceType": "m5.large", "ImageId": image, "UserData": config.to_string(),
         });
         (self.front.ask("run_instance", request).text("").to_owned(), image)
     }

@@ -3,11 +3,17 @@
 
 mod catalog;
 mod classes;
+mod commitments;
 mod faults;
 mod interruptions;
 mod karpenter;
 mod launches;
+mod outages;
+mod placement;
+mod refusals;
+mod reservations;
 mod rig;
+mod settings;
 mod soak;
 mod stories;
 mod switching;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{ChildStdin, ChildStdout, Command, Output, Stdio};
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
@@ -13,7 +13,6 @@ use crate::objects::Object;
 
 /// A debug build takes seconds to read all of EC2's types, so most tests are offered these.
 const FEW_TYPES: &str = r"[cmr](5|5a|6a|6i|6g|8i)\.(large|xlarge|2xlarge)|c5n?\.9xlarge|g5\.(x|12x)large|inf1\.xlarge|m5d?\.metal|f1\.(s|m|l|xl)";
-pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 
 pub struct Front {
     port: u16,
@@ -83,6 +82,13 @@ impl Front {
         self.call("ec2", "DescribeSecurityGroups", named).text("/SecurityGroups/0/GroupId").to_owned()
     }
 
+    /// An m5.large reservation in zone a, unless the fields say otherwise.
+    pub fn reserve(&self, id: &str, count: u32, fields: Value) {
+        let mut all = json!({"name": id, "InstanceType": "m5.large", "AvailabilityZone": "us-east-1a", "TotalInstanceCount": count});
+        all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.ask("reserve", all);
+    }
+
     pub fn aim<'a>(&self, client: &'a mut Command) -> &'a mut Command {
         aim(client, self.port)
     }
@@ -92,6 +98,8 @@ impl Front {
         let codes = ["UnauthorizedOperation", "AccessDenied", "RequestLimitExceeded", "FrontCrashed"];
         let mut log = self.list("log");
         log.retain(|entry| codes.contains(&entry.text("/code")) && entry["message"] != "injected");
+        // An instance that EC2 does not know has no tags, so no policy allows anything on it.
+        log.retain(|entry| !entry.text("/message").ends_with("instance/unknown"));
         assert_eq!(log, [] as [Value; 0]);
     }
 }
@@ -162,6 +170,43 @@ impl Rig {
         self.sandbox.start_controller(&[&["--batch-idle-duration=300ms"], arguments].concat());
     }
 
+    pub fn inject(&self, rule: Value) {
+        self.front.ask("inject", rule);
+    }
+
+    pub fn heal(&self) {
+        self.front.ask("heal", json!({}));
+    }
+
+    pub async fn wait_for_code(&self, action: &str, code: &str) {
+        let has_come = async || self.front.calls(action).iter().any(|call| call["code"] == code);
+        self.wait(&format!("{action} has failed with {code}"), has_come).await;
+    }
+
+    /// Until an action has been asked for so many more times.
+    pub async fn after_calls(&self, action: &str, more: usize) {
+        let before = self.front.calls(action).len();
+        self.wait(&format!("{action} is called again"), async || self.front.calls(action).len() >= before + more).await;
+    }
+
+    /// The claims of a [`case`] that are not being deleted.
+    pub async fn claims_of(&self, pool: &str) -> Vec<Value> {
+        let mut claims = self.list("NodeClaim").await;
+        claims.retain(|claim| claim.label("karpenter.sh/nodepool") == pool && !claim.is_deleting());
+        claims
+    }
+
+    /// A command as its user runs it, with the administrator's credentials.
+    pub fn tenon(&self, arguments: &[&str]) -> Output {
+        let mut tenon = command(env!("CARGO_BIN_EXE_tenon"));
+        self.front
+            .aim(&mut tenon)
+            .args(arguments)
+            .env("KUBECONFIG", self.dir.path().join("kubeconfig"))
+            .output()
+            .unwrap()
+    }
+
     pub fn get(&self, object: &str) -> Value {
         serde_json::from_str(&self.kubectl(&format!("get {object} -o json"))).unwrap()
     }
@@ -187,8 +232,7 @@ impl Rig {
     /// its own, and no other was ever launched.
     pub async fn outcome(&self, name: &str, pods: usize) -> Vec<Value> {
         self.running(name, pods).await;
-        let mut claims = self.list("NodeClaim").await;
-        claims.retain(|claim| claim.label("karpenter.sh/nodepool") == name && !claim.is_deleting());
+        let claims = self.claims_of(name).await;
         let mut instances = self.front.list("instances");
         instances.retain(|instance| instance["Tags"]["karpenter.sh/nodepool"] == name);
         let launched: BTreeSet<&str> = instances.iter().map(|instance| instance.text("/InstanceId")).collect();
@@ -214,3 +258,18 @@ pub fn with_pool([pool, workload]: [Value; 2], change: impl FnOnce(Value) -> Val
 pub fn with_spot(pool: Value) -> Value {
     pool.pod("requirements.0.values", json!(["spot", "on-demand"]))
 }
+
+pub fn named(name: &str, fields: Value) -> Value {
+    let mut class = plain_class().set("metadata.name", name);
+    class["spec"].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    class["spec"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    class
+}
+
+pub fn with_class(name: &str, instance_type: &str, fields: Value) -> Vec<Value> {
+    let [pool, workload] = with_pool(case(name, &[instance_type], 1), |pool| pool.pod("nodeClassRef.name", name));
+    vec![named(name, fields), pool, workload]
+}
+
+/// Flags for a controller that follows the account closely.
+pub const ALERT: [&str; 2] = ["--subnet-refresh-interval=2s", "--sweep-interval=1s"];

@@ -21,10 +21,11 @@ const TYPES: [&str; 6] = ["m5.large", "m5.xlarge", "c5.large", "c5.xlarge", "m6i
 const APPS: [(&str, &str); 3] = [("small", "300m"), ("medium", "900m"), ("large", "2500m")];
 const CPU_LIMIT: u32 = 60;
 const BUDGET: usize = 2;
-const FLAGS: [&str; 2] = ["--settle-time=2s", "--time-limit=200ms"];
+const FLAGS: [&str; 4] =
+    ["--settle-time=2s", "--time-limit=200ms", "--subnet-refresh-interval=5s", "--enable-zonal-shift"];
 
 fn soak_pool(version: u32) -> Value {
-    pool_of(&TYPES)
+    buying(pool_of(&TYPES), &["reserved", "on-demand"])
         .set("spec.template.metadata.labels.version", version.to_string())
         .set("spec.limits.cpu", CPU_LIMIT)
         .set("spec.disruption", json!({"consolidateAfter": "0s", "budgets": [{"nodes": BUDGET.to_string()}]}))
@@ -74,6 +75,8 @@ struct Soak {
     lag: Lag,
     rng: Rng,
     version: u32,
+    reservations: u32,
+    is_shifted: bool,
     /// The nodes whose instances were ended behind the controller's back.
     killed: Arc<Mutex<Vec<String>>>,
 }
@@ -90,7 +93,33 @@ impl Soak {
         let Self { rig, rng, .. } = self;
         let action =
             ["CreateFleet", "CreateFleet", "DescribeInstances", "TerminateInstances", "CreateTags"][rng.usize(..5)];
-        let (name, rule) = match rng.usize(..44) {
+        let (name, rule) = match rng.usize(..53) {
+            44..48 => {
+                // The one before the last ends, so there are two at most.
+                let fields =
+                    json!({"InstanceType": TYPES[rng.usize(..TYPES.len())], "Tags": [{"Key": "team", "Value": "a"}]});
+                rig.front.reserve(&format!("cr-{}", self.reservations), rng.u32(1..4), fields);
+                if let Some(old) = self.reservations.checked_sub(2) {
+                    rig.front.ask("reserve", json!({"name": format!("cr-{old}"), "State": "expired"}));
+                }
+                self.reservations += 1;
+                return "reservation begun, and another ended";
+            }
+            48..51 => {
+                self.is_shifted = !self.is_shifted;
+                let zone = format!("us-east-1{}", rng.char('a'..='c'));
+                rig.front.ask("shift", json!({"away": Vec::from_iter(self.is_shifted.then_some(zone)), "seconds": 30}));
+                return "zonal shift begun or ended";
+            }
+            51.. if may_kill => {
+                for service in ["iam", "ssm"] {
+                    rig.inject(
+                        json!({"when": {"service": service}, "code": "ServiceUnavailable", "status": 503, "times": 9}),
+                    );
+                }
+                rig.restart(&FLAGS);
+                return "controller killed while IAM and SSM are down";
+            }
             0..7 if may_kill => {
                 rig.restart(&FLAGS);
                 return "controller killed";
@@ -160,9 +189,19 @@ async fn soak() {
     let (seed, faults) = (setting("TENON_SEED", 1), setting("TENON_FAULTS", 200));
     let mut rig = Rig::without_controller(&[]).await;
     let lag = Lag::start(&rig).await;
-    rig.apply(&[plain_class(), soak_pool(0), deployment("guarded", 4, "500m"), pdb("guarded", 1)]);
+    let class = plain_class().set("spec.capacityReservationSelectorTerms", json!([{"tags": {"team": "a"}}]));
+    rig.front.ask("shift", json!({"away": []}));
+    rig.apply(&[class, soak_pool(0), deployment("guarded", 4, "500m"), pdb("guarded", 1)]);
     rig.restart(&FLAGS);
-    let mut soak = Soak { rig, lag, rng: Rng::with_seed(seed), version: 0, killed: Arc::default() };
+    let mut soak = Soak {
+        rig,
+        lag,
+        rng: Rng::with_seed(seed),
+        version: 0,
+        reservations: 0,
+        is_shifted: false,
+        killed: Arc::default(),
+    };
     let killed = soak.killed.clone();
     // The Eviction API keeps the PDB, so only a pod that went some other way could break it.
     let check_pods = move |_: &HashMap<String, Value>, pod: &Value| {
@@ -190,7 +229,8 @@ async fn soak() {
     }
 
     // A restart forgets which offerings to avoid, which would otherwise take minutes to run out.
-    soak.rig.front.ask("heal", json!({}));
+    soak.rig.heal();
+    soak.rig.front.ask("shift", json!({"away": []}));
     soak.rig.restart(&FLAGS);
     let rig = &soak.rig;
     let version = (soak.version / 2).to_string();
@@ -205,6 +245,16 @@ async fn soak() {
     }
     rig.settled(1).await;
     rig.one_instance_for_each_claim().await;
+    let reserved = |instances: &[Value], id: &str| {
+        let live = instances.iter().filter(|it| it["State"]["Name"] != "terminated");
+        live.filter(|it| it["CapacityReservationId"].as_str().unwrap_or_default() == id).count()
+    };
+    rig.wait("each claim is labelled with the reservation that its instance is in", async || {
+        let (claims, instances) = (rig.list("NodeClaim").await, rig.front.list("instances"));
+        let labelled = |id: &str| claims.iter().filter(|claim| claim.label(RESERVATION) == id).count();
+        claims.iter().map(|claim| claim.label(RESERVATION)).all(|id| labelled(id) == reserved(&instances, id))
+    })
+    .await;
     let (instances, errors) =
         (rig.front.list("instances"), rig.front.list("log").iter().filter(|call| call["code"] != "").count());
     let mut names: Vec<&str> =
@@ -212,5 +262,11 @@ async fn soak() {
     names.sort_unstable();
     assert!(names.windows(2).all(|pair| pair[0] != pair[1]), "a claim had two instances: {names:?}");
     assert!(checks.iter().all(|check| !check.is_finished()) && !rig.log().contains("which is a bug"));
-    println!("seed {seed}: {injected:?}; {} launches, {errors} failed calls; resident MB: {memory:?}", instances.len());
+    let was_reserved = |it: &&Value| it["CapacityReservationSpecification"]["CapacityReservationTarget"].is_object();
+    let in_reservations = instances.iter().filter(was_reserved).count();
+    assert!(in_reservations > 0 || soak.reservations < 5);
+    println!(
+        "seed {seed}: {injected:?}; {} launches, {in_reservations} of them reserved, {errors} failed calls; resident MB: {memory:?}",
+        instances.len()
+    );
 }

@@ -1,7 +1,5 @@
 //! From Karpenter to Tenon, and back.
 
-use std::process::Output;
-
 use serde_json::{Value, json};
 
 use super::karpenter::{PROFILE, stamped};
@@ -15,32 +13,28 @@ use crate::reboots::{TAINT, gated, network, reboot_without_agent};
 const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 impl Rig {
-    /// A command as its user runs it, with the administrator's credentials.
-    fn tenon(&self, arguments: &[&str]) -> Output {
-        let mut tenon = command(env!("CARGO_BIN_EXE_tenon"));
-        tenon.args(arguments).env("KUBECONFIG", self.dir.path().join("kubeconfig")).output().unwrap()
-    }
-
-    /// Two busy nodes, and three empty ones that Tenon could not replace. Returns their names.
+    /// Two busy nodes, and three of other kinds of pool. Returns their names.
     async fn as_karpenter_leaves_it(&self) -> Vec<String> {
         let class = |name: &str| stamped(plain_class().set("metadata.name", name));
         let of_class = |name: &str| stamped(pool(name).pod("nodeClassRef.name", name));
         let [web, workload] = with_pool(case("web", &["m5.large"], 2), stamped);
         self.apply(&[
             class("default"),
-            class("windows").set("spec.amiSelectorTerms.0.alias", "windows2022@latest"),
+            class("grouped").set("spec.placementGroupSelector.name", "apart"),
             class("reserved").set("spec.capacityReservationSelectorTerms", json!([{"id": "cr-1"}])),
             web,
-            of_class("windows"),
+            of_class("grouped"),
             of_class("reserved").pod("requirements.0.values", json!(["reserved"])),
             stamped(pool("static").set("spec.replicas", 1)),
         ]);
         self.karpenter_makes_profile("default");
+        self.front.reserve("cr-1", 1, json!({}));
+        self.front.ask("add_group", json!({"name": "apart", "Strategy": "spread"}));
         let mut nodes = Vec::new();
         for (name, capacity_type) in [
             ("web-a", "on-demand"),
             ("web-b", "on-demand"),
-            ("windows-a", "on-demand"),
+            ("grouped-a", "on-demand"),
             ("reserved-a", "reserved"),
             ("static-a", "on-demand"),
         ] {
@@ -65,9 +59,7 @@ fn looking_first(rig: &Rig) {
     let plan: Value = serde_json::from_str(&plan).unwrap();
     let [today, fresh] = [&plan["cluster"], &plan["cluster"]["fresh"]].map(|it| it["pricePerHour"].as_f64().unwrap());
     assert!(0.0 < fresh && fresh <= today, "{plan}");
-    for unsupported in ["Windows2022", "capacityReservationSelectorTerms", "spec.replicas"] {
-        assert!(plan["warnings"].to_string().contains(unsupported), "{plan}");
-    }
+    assert!(plan["warnings"].to_string().contains("spec.replicas"), "{plan}");
     assert_eq!(versions(), before);
 }
 
@@ -77,15 +69,16 @@ async fn karpenters_nodes_are_adopted_as_they_are() {
     let history = History::record(&rig).await;
     let nodes = rig.as_karpenter_leaves_it().await;
     // Empty, these two would rightly go.
-    for pool in ["windows", "reserved"] {
+    for pool in ["grouped", "reserved"] {
         rig.apply(&[deployment(pool, 1, "100m").pod("nodeSelector", json!({"karpenter.sh/nodepool": pool}))]);
         rig.running(pool, 1).await;
     }
     looking_first(&rig);
     rig.restart(&[]);
     rig.node_where(&nodes[1], "is no longer being disrupted", |node| !node.has_taint(DISRUPTED)).await;
-    rig.saying("ec2nodeclass/windows", "Ready", "not supported").await;
-    rig.saying("ec2nodeclass/reserved", "FieldsHonoured", "capacityReservationSelectorTerms").await;
+    for class in ["grouped", "reserved"] {
+        rig.class_where(class, |class| class.has("Ready") && class.has("FieldsHonoured")).await;
+    }
     rig.saying("nodepool/static", "FieldsHonoured", "spec.replicas").await;
 
     // By the time that a node of Tenon's has come and gone, it has had every chance to act on the others.
@@ -94,6 +87,7 @@ async fn karpenters_nodes_are_adopted_as_they_are() {
     rig.kubectl("delete pod extra");
     rig.wait("its node is gone", async || rig.list("NodeClaim").await.len() == nodes.len()).await;
     let states: Vec<Value> = rig.front.list("instances").iter().map(|it| it["State"]["Name"].clone()).collect();
+    assert_eq!(rig.get("nodeclaim/reserved-a").label(CAPACITY_TYPE), "reserved");
     assert_eq!(states, ["running", "running", "running", "running", "running", "terminated"]);
     assert_eq!(rig.front.list("instances")[5]["Template"]["IamInstanceProfile"]["Name"], PROFILE);
     for claim in rig.list("NodeClaim").await {

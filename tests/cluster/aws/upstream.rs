@@ -1,6 +1,5 @@
 //! Tenon against the files of Karpenter's AWS provider, in the checkout that `TENON_KARPENTER` names.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -34,7 +33,7 @@ fn examples() -> BTreeMap<String, String> {
 async fn examples_launch(mut rig: Rig) {
     rig.front.ask("add_image", json!({"name": "first", "ImageId": "ami-123"}));
     rig.front.ask("add_image", json!({"name": "second", "ImageId": "ami-456", "arch": "arm64"}));
-    rig.restart(&[]);
+    rig.restart(&["--aws-feature-gates=NodeClassCEL=true"]);
     let mut pools = Vec::new();
     for (index, (example, text)) in examples().into_iter().enumerate() {
         let try_out =
@@ -46,6 +45,13 @@ async fn examples_launch(mut rig: Rig) {
             println!("{example} is refused until its nodeClassRef.group is corrected");
         }
         succeeded(try_out(&corrected));
+        let file = rig.dir.path().join("example.yaml");
+        std::fs::write(&file, format!("{corrected}\n---\n{}", deployment("web", 1, "500m"))).unwrap();
+        let plan: Value =
+            serde_json::from_str(&succeeded(rig.tenon(&["plan", "-o=json", "-f", file.to_str().unwrap()]))).unwrap();
+        let is_about_object =
+            |note: &&Value| ["NodePool ", "EC2NodeClass "].iter().any(|kind| note.text("").starts_with(kind));
+        assert_eq!(plan.items("/warnings").iter().find(is_about_object), None, "{example}");
         // The examples share names, and here they share a cluster.
         let mut objects: Vec<Value> = Vec::new();
         for object in serde_saphyr::from_multiple::<Value>(&corrected).unwrap() {
@@ -61,19 +67,13 @@ async fn examples_launch(mut rig: Rig) {
         }
         rig.apply(&objects);
     }
-    let mut outcomes = BTreeMap::new();
-    for (example, pool) in pools {
-        let is_windows = example.starts_with("windows");
-        if is_windows {
-            rig.saying(&format!("nodepool/{pool}"), "Ready", "not supported").await;
-        } else {
-            rig.running(&pool, 1).await;
-        }
-        outcomes.insert(example, is_windows);
+    for (_, pool) in &pools {
+        rig.running(pool, 1).await;
     }
-    let refused = outcomes.values().filter(|is_windows| **is_windows).count();
-    println!("{} examples apply: {} run a pod, {refused} say not supported", outcomes.len(), outcomes.len() - refused);
-    assert!(outcomes.len() > refused && refused > 0);
+    for object in rig.get("nodepools,ec2nodeclasses").items("/items") {
+        assert!(object.has("FieldsHonoured"), "{object}");
+    }
+    println!("{} pools of the examples run a pod", pools.len());
     rig.one_instance_for_each_claim().await;
     rig.front.assert_well_behaved();
 }
@@ -119,7 +119,7 @@ async fn allocatable_and_labels_match_the_instance_type_reference() {
     let (catalog, reference) = (Catalog::parse(&csv).unwrap(), reference());
     let class: EC2NodeClassSpec = serde_json::from_value(plain_class()["spec"].take()).unwrap();
     let (mut compared, mut sized_alike, mut labelled_alike) = (0, 0, 0);
-    let mut branches: BTreeMap<Ordering, usize> = BTreeMap::new();
+
     for (name, [labels, resources]) in &reference {
         let Some(shape) = catalog.shape(name) else {
             println!("{name}: moto does not describe it");
@@ -128,10 +128,8 @@ async fn allocatable_and_labels_match_the_instance_type_reference() {
         compared += 1;
         let mut theirs = Resources::default();
         resources.iter().for_each(|(key, text)| theirs.set(key, Resources::parse_amount(key, text).unwrap()));
-        let mut ours = allocatable::size(shape, &class, Estimates::default()).unwrap().allocatable;
-        // Counted apart, because EC2's API does not give these and most are estimates.
-        *branches.entry(ours.get(POD_ENI).cmp(&theirs.get(POD_ENI))).or_default() += 1;
-        ours.set(POD_ENI, theirs.get(POD_ENI));
+        let ours = allocatable::size(shape, &class, Estimates::default()).unwrap().allocatable;
+        assert_eq!(ours.get(POD_ENI), theirs.get(POD_ENI), "{name}");
         match ours == theirs {
             true => sized_alike += 1,
             false => println!("{name}: allocatable is {ours}, not {theirs}"),
@@ -151,6 +149,6 @@ async fn allocatable_and_labels_match_the_instance_type_reference() {
         "{compared} of {} types compared: {sized_alike} have the same allocatable and {labelled_alike} the same labels",
         reference.len()
     );
-    println!("pod-eni, ours against theirs: {branches:?}");
+
     assert!(compared * 100 > reference.len() * 95 && sized_alike * 100 >= compared * 99);
 }

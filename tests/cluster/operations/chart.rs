@@ -203,7 +203,7 @@ async fn a_release_provisions_under_its_own_account_and_leaves_the_nodes_when_un
     );
     succeeded(helm(&sandbox, "uninstall nodes --namespace ops"));
     assert_eq!(sandbox.kubectl("get mutatingwebhookconfigurations -o name"), "");
-    assert_eq!(sandbox.kubectl("get crds -o name").lines().count(), 4);
+    assert_eq!(sandbox.kubectl("get crds -o name").lines().count(), tenon_api::all_crds().len());
     let left = [sandbox.list("Node").await, sandbox.list("NodeClaim").await].concat();
     assert_eq!((left.iter().filter(|object| !object.is_deleting()).count(), sandbox.live_instances()), (2, 1));
 

@@ -25,8 +25,7 @@ async fn plan_prices_a_running_cluster_and_tries_files_on_it_without_writing() {
     sandbox.running("web", 3).await;
     sandbox.settled(1).await;
     sandbox.controller = None;
-    let unsupported = class().set("spec.placementGroupSelector.name", "tight");
-    sandbox.apply(&[pool("default"), unsupported, overlay("discount", XL, json!({"priceAdjustment": "-1%"}))]);
+    sandbox.apply(&[pool("default"), overlay("discount", "zz9.large", json!({"priceAdjustment": "-1%"}))]);
     let versions =
         || sandbox.kubectl("get nodeclaims,nodepools,daemonsets,pods -o jsonpath={.items[*].metadata.generation}");
     let before = versions();
@@ -42,9 +41,7 @@ async fn plan_prices_a_running_cluster_and_tries_files_on_it_without_writing() {
         ]),
         json!([4.0, 2.0, M, []])
     );
-    for unsupported in ["placementGroupSelector", "NodeOverlay discount"] {
-        assert!(today["warnings"].to_string().contains(unsupported), "{today}");
-    }
+    assert!(today["warnings"].to_string().contains("NodeOverlay discount"), "{today}");
 
     for daemon in ["security", "agent"] {
         let cluster = plan(&sandbox, &[daemon_set(daemon, "6")])["cluster"].take();

@@ -131,7 +131,7 @@ impl Driver {
     fn launch(&mut self, snapshot: &Snapshot, claim: &NodeClaim) -> Outcome {
         let (pool, now, uid) = (&snapshot.pools[0], self.world.now, claim.uid().unwrap());
         let class = self.tables.cluster.classes.index().of("default").unwrap().clone();
-        let supply = Supply { class, instance_types: pool.instance_types.clone() };
+        let supply = Supply { class, instance_types: pool.instance_types.clone(), terms: pool.terms.clone() };
         let request = supply.request(claim, &snapshot.unavailable);
         if request.offerings.is_empty() {
             return self.delete_claim(claim, &supply.dead_end(claim));

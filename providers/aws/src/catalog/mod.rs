@@ -3,19 +3,23 @@
 mod priced;
 mod prices;
 mod shapes;
+mod windows;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_ec2::catalog::Prices;
 use tenon_ec2::{Catalog, Shape};
-use tenon_provider::ProviderError;
-use tokio::sync::watch;
+use tenon_provider::{Guesses, InstanceType, Price, ProviderError};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::account::Account;
 use crate::error::FORBIDDEN;
 use priced::Priced;
+use prices::{DEDICATED, LINUX, SHARED, WINDOWS};
+use shapes::Offered;
 
 /// Types and on-demand prices change far less often than spot prices.
 const SLOWER: u32 = 12;
@@ -27,37 +31,69 @@ const PRICE_PATIENCE: Duration = Duration::from_secs(20);
 #[derive(Default)]
 struct Parts {
     /// `None` until the first request has ended, and `Ok(None)` if the role may not make it.
-    shapes: Option<Result<Option<Vec<Shape>>, ProviderError>>,
+    shapes: Option<Result<Option<Offered>, ProviderError>>,
     has_tried_on_demand: bool,
     has_tried_spot: bool,
     prices: Prices,
     priced: Option<Arc<Priced>>,
+    dedicated: Arc<HashMap<String, Price>>,
+    /// `None` until they have been asked for.
+    windows: Option<Prices>,
 }
 
 pub struct LiveCatalog {
     parts: watch::Receiver<Parts>,
     patient_until: tokio::time::Instant,
+    /// `None` for a user's own catalog.
+    wants_windows: Option<Arc<Notify>>,
     _refreshers: JoinSet<()>,
 }
 
 impl LiveCatalog {
     pub fn fixed(catalog: Catalog) -> Self {
         let parts = Parts { priced: Some(Arc::new(Priced::fixed(catalog))), ..Default::default() };
-        Self { parts: watch::channel(parts).1, patient_until: tokio::time::Instant::now(), _refreshers: JoinSet::new() }
+        Self {
+            parts: watch::channel(parts).1,
+            patient_until: tokio::time::Instant::now(),
+            wants_windows: None,
+            _refreshers: JoinSet::new(),
+        }
     }
 
     pub fn follow(account: Arc<Account>, isolated_vpc: bool, interval: Duration) -> Result<Self, ProviderError> {
         let (sender, parts) = watch::channel(Parts::default());
         let refresher = Refresher { account, parts: sender, built_in: built_in()?, isolated_vpc };
-        let mut refreshers = JoinSet::new();
+        let (mut refreshers, wanted) = (JoinSet::new(), Arc::new(Notify::new()));
+        let wants_windows = Some(wanted.clone());
         refreshers.spawn(async move {
             tokio::join!(
                 repeat("instance types", interval * SLOWER, || refresher.shapes()),
                 repeat("on-demand prices", interval * SLOWER, || refresher.on_demand()),
                 repeat("spot prices", interval, || refresher.spot()),
+                repeat("dedicated prices", interval * SLOWER, || refresher.dedicated()),
+                async {
+                    wanted.notified().await;
+                    repeat("Windows prices", interval, || refresher.windows()).await
+                },
             );
         });
-        Ok(Self { parts, patient_until: tokio::time::Instant::now() + PRICE_PATIENCE, _refreshers: refreshers })
+        Ok(Self {
+            parts,
+            patient_until: tokio::time::Instant::now() + PRICE_PATIENCE,
+            wants_windows,
+            _refreshers: refreshers,
+        })
+    }
+
+    pub fn dedicated_prices(&self) -> Arc<HashMap<String, Price>> {
+        self.parts.borrow().dedicated.clone()
+    }
+
+    pub async fn price_windows(&self, types: &mut [InstanceType], guesses: &mut Guesses) {
+        let (Some(wanted), mut parts) = (&self.wants_windows, self.parts.clone()) else { return };
+        wanted.notify_one();
+        drop(tokio::time::timeout(PRICE_PATIENCE, parts.wait_for(|parts| parts.windows.is_some())).await);
+        windows::apply(parts.borrow().windows.as_ref().unwrap_or(&Prices::default()), types, guesses);
     }
 
     pub async fn current(&self) -> Result<Arc<Priced>, ProviderError> {
@@ -96,7 +132,7 @@ impl Refresher {
     }
 
     async fn on_demand(&self) -> Result<(), ProviderError> {
-        let prices = prices::on_demand(&self.account, self.isolated_vpc).await;
+        let prices = prices::on_demand(&self.account, self.isolated_vpc, &LINUX, SHARED).await;
         self.update(|parts| {
             parts.has_tried_on_demand = true;
             parts.prices.on_demand.extend(prices.iter().flatten().map(|(name, price)| (name.clone(), *price)));
@@ -105,7 +141,7 @@ impl Refresher {
     }
 
     async fn spot(&self) -> Result<(), ProviderError> {
-        let prices = prices::spot(&self.account).await;
+        let prices = prices::spot(&self.account, &LINUX).await;
         self.update(|parts| {
             parts.has_tried_spot = true;
             parts
@@ -116,13 +152,34 @@ impl Refresher {
         prices.map(drop)
     }
 
+    async fn dedicated(&self) -> Result<(), ProviderError> {
+        let prices = prices::on_demand(&self.account, self.isolated_vpc, &LINUX, DEDICATED).await?;
+        self.parts.send_modify(|parts| parts.dedicated = Arc::new(prices));
+        Ok(())
+    }
+
+    async fn windows(&self) -> Result<(), ProviderError> {
+        let (on_demand, spot) = tokio::join!(
+            prices::on_demand(&self.account, self.isolated_vpc, &WINDOWS, SHARED),
+            prices::spot(&self.account, &WINDOWS)
+        );
+        self.parts.send_modify(|parts| {
+            let prices = parts.windows.get_or_insert_default();
+            prices.on_demand.extend(on_demand.clone().unwrap_or_default());
+            prices.spot_by_zone.extend(spot.clone().unwrap_or_default());
+        });
+        on_demand.and(spot).map(drop)
+    }
+
     fn update(&self, change: impl FnOnce(&mut Parts)) {
         self.parts.send_modify(|parts| {
             change(parts);
-            if let Some(Ok(shapes)) = &parts.shapes {
+            if let Some(Ok(offered)) = &parts.shapes {
                 let has_price_list = self.account.pricing.is_some() && !self.isolated_vpc;
-                parts.priced =
-                    Some(Arc::new(Priced::live(shapes.as_deref(), &parts.prices, has_price_list, &self.built_in)));
+                let shapes = offered.as_ref().map(|offered| offered.shapes.as_slice());
+                let mut priced = Priced::live(shapes, &parts.prices, has_price_list, &self.built_in);
+                priced.abilities = offered.iter().flat_map(|offered| offered.abilities.clone()).collect();
+                parts.priced = Some(Arc::new(priced));
             }
         });
     }
@@ -155,9 +212,12 @@ fn built_in() -> Result<Catalog, ProviderError> {
 
 /// The region's catalog as CSV, and how many of its on-demand prices are estimates.
 pub async fn regional_csv(account: &Account, isolated_vpc: bool) -> Result<(String, usize), ProviderError> {
-    let shapes = async { Ok(shapes::offered(account).await?) };
-    let (shapes, on_demand, spot_by_zone) =
-        tokio::try_join!(shapes, prices::on_demand(account, isolated_vpc), prices::spot(account))?;
+    let shapes = async { Ok(shapes::offered(account).await?.shapes) };
+    let (shapes, on_demand, spot_by_zone) = tokio::try_join!(
+        shapes,
+        prices::on_demand(account, isolated_vpc, &LINUX, SHARED),
+        prices::spot(account, &LINUX)
+    )?;
     let prices = Prices { on_demand, spot_by_zone };
     let is_estimate = |shape: &Shape| !prices.on_demand.contains_key(&shape.name);
     let estimates = shapes.iter().filter(|shape| is_estimate(shape)).count();

@@ -1,15 +1,21 @@
 //! A catalog as it stands, with a record of what in it came from AWS.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use aws_sdk_ec2::types::PlacementStrategy;
 use tenon_ec2::catalog::Prices;
+use tenon_ec2::node_class::EC2NodeClassSpec;
 use tenon_ec2::{Catalog, Shape};
 use tenon_provider::{CapacityType, Guesses, InstanceType, OfferingId};
+
+use super::shapes::Abilities;
 
 pub struct Priced {
     pub catalog: Catalog,
     /// `None` for a user's own catalog, which is taken at its word.
     gaps: Option<Gaps>,
+    /// Empty unless EC2 has listed the types.
+    pub abilities: HashMap<String, Abilities>,
 }
 
 struct Gaps {
@@ -20,7 +26,7 @@ struct Gaps {
 
 impl Priced {
     pub fn fixed(catalog: Catalog) -> Self {
-        Self { catalog, gaps: None }
+        Self { catalog, gaps: None, abilities: HashMap::new() }
     }
 
     /// `shapes` is `None` if they may not be listed. With no price list to ask, the built-in prices count as real.
@@ -29,7 +35,18 @@ impl Priced {
         let is_guess =
             |name: &String| !prices.on_demand.contains_key(name) && (has_price_list || built_in.shape(name).is_none());
         let on_demand = catalog.shapes.iter().map(|shape| shape.name.clone()).filter(is_guess).collect();
-        Self { catalog, gaps: Some(Gaps { has_built_in_types: shapes.is_none(), on_demand }) }
+        Self {
+            catalog,
+            gaps: Some(Gaps { has_built_in_types: shapes.is_none(), on_demand }),
+            abilities: HashMap::new(),
+        }
+    }
+
+    pub fn suits(&self, name: &str, class: &EC2NodeClassSpec, strategy: Option<&PlacementStrategy>) -> bool {
+        self.abilities.get(name).is_none_or(|it| {
+            (it.has_ena || class.network_interfaces.is_empty())
+                && strategy.is_none_or(|wanted| it.placement_strategies.iter().any(|known| known == wanted.as_str()))
+        })
     }
 
     pub fn guesses(&self, types: &[InstanceType]) -> Guesses {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use aws_sdk_ec2::types::{
-    ArchitectureType, EbsOptimizedSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType, NetworkInfo,
-    SupportedAdditionalProcessorFeature, UsageClassType,
+    ArchitectureType, EbsOptimizedSupport, EnaSupport, EphemeralNvmeSupport, InstanceTypeInfo, LocationType,
+    NetworkInfo, SupportedAdditionalProcessorFeature, UsageClassType,
 };
 use tenon_ec2::Shape;
 use tenon_ec2::catalog::{Details, branch_interfaces};
@@ -13,15 +13,31 @@ use tenon_provider::labels;
 use crate::account::{Account, filter};
 use crate::error::CallError;
 
-pub async fn offered(account: &Account) -> Result<Vec<Shape>, CallError> {
+/// What only some classes ask of a type, and a catalog has no column for.
+#[derive(Clone)]
+pub struct Abilities {
+    pub has_ena: bool,
+    pub placement_strategies: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Offered {
+    pub shapes: Vec<Shape>,
+    pub abilities: HashMap<String, Abilities>,
+}
+
+pub async fn offered(account: &Account) -> Result<Offered, CallError> {
     let types = account.ec2.describe_instance_types().filters(filter("supported-virtualization-type", ["hvm"]));
     let offerings = account.ec2.describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
     let (types, offerings) = (types.into_paginator().page_size(100), offerings.into_paginator().page_size(1000));
-    let read = |types: Vec<InstanceTypeInfo>| types.iter().filter_map(shape).collect();
-    let (mut shapes, offerings): (Vec<Shape>, _) = tokio::try_join!(
+    let read =
+        |types: Vec<InstanceTypeInfo>| types.iter().filter_map(|info| Some((shape(info)?, abilities(info)))).collect();
+    let (described, offerings): (Vec<(Shape, Abilities)>, _) = tokio::try_join!(
         account.list("DescribeInstanceTypes", types.send(), |page| page.instance_types.map(read)),
         account.list("DescribeInstanceTypeOfferings", offerings.send(), |page| page.instance_type_offerings),
     )?;
+    let (abilities, mut shapes): (_, Vec<Shape>) =
+        described.into_iter().map(|(shape, abilities)| ((shape.name.clone(), abilities), shape)).unzip();
     let mut zones: HashMap<String, BTreeSet<String>> = HashMap::new();
     for offering in offerings {
         if let (Some(instance_type), Some(zone)) = (offering.instance_type, offering.location) {
@@ -37,7 +53,15 @@ pub async fn offered(account: &Account) -> Result<Vec<Shape>, CallError> {
         let message = format!("EC2 lists no instance type in {}", account.region);
         return Err(CallError { code: String::new(), message, is_definite: false });
     }
-    Ok(shapes)
+    Ok(Offered { shapes, abilities })
+}
+
+fn abilities(info: &InstanceTypeInfo) -> Abilities {
+    let strategies = info.placement_group_info().map(|it| it.supported_strategies()).unwrap_or_default();
+    Abilities {
+        has_ena: info.network_info().and_then(NetworkInfo::ena_support) != Some(&EnaSupport::Unsupported),
+        placement_strategies: strategies.iter().map(ToString::to_string).collect(),
+    }
 }
 
 /// `None` for a type that cannot be a Linux node, or whose description lacks an essential.

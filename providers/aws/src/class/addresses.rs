@@ -17,7 +17,8 @@ pub struct Addresses(Mutex<HashMap<String, Count>>);
 
 #[derive(Clone, Copy, Default)]
 struct Count {
-    reported: i64,
+    /// `None` for one that only the status tells of.
+    reported: Option<i64>,
     /// What the nodes launched since then may take for their pods.
     promised: i64,
     ran_out_at: Option<Instant>,
@@ -27,7 +28,7 @@ impl Addresses {
     pub fn observe(&self, subnet: &str, free: i64) {
         let mut counts = lock(&self.0);
         let count = counts.entry(subnet.to_owned()).or_default();
-        (count.reported, count.promised) = (free, 0);
+        (count.reported, count.promised) = (Some(free), 0);
     }
 
     pub fn promise(&self, subnet: &str, addresses: i64) {
@@ -42,9 +43,10 @@ impl Addresses {
     pub fn usable<'a>(&self, subnets: &'a [Subnet], zone: &str) -> Vec<(&'a Subnet, i64)> {
         let counts = lock(&self.0);
         let left = |subnet: &'a Subnet| {
-            let count = counts.get(&subnet.id)?;
-            let is_full = count.reported <= 0 || count.ran_out_at.is_some_and(|at| at.elapsed() < AVOID_FOR);
-            (!is_full).then_some((subnet, count.reported - count.promised))
+            let count = counts.get(&subnet.id).copied().unwrap_or_default();
+            let is_full = count.reported.is_some_and(|free| free <= 0)
+                || count.ran_out_at.is_some_and(|at| at.elapsed() < AVOID_FOR);
+            (!is_full).then_some((subnet, count.reported.unwrap_or(1) - count.promised))
         };
         let mut usable: Vec<_> = subnets.iter().filter(|subnet| subnet.zone == zone).filter_map(left).collect();
         usable.sort_by_key(|(_, left)| Reverse(*left));

@@ -1,26 +1,82 @@
 //! Looks up a class's images, in SSM and in EC2.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
 use aws_sdk_ec2::types::{ArchitectureValues, Filter, Image};
+use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use k8s_openapi::jiff::Timestamp;
-use tenon_ec2::EC2NodeClassStatus as Status;
 use tenon_ec2::images::{self, Candidate, Variant};
 use tenon_ec2::node_class::{Ami, AmiTerm};
+use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus as Status};
 use tenon_provider::ProviderError;
+use tokio::time::Instant;
 
 use super::{some, term_filters};
 use crate::account::{Account, filter};
-use crate::cluster::Cluster;
 use crate::error::{CallError, unless};
+use crate::{AwsProvider, lock};
 
-pub async fn resolve(account: &Account, cluster: &Cluster, terms: &[AmiTerm]) -> Result<Vec<Ami>, ProviderError> {
+/// So that clusters take a new release at different times, and a bad one can be withdrawn first.
+const HOLD_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// The image that each of an alias's parameters named, and when.
+#[derive(Default)]
+pub struct Aliases(Mutex<HashMap<String, (String, Instant)>>);
+
+impl Aliases {
+    async fn image(&self, account: &Account, name: &str) -> Result<Option<String>, CallError> {
+        if let Some((id, _)) = lock(&self.0).get(name).filter(|(_, at)| at.elapsed() < HOLD_FOR) {
+            return Ok(Some(id.clone()));
+        }
+        let id = parameter(account, name).await?;
+        lock(&self.0).extend(id.clone().map(|id| (name.to_owned(), (id, Instant::now()))));
+        Ok(id)
+    }
+
+    /// Stops holding these images. Returns whether any was held.
+    fn release(&self, ids: &[String]) -> bool {
+        lock(&self.0).extract_if(|_, (id, _)| ids.contains(id)).count() > 0
+    }
+}
+
+pub async fn resolve(provider: &AwsProvider, class: &EC2NodeClass) -> Result<Vec<Ami>, ProviderError> {
+    let known = provider.memory.of(class, |known| known.images.clone());
+    if let Some((images, _)) = known.filter(|(_, at)| at.elapsed() < provider.features.image_refresh) {
+        return Ok(images);
+    }
+    let (started, terms) = (Instant::now(), &class.spec.ami_selector_terms);
+    let (mut candidates, withdrawn) = find(provider, terms).await?;
+    if provider.aliases.release(&withdrawn) {
+        candidates = find(provider, terms).await?.0;
+    }
+    let mut images =
+        some(images::choose(candidates), Status::AMIS_READY, "spec.amiSelectorTerms matches no available image")?;
+    if class.spec.family().is_windows() && terms.iter().any(|term| term.alias.is_some()) {
+        let requirement = |(key, value): (&str, &str)| NodeSelectorRequirement {
+            key: key.to_owned(),
+            operator: "In".to_owned(),
+            values: Some(vec![value.to_owned()]),
+        };
+        images.iter_mut().for_each(|image| image.requirements.extend(class.spec.family().labels().map(requirement)));
+    }
+    provider.memory.of(class, |known| known.images = Some((images.clone(), started)));
+    Ok(images)
+}
+
+/// The images that the terms find, and the IDs of those they name that are deprecated or gone.
+async fn find(provider: &AwsProvider, terms: &[AmiTerm]) -> Result<(Vec<Candidate>, Vec<String>), ProviderError> {
+    let account = &*provider.account;
     let mut named: Vec<(String, Variant)> = Vec::new();
     let mut candidates = Vec::new();
     for term in terms {
         if let Some(alias) = &term.alias {
-            let parameters = images::parameters(alias, cluster.minor_version().await?)
+            let minor = provider.cluster.minor_version(account, provider.features.eks_control_plane).await?;
+            let parameters = images::parameters(alias, minor)
                 .map_err(|message| ProviderError::NotFound { condition: Status::AMIS_READY, message })?;
             for (name, variant) in parameters {
-                named.extend(parameter(account, &name).await?.map(|id| (id, variant)));
+                named.extend(provider.aliases.image(account, &name).await?.map(|id| (id, variant)));
             }
         } else if let Some(id) = &term.id {
             named.push((id.clone(), Variant::Any));
@@ -43,7 +99,9 @@ pub async fn resolve(account: &Account, cluster: &Cluster, terms: &[AmiTerm]) ->
             }),
         );
     }
-    some(images::choose(candidates), Status::AMIS_READY, "spec.amiSelectorTerms matches no available image")
+    let is_sound = |id: &String| candidates.iter().any(|image| image.id == *id && !image.is_deprecated);
+    let withdrawn = named.into_iter().map(|(id, _)| id).filter(|id| !is_sound(id)).collect();
+    Ok((candidates, withdrawn))
 }
 
 /// Only a missing parameter is passed over. To lose a variant to an outage would look like drift.

@@ -96,8 +96,28 @@ impl Profiles {
                 self.delete(profile).await?;
             }
         }
+        if !is_optional {
+            self.delete_legacy(class).await?;
+        }
         lock(&self.checked).retain(|(uid, _), _| class.metadata.uid.as_ref() != Some(uid));
         Ok(())
+    }
+
+    /// Before it had a path for each class, Karpenter named a profile by the FNV-1 hash of the region and the class.
+    async fn delete_legacy(&self, class: &EC2NodeClass) -> Result<(), CallError> {
+        let seed = format!("{}{}", self.account.region, class.name_any());
+        let name = format!("{}_{}", self.cluster, tenon_provider::fnv::hash(seed.as_bytes()));
+        let is_ours = |profile: &InstanceProfile| {
+            profile.tags().iter().any(|tag| tag.key == format!("kubernetes.io/cluster/{}", self.cluster))
+        };
+        let deletion = async {
+            match self.get(&name).await?.filter(is_ours) {
+                Some(profile) => self.delete(profile).await,
+                None => Ok(()),
+            }
+        };
+        // The class must go even where the role may not touch that profile.
+        unless(&["AccessDenied"], deletion.await).map(drop)
     }
 
     async fn delete(&self, profile: InstanceProfile) -> Result<(), CallError> {

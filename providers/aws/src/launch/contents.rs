@@ -1,20 +1,20 @@
 //! What goes into a launch template. It is named for its contents, so equal launches share one.
 
 use aws_sdk_ec2::types::{
-    CapacityReservationPreference, ConnectionTrackingSpecificationRequest, LaunchTemplateBlockDeviceMappingRequest,
-    LaunchTemplateCapacityReservationSpecificationRequest, LaunchTemplateCpuOptionsRequest,
-    LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateIamInstanceProfileSpecificationRequest,
-    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataTagsState,
-    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest, LaunchTemplateTagSpecificationRequest,
-    LaunchTemplatesMonitoringRequest, NestedVirtualizationSpecification, RequestLaunchTemplateData, ResourceType,
+    LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateCpuOptionsRequest, LaunchTemplateEbsBlockDeviceRequest,
+    LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMetadataOptionsRequest,
+    LaunchTemplateInstanceMetadataTagsState, LaunchTemplateTagSpecificationRequest, LaunchTemplatesMonitoringRequest,
+    NestedVirtualizationSpecification, RequestLaunchTemplateData, ResourceType,
 };
 use base64::Engine;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tenon_ec2::node_class::{BlockDeviceMapping, EC2NodeClassSpec, SecurityGroup};
 use tenon_ec2::tags::Tags;
-use tenon_provider::{CapacityType, quantity};
+use tenon_provider::quantity;
 
+use super::interfaces::Interface;
+use super::purchase::{Market, Purchase};
 use crate::account::sdk_tags;
 
 pub const NAME_PREFIX: &str = "karpenter.k8s.aws/";
@@ -25,10 +25,13 @@ pub struct Contents<'a> {
     pub instance_profile: &'a Option<String>,
     pub user_data: String,
     pub tags: &'a Tags,
-    pub capacity_type: CapacityType,
+    pub purchase: &'a Purchase,
+    pub region: &'a str,
     pub is_ipv6: bool,
     pub is_nested: bool,
-    pub efa_interfaces: i64,
+    pub interfaces: Vec<Interface>,
+    /// That of a dry run is deleted at once, so no launch may share it.
+    pub is_trial: bool,
 }
 
 impl Contents<'_> {
@@ -39,22 +42,15 @@ impl Contents<'_> {
             instance_profile,
             user_data,
             tags,
-            capacity_type,
+            purchase,
+            region: _,
             is_ipv6,
             is_nested,
-            efa_interfaces,
+            interfaces,
+            is_trial,
         } = self;
-        let all = json!([
-            class,
-            security_groups,
-            instance_profile,
-            user_data,
-            tags,
-            capacity_type,
-            is_ipv6,
-            is_nested,
-            efa_interfaces
-        ]);
+        let machine = format!("{purchase:?} {interfaces:?} {is_ipv6} {is_nested} {is_trial}");
+        let all = json!([class, security_groups, instance_profile, user_data, tags, machine]);
         let digest: String = Sha256::digest(all.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         format!("{NAME_PREFIX}{digest}")
     }
@@ -63,7 +59,10 @@ impl Contents<'_> {
         let (class, options) = (self.class, &self.class.metadata_options);
         let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
             .http_endpoint(options.http_endpoint.as_str().into())
-            .http_protocol_ipv6(options.http_protocol_ipv6.as_str().into())
+            // The isolated regions refuse this option.
+            .set_http_protocol_ipv6(
+                (!self.region.starts_with("us-iso")).then(|| options.http_protocol_ipv6.as_str().into()),
+            )
             .set_http_put_response_hop_limit(options.http_put_response_hop_limit.try_into().ok())
             .http_tokens(options.http_tokens.as_str().into())
             // An account may turn these on by default, and then a key with a slash fails the launch.
@@ -77,14 +76,8 @@ impl Contents<'_> {
                 .nested_virtualization(NestedVirtualizationSpecification::Enabled)
                 .build()
         });
-        // To Karpenter, an instance in a reservation that its class does not select has drifted.
-        let reservation = class.capacity_reservation_selector_terms.is_empty().then(|| {
-            LaunchTemplateCapacityReservationSpecificationRequest::builder()
-                .capacity_reservation_preference(CapacityReservationPreference::None)
-                .build()
-        });
         // A fleet request cannot tag these two kinds.
-        let spot_request = (self.capacity_type == CapacityType::Spot).then_some(ResourceType::SpotInstancesRequest);
+        let spot_request = (self.purchase.market == Market::Spot).then_some(ResourceType::SpotInstancesRequest);
         let tagged = [ResourceType::NetworkInterface].into_iter().chain(spot_request).map(|resource| {
             LaunchTemplateTagSpecificationRequest::builder()
                 .resource_type(resource)
@@ -95,46 +88,19 @@ impl Contents<'_> {
             .user_data(base64::engine::general_purpose::STANDARD.encode(&self.user_data))
             .iam_instance_profile(profile.build())
             .set_network_interfaces(Some(
-                (0..self.efa_interfaces.max(1) as i32).map(|card| self.interface(card)).collect(),
+                self.interfaces.iter().map(|it| it.request(class, self.security_groups, self.is_ipv6)).collect(),
             ))
             .metadata_options(metadata.build())
             .monitoring(monitoring.build())
             .set_cpu_options(nesting)
-            .set_capacity_reservation_specification(reservation)
+            .set_capacity_reservation_specification(self.purchase.reservation())
+            .set_instance_market_options(self.purchase.market_options())
+            .set_placement(self.purchase.placement())
             .set_block_device_mappings(
                 Some(class.volumes().into_iter().map(mapping).collect::<Vec<_>>()).filter(|all| !all.is_empty()),
             )
             .set_tag_specifications(Some(tagged.collect()))
             .build()
-    }
-
-    /// Only the primary interface is device 0, which makes it the default route.
-    fn interface(&self, card: i32) -> LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
-        let (class, is_efa, is_primary) = (self.class, self.efa_interfaces > 0, card == 0);
-        let prefixes = class.ip_prefix_count.filter(|count| *count > 0);
-        let tracking = class.connection_tracking.as_ref().map(|timeouts| {
-            ConnectionTrackingSpecificationRequest::builder()
-                .set_tcp_established_timeout(timeouts.tcp_established_timeout)
-                .set_udp_stream_timeout(timeouts.udp_stream_timeout)
-                .set_udp_timeout(timeouts.udp_timeout)
-                .build()
-        });
-        let interface = LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
-            .device_index(i32::from(!is_primary))
-            .set_network_card_index(is_efa.then_some(card))
-            .set_interface_type(is_efa.then(|| "efa".to_owned()))
-            .delete_on_termination(true)
-            .set_groups(Some(self.security_groups.iter().map(|group| group.id.clone()).collect()))
-            .set_associate_public_ip_address(class.associate_public_ip_address)
-            .set_connection_tracking_specification(tracking);
-        match self.is_ipv6 {
-            true => interface
-                .set_primary_ipv6(is_primary.then_some(true))
-                .ipv6_address_count(1)
-                .set_ipv6_prefix_count(prefixes),
-            false => interface.set_ipv4_prefix_count(prefixes),
-        }
-        .build()
     }
 }
 

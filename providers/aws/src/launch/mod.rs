@@ -5,7 +5,10 @@
 
 mod call;
 mod contents;
+pub mod dry_run;
+mod interfaces;
 mod offerings;
+mod purchase;
 mod reply;
 mod templates;
 
@@ -80,17 +83,29 @@ async fn send(
         }
         Err(error) => return Err(error.into()),
     };
+    reply.failures.iter().for_each(|failure| tracing::debug!(batch = batch.id, "{}", failure.message));
+    learn(provider, class, &call, &reply).await;
+    let problem = reply.problem(&call, catalog, &status);
+    Ok(Launched { instances: reply.instances, problem })
+}
+
+/// Takes in what a reply shows of the class's own templates, subnets, group and offerings.
+async fn learn(provider: &AwsProvider, class: &EC2NodeClass, call: &Call, reply: &Reply) {
+    let group = call.purchase.group.as_ref();
+    if let Some(group) = group {
+        provider.groups.launched(group, reply.instances.first().map(|instance| &instance.offering.zone));
+    }
     for failure in &reply.failures {
-        tracing::debug!(batch = batch.id, "{}", failure.message);
-        for choice in failure.choices(&call) {
+        for choice in failure.choices(call) {
             if failure.code.starts_with("InvalidLaunchTemplate") {
                 provider.templates.forget(&choice.template).await;
             } else if failure.code == reply::SUBNET_IS_FULL {
                 provider.addresses.ran_out(&choice.subnet);
+            } else if let Some(group) = group.filter(|_| failure.is_spread_limit()) {
+                provider.groups.filled(group, &choice.offering.zone);
+            } else if failure.choice.is_some() && failure.is_lasting() {
+                provider.memory.of(class, |known| known.note_refusal(&choice.offering, &failure.message));
             }
         }
     }
-    let has_room = |zone: &str| !provider.addresses.usable(&status.subnets, zone).is_empty();
-    let problem = reply.problem(&call, catalog, &status, has_room);
-    Ok(Launched { instances: reply.instances, problem })
 }

@@ -6,12 +6,16 @@ use aws_sdk_ec2::operation::create_fleet::CreateFleetOutput;
 use aws_sdk_ec2::types::LaunchTemplateAndOverridesResponse;
 use k8s_openapi::jiff::Timestamp;
 use tenon_ec2::{Catalog, EC2NodeClassStatus, Shape, tags};
-use tenon_provider::{CapacityType, Instance, InstanceState, OfferingId, ProviderError};
+use tenon_provider::{Instance, InstanceState, OfferingId, ProviderError};
 
 use super::call::{Call, Choice};
-use super::offerings::{all_in_zones, crossed};
+use super::offerings::crossed;
+use crate::error::THROTTLING;
 
 pub const SUBNET_IS_FULL: &str = "InsufficientFreeAddressesInSubnet";
+/// EC2 says this of a profile that is missing, and for a few seconds of one that is new.
+pub const UNSEEN_PROFILE: &str = "Invalid IAM Instance Profile";
+const MOST_MESSAGES: usize = 5;
 
 /// How far beyond the offering that failed an error reaches.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,8 +23,8 @@ enum Reach {
     AllSpot,
     /// In every zone, each type of the same vCPU quota that is no smaller.
     Quota,
-    /// The zone, once it has no other subnet.
-    Subnet,
+    /// Only the class's own subnet or placement group. Its terms say which zones that closes.
+    Class,
     Offering,
 }
 
@@ -28,7 +32,7 @@ fn reach(code: &str) -> Option<Reach> {
     match code {
         "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => Some(Reach::AllSpot),
         "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Some(Reach::Quota),
-        SUBNET_IS_FULL => Some(Reach::Subnet),
+        SUBNET_IS_FULL => Some(Reach::Class),
         "InsufficientInstanceCapacity"
         | "UnfulfillableCapacity"
         | "Unsupported"
@@ -52,6 +56,23 @@ pub struct Failure {
 impl Failure {
     pub fn choices<'a>(&'a self, call: &'a Call) -> &'a [Choice] {
         self.choice.as_ref().map_or(&call.choices, std::slice::from_ref)
+    }
+
+    pub fn is_spread_limit(&self) -> bool {
+        self.message.contains("limit of instances in this spread placement group")
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        if self.is_spread_limit() { Some(Reach::Class) } else { reach(&self.code) }
+    }
+
+    /// Whether the same request for its offering is likely to be refused again.
+    pub fn is_lasting(&self) -> bool {
+        let passing = ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"];
+        self.reach().is_none()
+            && !passing.iter().chain(&THROTTLING).any(|code| *code == self.code)
+            && !self.code.starts_with("InvalidLaunchTemplate")
+            && !self.message.contains(UNSEEN_PROFILE)
     }
 }
 
@@ -85,40 +106,38 @@ impl Reply {
         reply
     }
 
-    /// `has_room` says whether a zone still has a subnet with free addresses.
-    pub fn problem(
-        &self,
-        call: &Call,
-        catalog: &Catalog,
-        status: &EC2NodeClassStatus,
-        has_room: impl Fn(&str) -> bool,
-    ) -> Option<ProviderError> {
+    pub fn problem(&self, call: &Call, catalog: &Catalog, status: &EC2NodeClassStatus) -> Option<ProviderError> {
         if self.has_unknown {
             return Some(ProviderError::Uncertain(
                 "CreateFleet launched an instance without saying as what".to_owned(),
             ));
         }
-        let about_capacity = || self.failures.iter().filter_map(|failure| Some((reach(&failure.code)?, failure)));
+        // EC2 sends a lack of capacity along with the mistake that is its real cause.
+        let others = distinct(self.failures.iter().filter(|it| it.reach().is_none()).map(|it| it.message.as_str()));
+        let is_short = self.instances.len() < call.count;
+        if is_short && !others.is_empty() {
+            return Some(ProviderError::Refused(others[..others.len().min(MOST_MESSAGES)].join("; ")));
+        }
+        let about_capacity = || self.failures.iter().filter_map(|failure| Some((failure.reach()?, failure)));
         // An account's limit is the more useful thing to tell, as only the user can lift it.
         let Some((_, widest)) = about_capacity().min_by_key(|(reach, _)| *reach) else {
-            let message = self.failures.first().map(|failure| failure.message.clone());
-            let message = message.unwrap_or_else(|| "CreateFleet launched too few instances, with no error".to_owned());
-            return (self.instances.len() < call.count).then_some(ProviderError::Refused(message));
+            let message = "CreateFleet launched too few instances, with no error";
+            return is_short.then(|| ProviderError::Refused(message.to_owned()));
         };
         let failed = |wanted: Reach| {
             let failures = about_capacity().filter(move |(reach, _)| *reach == wanted);
             failures.flat_map(|(_, failure)| failure.choices(call)).map(|choice| &choice.offering)
         };
         let zones = distinct(status.subnets.iter().map(|subnet| subnet.zone.as_str()));
-        let full = distinct(failed(Reach::Subnet).map(|id| id.zone.as_str()).filter(|zone| !has_room(zone)));
         let over: Vec<&Shape> = failed(Reach::Quota).filter_map(|id| catalog.shape(&id.instance_type)).collect();
         let is_over =
             |shape: &&Shape| over.iter().any(|other| other.quota() == shape.quota() && other.vcpu <= shape.vcpu);
         let mut offerings: BTreeSet<OfferingId> = failed(Reach::Offering).cloned().collect();
-        offerings.extend(all_in_zones(catalog, &full));
-        offerings.extend(crossed(catalog.shapes.iter().filter(is_over), &zones, call.capacity_type));
-        if failed(Reach::AllSpot).next().is_some() {
-            offerings.extend(crossed(catalog.shapes.iter(), &zones, CapacityType::Spot));
+        if let Some(like) = failed(Reach::Quota).next() {
+            offerings.extend(crossed(catalog.shapes.iter().filter(is_over), &zones, like));
+        }
+        if let Some(like) = failed(Reach::AllSpot).next() {
+            offerings.extend(crossed(catalog.shapes.iter(), &zones, like));
             offerings.extend(failed(Reach::AllSpot).cloned());
         }
         Some(ProviderError::NoCapacity { offerings: offerings.into_iter().collect(), message: widest.message.clone() })
@@ -133,7 +152,7 @@ fn echoed<'a>(echo: Option<&LaunchTemplateAndOverridesResponse>, call: &'a Call)
     let overrides = echo?.overrides()?;
     let instance_type = overrides.instance_type()?.as_str();
     call.choices.iter().find(|choice| {
-        choice.offering.instance_type == instance_type
+        choice.offering.hardware() == instance_type
             && (overrides.subnet_id() == Some(&choice.subnet)
                 || overrides.availability_zone() == Some(&choice.offering.zone))
     })

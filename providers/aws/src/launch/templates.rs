@@ -53,6 +53,14 @@ impl Templates {
         self.used.lock().await.remove(name);
     }
 
+    /// One that cannot be deleted now goes later, as unused.
+    pub async fn discard(&self, name: &str) {
+        let mut used = self.used.lock().await;
+        if self.delete(name).await.is_ok() {
+            used.remove(name);
+        }
+    }
+
     /// Those that an earlier process or Karpenter left go a lifetime after they are first seen.
     pub async fn delete_unused(&self) -> Result<(), ProviderError> {
         let mut next_look = self.next_look.lock().await;

@@ -1,17 +1,17 @@
 //! EC2 instance shapes and their prices.
 
-mod branches;
 mod csv_file;
 mod csv_output;
+mod network;
 mod prices;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tenon_provider::Price;
+use tenon_provider::{Price, variant};
 
-pub use branches::branch_interfaces;
 pub use csv_file::CatalogError;
+pub use network::{branch_interfaces, network_cards};
 pub use prices::Prices;
 
 /// One row of a catalog.
@@ -45,6 +45,12 @@ impl Shape {
     /// An unknown spot price is taken to be the most that EC2 would charge.
     pub fn spot_in(&self, zone: &str) -> Price {
         self.spot_by_zone.get(zone).copied().or(self.spot).unwrap_or(self.on_demand)
+    }
+
+    /// Once spot is priced by zone, a zone with no price does not sell it.
+    pub fn sells_spot_in(&self, zone: &str) -> bool {
+        !self.details.on_demand_only
+            && (self.spot.is_some() || self.spot_by_zone.is_empty() || self.spot_by_zone.contains_key(zone))
     }
 
     /// Names the account's vCPU quota that this type counts against, one for each capacity type.
@@ -102,7 +108,9 @@ impl Catalog {
         csv_file::read(text, Some(&Self::built_in()?))
     }
 
+    /// Takes the name of any variant of the machine.
     pub fn shape(&self, name: &str) -> Option<&Shape> {
+        let name = variant::hardware(name);
         self.shapes.iter().find(|shape| shape.name == name)
     }
 

@@ -28,11 +28,13 @@ impl Prices {
         let scale = self.regional_ratio(&estimates).map_or(1.0, |ratio| ratio * MARKUP);
         let priced = |shape: &Shape| {
             let estimate = || estimates.get(shape.name.as_str()).copied().unwrap_or_else(|| dear_guess(shape)) * scale;
-            Shape {
+            let mut priced = Shape {
                 on_demand: self.on_demand.get(&shape.name).copied().unwrap_or_else(|| estimate().into()),
                 spot_by_zone: self.spot_by_zone.get(&shape.name).cloned().unwrap_or_default(),
                 ..shape.clone()
-            }
+            };
+            priced.details.on_demand_only |= priced.spot_by_zone.is_empty() && !self.spot_by_zone.is_empty();
+            priced
         };
         Catalog { shapes: shapes.iter().map(priced).collect() }
     }

@@ -3,9 +3,13 @@
 //! No rule here may refuse a manifest that Karpenter accepts. That is why a selector list passes
 //! the "stands alone" rules as soon as one of its terms does.
 
+mod as_written;
+mod expression;
 mod kubelet;
+pub mod kubelet_settings;
 mod machine;
 mod selectors;
+pub(crate) mod setting_error;
 mod status;
 mod support;
 
@@ -88,7 +92,8 @@ pub struct EC2NodeClassSpec {
          "message": "the cluster name, nodepool, nodeclaim and ec2nodeclass tags are reserved"},
     ]))]
     pub tags: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "as_written")]
+    #[schemars(with = "Option<Kubelet>")]
     pub kubelet: Option<Kubelet>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 50), extend("x-kubernetes-validations" = [
@@ -169,6 +174,7 @@ impl EC2NodeClassSpec {
                 self.block_device_mappings.clone()
             }
             AmiFamily::Bottlerocket => vec![volume("/dev/xvda", "4Gi"), volume("/dev/xvdb", "20Gi")],
+            family if family.is_windows() => vec![volume("/dev/sda1", "50Gi")],
             _ => vec![volume("/dev/xvda", "20Gi")],
         }
     }

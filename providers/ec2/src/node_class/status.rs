@@ -31,6 +31,8 @@ impl EC2NodeClassStatus {
     pub const SUBNETS_READY: &str = "SubnetsReady";
     pub const SECURITY_GROUPS_READY: &str = "SecurityGroupsReady";
     pub const INSTANCE_PROFILE_READY: &str = "InstanceProfileReady";
+    pub const RESERVATIONS_READY: &str = "CapacityReservationsReady";
+    pub const PLACEMENT_GROUP_READY: &str = "PlacementGroupReady";
 
     /// The image for a machine with these labels: the first that suits it, as Karpenter chooses.
     pub fn image_for(&self, labels: &Labels) -> Option<&Ami> {

@@ -37,7 +37,12 @@ const FLAGS: [(&str, &str, char); 13] = [
     ("systemReserved", "--system-reserved", '='),
 ];
 
-pub fn part(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Joining) -> Result<Part, UserDataError> {
+pub fn part(
+    cluster: &ClusterInfo,
+    class: &EC2NodeClassSpec,
+    joining: &Joining,
+    earlier: &[Part],
+) -> Result<Part, UserDataError> {
     let mut body = String::new();
     for runtime in containerd::configured(joining.setup) {
         let table = containerd::handlers_toml([runtime], &[]).unwrap_or_default();
@@ -46,7 +51,10 @@ pub fn part(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Joining) 
     if !body.is_empty() {
         body.insert_str(0, ADD_HANDLER);
     }
-    let flags = kubelet_flags(joining)?;
+    // A flag would override what a script of the class writes into the kubelet's file.
+    let is_left = class.kubelet.as_ref().is_none_or(|kubelet| kubelet.kube_reserved.is_empty())
+        && earlier.iter().any(|part| part.text.contains("kubeReserved"));
+    let flags = kubelet_flags(joining, is_left.then_some("kubeReserved").as_slice())?;
     let mut words = vec![PROGRAM, &cluster.name];
     words.extend(["--apiserver-endpoint", &cluster.api_server_endpoint]);
     words.extend(["--b64-cluster-ca", &cluster.certificate_authority]);
@@ -60,12 +68,12 @@ pub fn part(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Joining) 
     Ok(script(&(body + "\n")))
 }
 
-fn kubelet_flags(joining: &Joining) -> Result<String, UserDataError> {
+pub(super) fn kubelet_flags(joining: &Joining, left_out: &[&str]) -> Result<String, UserDataError> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let taints: Vec<String> = joining.taints.iter().map(Taint::to_string).collect();
     let mut flags = vec![("--node-labels", joining.label_list()), ("--register-with-taints", taints.join(","))];
     let config = joining.kubelet_file();
-    for (field, flag, joiner) in FLAGS {
+    for (field, flag, joiner) in FLAGS.into_iter().filter(|(field, ..)| !left_out.contains(field)) {
         let entries: Vec<String> = match &config[field] {
             Value::Null => continue,
             Value::Object(map) => map.iter().map(|(key, value)| format!("{key}{joiner}{}", text(value))).collect(),
@@ -98,7 +106,11 @@ pub fn read(script: &str, settings: &mut NodeSettings) -> Result<(), UserDataErr
     for call in words[..start].windows(3).filter(|call| call[0] == "add_handler") {
         settings.read_containerd(&call[2])?;
     }
-    settings.kubelet_flags = shlex::split(&after("--kubelet-extra-args")).unwrap_or_default();
+    read_flags(&after("--kubelet-extra-args"), settings)
+}
+
+pub(super) fn read_flags(flags: &str, settings: &mut NodeSettings) -> Result<(), UserDataError> {
+    settings.kubelet_flags = shlex::split(flags).unwrap_or_default();
     let mut file = json!({});
     for flag in settings.kubelet_flags.clone() {
         settings.read_flag(&flag);

@@ -39,12 +39,6 @@ pub fn document(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Joini
     }
     let kubernetes = table_in(settings, "kubernetes")?;
     let mut file = joining.kubelet_file();
-    // The reserves that the class's TOML sets give way to spec.kubelet, but not to Tenon's defaults.
-    if class.kubelet.as_ref().is_none_or(|kubelet| kubelet.kube_reserved.is_empty()) {
-        for (name, amount) in table_in(kubernetes, "kube-reserved")? {
-            file["kubeReserved"][name] = json!(amount);
-        }
-    }
     let mut taints: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for taint in &joining.taints {
         taints.entry(&taint.key).or_default().push(format!("{}:{:?}", taint.value, taint.effect));

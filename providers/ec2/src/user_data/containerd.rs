@@ -69,10 +69,18 @@ fn described(config: &HandlerConfig) -> Table {
     fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
+fn kata_variant(handler: &str) -> &str {
+    handler.strip_prefix("kata-").unwrap_or("qemu-runtime-rs")
+}
+
+/// Kata has two shims, one in Go and one in Rust.
+pub fn has_rust_shim(handler: &str) -> bool {
+    kata_variant(handler).ends_with("runtime-rs") || kata_variant(handler) == "dragonball"
+}
+
 /// Paths are those of Kata's static release, unpacked in /opt/kata.
 fn kata(name: &str) -> Table {
-    let variant = name.strip_prefix("kata-").unwrap_or("qemu-runtime-rs");
-    let shim = if variant.ends_with("runtime-rs") { "runtime-rs/" } else { "" };
+    let (variant, shim) = (kata_variant(name), if has_rust_shim(name) { "runtime-rs/" } else { "" });
     let config = format!("/opt/kata/share/defaults/kata-containers/{shim}configuration-{variant}.toml");
     table([
         ("runtime_type", format!("io.containerd.{name}.v2").into()),

@@ -2,9 +2,9 @@
 
 use tenon_provider::setup::{Install, NodeSetup, RuntimeKind, RuntimeSetup, RuntimeSource};
 
-use super::UserDataError;
 use super::mime::Part;
 use super::shell::{quote, script, write_file};
+use super::{UserDataError, containerd};
 
 pub const BOOT_GATE_UNIT: &str = "tenon-boot-gate.service";
 
@@ -104,5 +104,22 @@ pub fn release(kind: RuntimeKind, given: Option<&Install>) -> Result<Install, St
         Err("source Boot needs install.url and install.script for a runtime that Tenon does not know".to_owned())
     } else {
         Ok(install)
+    }
+}
+
+/// From 4.1 on, Kata's usual archive has only the Rust shim.
+pub fn check_handler(runtime: &RuntimeSetup) -> Result<(), String> {
+    let is_usual = runtime.kind == RuntimeKind::Kata && runtime.containerd.is_none();
+    let Some(install) = runtime.install.as_ref().filter(|install| is_usual && install.url.is_none()) else {
+        return Ok(());
+    };
+    let is_recent = install.version.split('.').map(|number| number.parse().unwrap_or(0)).ge([4, 1]);
+    match is_recent && !containerd::has_rust_shim(&runtime.handler) {
+        true => Err(format!(
+            "kata-static {} lacks the Go shim that the handler {} needs: use kata-qemu-runtime-rs, \
+             or name the kata-go-static archive in install.url and install.checksums",
+            install.version, runtime.handler
+        )),
+        false => Ok(()),
     }
 }

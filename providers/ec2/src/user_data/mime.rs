@@ -38,6 +38,13 @@ impl Part {
     }
 }
 
+/// As loosely as nodeadm reads it: of a repeated key the last counts, and later documents do not.
+pub(super) fn first_document(text: &str) -> Result<Value, UserDataError> {
+    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
+    first.unwrap_or(Ok(Value::Null)).map_err(|error| UserDataError::malformed(error.without_snippet()))
+}
+
 /// The parts of a MIME document, or else the one part that a bare script or NodeConfig is.
 pub fn split(text: &str) -> Result<Vec<Part>, UserDataError> {
     // A file from Windows would make a script's first line name no interpreter.
@@ -50,8 +57,7 @@ pub fn split(text: &str) -> Result<Vec<Part>, UserDataError> {
     if start != "mime-version:" && start != "content-type:" {
         let content_type = if text.starts_with("#cloud-config") {
             "text/cloud-config"
-        } else if !text.starts_with("#!") && serde_saphyr::from_str::<Value>(text).is_ok_and(|value| value.is_object())
-        {
+        } else if !text.starts_with("#!") && first_document(text).is_ok_and(|value| value.is_object()) {
             NODE_CONFIG
         } else {
             "text/x-shellscript"

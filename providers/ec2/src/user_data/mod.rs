@@ -6,19 +6,23 @@ mod containerd;
 mod host;
 mod mime;
 mod node_config;
+mod own_reserves;
 mod settings;
 mod shell;
 mod sysctls;
+mod windows;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tenon_provider::setup::NodeSetup;
-use tenon_provider::{Effect, Labels, LaunchRequest, Taint, labels};
+use tenon_provider::{Effect, Labels, LaunchRequest, Taint, labels, reasons};
 
 use crate::Shape;
-use crate::allocatable::{self, Estimates, SettingError};
+use crate::node_class::setting_error::SettingError;
 use crate::node_class::{AmiFamily, EC2NodeClassSpec, Kubelet};
-pub use host::release;
+use crate::sizing::{self, Estimates};
+pub use host::{check_handler, release};
+pub use own_reserves::with_own_reserves;
 pub use sysctls::allowed_sysctls;
 
 pub use settings::NodeSettings;
@@ -44,7 +48,7 @@ pub enum UserDataError {
     Unsupported(String),
     #[error("user data is malformed: {0}")]
     Malformed(String),
-    #[error("user data comes to {0} bytes, and EC2 takes {MAX_BYTES}")]
+    #[error("user data comes to {0} bytes, and EC2 takes {MAX_BYTES} [{reason}]", reason = reasons::USER_DATA_TOO_LARGE)]
     TooLarge(usize),
     #[error(transparent)]
     Setting(#[from] SettingError),
@@ -70,6 +74,8 @@ pub fn render(
     let own = class.user_data.clone().unwrap_or_default();
     let text = if class.family() == AmiFamily::Custom {
         own
+    } else if class.family().is_windows() {
+        windows::document(cluster, &own, &Joining::new(class, shape, estimates, request)?)?
     } else if class.family() == AmiFamily::Bottlerocket {
         bottlerocket::document(cluster, class, &Joining::new(class, shape, estimates, request)?)?
     } else {
@@ -77,7 +83,7 @@ pub fn render(
         let joining = Joining::new(class, shape, estimates, request)?;
         parts.extend(host::parts(&request.setup, &shape.arch)?);
         parts.push(match class.family() {
-            AmiFamily::AL2 => bootstrap::part(cluster, class, &joining)?,
+            AmiFamily::AL2 => bootstrap::part(cluster, class, &joining, &parts)?,
             _ => node_config::part(cluster, class, &joining, &parts),
         });
         // Text that only fits as it was written is better than no node.
@@ -97,7 +103,8 @@ pub fn validate(class: &EC2NodeClassSpec) -> Result<(), UserDataError> {
         AmiFamily::AL2023 => NodeSettings::read(own).map(drop),
         AmiFamily::AL2 => mime::split(own).map(drop),
         AmiFamily::Bottlerocket => bottlerocket::read(own).map(drop),
-        _ => Ok(()),
+        AmiFamily::Custom => Ok(()),
+        AmiFamily::Windows2019 | AmiFamily::Windows2022 | AmiFamily::Windows2025 => windows::validate(own),
     }
 }
 
@@ -117,15 +124,20 @@ impl<'a> Joining<'a> {
         estimates: Estimates,
         request: &'a LaunchRequest,
     ) -> Result<Self, UserDataError> {
-        let sizing = allocatable::size(shape, class, estimates)?;
-        let mut kubelet = class.kubelet.clone().unwrap_or_default();
+        let merged = with_own_reserves(class);
+        let sizing = sizing::of_settings(shape, &merged, estimates)?;
+        let mut kubelet = sizing::kubelet(shape, &merged, estimates)?;
         kubelet.max_pods = Some(i32::try_from(sizing.capacity.pods).unwrap_or(i32::MAX));
         // The image's own default follows its own pod count, which would not match the plan.
         for (name, amount) in sizing.kube_reserved.to_quantities() {
             kubelet.kube_reserved.entry(name).or_insert(amount.0);
         }
         let mut taints = request.taints.clone();
-        taints.push(Taint::new(Taint::UNREGISTERED, Effect::NoExecute));
+        // The API server refuses a Node that has a taint twice.
+        let unregistered = Taint::new(Taint::UNREGISTERED, Effect::NoExecute);
+        if !taints.iter().any(|taint| taint.same_slot(&unregistered)) {
+            taints.push(unregistered);
+        }
         // Our list replaces the class's own, so it has to include it.
         let mut sysctls = request.setup.unsafe_sysctls.clone();
         if !sysctls.is_empty() {
@@ -143,7 +155,7 @@ impl<'a> Joining<'a> {
 
     /// In the form of the kubelet's configuration file.
     fn kubelet_file(&self) -> Value {
-        let mut file = json!(self.kubelet);
+        let mut file = self.kubelet.written();
         file["registerWithTaints"] = json!(self.taints);
         if !self.sysctls.is_empty() {
             file["allowedUnsafeSysctls"] = json!(self.sysctls);

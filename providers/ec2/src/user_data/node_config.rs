@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_provider::Taint;
 
-use super::mime::Part;
+use super::mime::{Part, first_document};
 use super::settings::NodeSettings;
-use super::{ClusterInfo, Joining, UserDataError, bootstrap, bottlerocket, containerd, host, mime, shell};
+use super::{ClusterInfo, Joining, UserDataError, bootstrap, bottlerocket, containerd, host, mime, shell, windows};
 use crate::node_class::{EC2NodeClassSpec, Kubelet};
 
 pub(super) fn part(cluster: &ClusterInfo, class: &EC2NodeClassSpec, joining: &Joining, earlier: &[Part]) -> Part {
@@ -43,12 +43,14 @@ impl NodeSettings {
         if bottlerocket::is_document(user_data) {
             return bottlerocket::read(user_data);
         }
+        if let Some(settings) = windows::read(user_data) {
+            return settings;
+        }
         let mut settings = Self::default();
         let mut spec = Value::Null;
         let parts = mime::split(user_data)?;
         for part in parts.iter().filter(|part| part.content_type == mime::NODE_CONFIG) {
-            let document: Value = serde_saphyr::from_str(&part.text)
-                .map_err(|error| UserDataError::malformed(error.without_snippet()))?;
+            let document = first_document(&part.text)?;
             let added = &document["spec"];
             for (name, value) in [("spec", added), ("spec.kubelet", &added["kubelet"])] {
                 if !value.is_object() && !value.is_null() {
@@ -86,13 +88,15 @@ impl NodeSettings {
     }
 }
 
+/// A null sets nothing, at any depth.
 fn merge(base: &mut Value, added: &Value) {
     match (base, added) {
         (_, Value::Null) => {}
-        (Value::Object(base), Value::Object(added)) => {
-            for (key, value) in added {
-                merge(base.entry(key).or_insert(Value::Null), value);
+        (base, Value::Object(added)) => {
+            if !base.is_object() {
+                *base = json!({});
             }
+            added.iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| merge(&mut base[key], value));
         }
         (base, added) => *base = added.clone(),
     }

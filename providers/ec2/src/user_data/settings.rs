@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use base64::Engine;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tenon_provider::{Labels, Taint};
 
 use super::{ClusterInfo, UserDataError, containerd};
@@ -44,5 +46,17 @@ impl NodeSettings {
             "--allowed-unsafe-sysctls" => self.allowed_unsafe_sysctls.extend(entries.map(str::to_owned)),
             _ => {}
         }
+    }
+}
+
+impl ClusterInfo {
+    /// A digest of each certificate in the bundle, whatever their order and their line breaks.
+    pub fn authorities(&self) -> BTreeSet<String> {
+        let bundle = base64::engine::general_purpose::STANDARD.decode(&self.certificate_authority).unwrap_or_default();
+        let digest = |certificate: &str| {
+            let body: String = certificate.split_once("-----BEGIN CERTIFICATE-----")?.1.split_whitespace().collect();
+            Some(Sha256::digest(body)[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+        };
+        String::from_utf8_lossy(&bundle).split("-----END CERTIFICATE-----").filter_map(digest).collect()
     }
 }

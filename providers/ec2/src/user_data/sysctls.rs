@@ -9,11 +9,11 @@ use crate::node_class::EC2NodeClassSpec;
 /// them the patterns follow the setting's name, so that is what this looks for.
 pub fn allowed_sysctls(class: &EC2NodeClassSpec) -> Vec<String> {
     let own = class.user_data.as_deref().unwrap_or_default();
-    if own.is_empty() {
-        return Vec::new();
-    }
+    let listed = class.kubelet.as_ref().and_then(|kubelet| kubelet.others().remove("allowedUnsafeSysctls"));
+    let listed = listed.iter().filter_map(|list| list.as_array()).flatten();
+    let mut patterns: Vec<String> = listed.filter_map(|item| sysctl::check_pattern(item.as_str()?).ok()).collect();
     let texts = mime::split(own).map(|parts| parts.into_iter().map(|part| part.text).collect());
-    let mut patterns = Vec::new();
+
     for text in texts.unwrap_or_else(|_| vec![own.to_owned()]) {
         let lines = text.lines().map(|line| line.split(" #").next().unwrap_or_default());
         let words = lines

@@ -20,7 +20,7 @@ fn aliases_name_their_public_parameters() {
     for (alias, index, path) in cases {
         assert_eq!(parameters(alias, 32).unwrap()[index].0, format!("/aws/service/{path}/image_id"));
     }
-    assert!(parameters("al2@latest", 33).is_err() && parameters("windows2022@latest", 33).is_err());
+    assert!(parameters("al2@latest", 33).is_err() && parameters("windows2025@latest", 34).is_err());
 }
 
 #[test]

@@ -6,6 +6,9 @@ mod catalog;
 mod hostile_text;
 mod images;
 mod interruption;
+mod kubelet;
+mod machines;
+mod own_settings;
 mod user_data;
 
 use serde_json::{Value, json};

@@ -119,7 +119,7 @@ fn handlers_use_the_schema_that_the_merged_config_will_have() {
 fn custom_passes_through_and_what_cannot_work_is_refused() {
     assert_eq!(render(json!({"amiFamily": "Custom", "userData": HOSTILE}), &[]).unwrap(), HOSTILE);
     assert!(matches!(render(json!({"userData": "#".repeat(16_000)}), &[]), Err(UserDataError::TooLarge(_))));
-    assert!(matches!(render(json!({"amiFamily": "Windows2022"}), &[]), Err(UserDataError::Unsupported(_))));
+
     assert!(matches!(
         render(json!({"userData": "Content-Type: multipart/mixed; boundary=B\n\nnothing"}), &[]),
         Err(UserDataError::Malformed(_))

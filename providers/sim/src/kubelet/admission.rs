@@ -38,7 +38,11 @@ pub fn refusal(
     }
     let mut free = allocatable.clone();
     free.subtract(used);
-    let wanted = requests(spec);
+    let mut wanted = requests(spec);
+    // As a real kubelet, it passes over extended resources that it knows nothing of.
+    for (name, _) in requests(spec).extended().filter(|(name, _)| name.contains('/') && allocatable.get(name) == 0) {
+        wanted.set(name, 0);
+    }
     let name = wanted.shortfall(&free)?;
     let message = format!(
         "Node didn't have enough resource: {name}, requested: {}, used: {}, capacity: {}",

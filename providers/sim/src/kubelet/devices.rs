@@ -1,7 +1,7 @@
 //! Stands in for the drivers of dynamic resource allocation, which publish a node's devices as ResourceSlices.
 
 use anyhow::Result;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tenon_ec2::gpus;
@@ -40,7 +40,11 @@ pub async fn publish(admin: &Client, own: &Client, (node, uid): (&str, &str), la
         let metadata = json!({"name": name, "ownerReferences": [owner]});
         let slice =
             json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": metadata, "spec": spec});
-        api(own, "ResourceSlice").patch(&name, &PatchParams::apply("driver").force(), &Patch::Apply(slice)).await?;
+        // A node may patch only a slice that exists. After a reboot it does, and is the same.
+        match api(own, "ResourceSlice").create(&PostParams::default(), &serde_json::from_value(slice)?).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+            other => drop(other?),
+        }
     }
     Ok(())
 }

@@ -64,6 +64,9 @@ impl Machine {
         // Devices are advertised at once, as if their plugins were already running.
         let mut capacity = allocatable::hardware(&host.shape, Estimates::default());
         capacity.storage = host.disk_bytes;
+        if settings.labels.get(labels::OS).is_some_and(|os| os == "windows") {
+            capacity.set(allocatable::WINDOWS_ADDRESS, allocatable::windows_addresses(&host.shape));
+        }
         capacity.pods = kubelet.max_pods.map_or(110, i64::from);
         if let Some(per_core @ 1..) = kubelet.pods_per_core {
             capacity.pods = capacity.pods.min(i64::from(per_core) * host.shape.vcpu);
@@ -188,7 +191,7 @@ impl Machine {
         let Host { shape, zone, .. } = &self.host;
         let own = [
             (labels::HOSTNAME, self.name.as_str()),
-            (labels::OS, "linux"),
+            (labels::OS, self.settings.labels.get(labels::OS).map_or("linux", String::as_str)),
             (labels::ARCH, &shape.arch),
             (labels::INSTANCE_TYPE, &shape.name),
             (labels::ZONE, zone),

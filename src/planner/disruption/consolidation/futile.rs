@@ -9,7 +9,7 @@ use tenon_model::{Node, Snapshot};
 
 use super::digest;
 use super::sets::Set;
-use crate::cost;
+use crate::commitments;
 use crate::disruption::obstacle::Obstacle;
 use crate::options::Options;
 
@@ -33,8 +33,10 @@ fn stays(node: &&Node) -> bool {
 }
 
 fn cost_of(snapshot: &Snapshot, options: Options) -> i64 {
-    let prices = snapshot.nodes.iter().filter(stays).filter_map(|node| snapshot.price_of(node));
-    prices.map(|price| cost::of_node(price, options)).fold(0, i64::saturating_add)
+    let nodes = snapshot.nodes.iter().filter(stays);
+    commitments::bill(snapshot, nodes.clone())
+        .0
+        .saturating_add(options.node_cost.0.saturating_mul(nodes.count() as i64))
 }
 
 /// Equal for sets of like nodes with like pods, in pools of the same instances.

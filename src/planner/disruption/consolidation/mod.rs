@@ -22,8 +22,10 @@ use tenon_provider::Price;
 
 use super::budgets::Budgets;
 use super::{Policy, Reason, Settings};
+use crate::commitments;
 use crate::config::Config;
 use crate::disruption::obstacle::Obstacle;
+use crate::node_options::allowances::Allowances;
 use crate::node_options::limits;
 use crate::options::Options;
 use crate::plan::Plan;
@@ -212,9 +214,10 @@ impl Move {
     pub fn describe(&self) -> String {
         let pods: u32 = self.snapshot.pending.iter().filter(|it| !it.is_buffer()).map(|workload| workload.count).sum();
         let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let instances = self.nodes.iter().filter_map(|index| self.snapshot.price_of(&self.snapshot.nodes[*index]));
+        let old: Vec<&Node> = self.nodes.iter().map(|index| &self.snapshot.nodes[*index]).collect();
+        let instances = commitments::added_by(&self.snapshot, &old, |_| true);
         // The old nodes' price includes --node-cost, so the new ones' must.
-        let charge = Price((self.price.0 - instances.sum::<Price>().0) / self.nodes.len().max(1) as i64);
+        let charge = Price((self.price.0 - instances.0) / self.nodes.len().max(1) as i64);
         let mut destination = match self.plan.nodes.len() {
             0 => "room that other nodes have free".to_owned(),
             new => format!("{} at {}", count(new, "new node"), Price(self.plan.price().0 + charge.0 * new as i64)),
@@ -228,6 +231,13 @@ impl Move {
             count(self.nodes.len(), "node"),
             self.price
         )
+    }
+
+    /// Whether no reservation or commitment that it may have counted on has less left.
+    fn has_allowances_in(&self, later: &Snapshot) -> bool {
+        let is_old = |node: &Node| self.nodes.iter().any(|index| self.snapshot.nodes[*index].name == node.name);
+        let (then, now) = (Allowances::new(&self.snapshot), Allowances::without(later, is_old));
+        then.left.len() == now.left.len() && then.left.iter().zip(&now.left).all(|(then, now)| then <= now)
     }
 
     /// Its nodes in a later snapshot, unless something that the search relied on has changed since.
@@ -251,6 +261,7 @@ impl Move {
                 pool.source.spec == old.source.spec && pool.blocker().is_none() && !pool.limits.keys().any(has_grown)
             })
         });
+        let can_launch = can_launch && self.has_allowances_in(later);
         let is_at_rest = !is_underway(later) && !later.scheduler_lags;
         let awaited = candidates::awaited(later);
         (can_launch && is_at_rest && nodes.iter().all(|node| !awaited.contains(node.name.as_str()))).then_some(nodes)

@@ -2,17 +2,17 @@
 
 use tenon_api::{Operator, Requirement, duration, keys};
 use tenon_model::{Node, Pool, Snapshot, Stage, Workload, buffer};
-use tenon_provider::{CapacityType, InstanceType, Price, labels};
+use tenon_provider::{CapacityType, InstanceType, Offering, Price, labels};
 
 use super::sets::Set;
 use super::{Move, digest, last_movers};
-use crate::cost;
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Policy, blocker, domains, limit};
 use crate::options::Options;
 use crate::plan::{Plan, PlannedNode};
 use crate::provision::pack::variety::Shortfall;
 use crate::provision::{assign, buffers, plan_below};
+use crate::{commitments, cost};
 
 /// With fewer types to choose from, one spot node would be traded for a cheaper one that is sooner interrupted.
 const SPOT_TO_SPOT_TYPES: u8 = 15;
@@ -64,6 +64,11 @@ pub fn digest_of(snapshot: &Snapshot) -> u64 {
             pool.blocker(),
             pool.headroom(),
             pool.guesses().prices.len(),
+            format!(
+                "{:?}",
+                (&pool.terms.placement, pool.terms.refused.len(), &pool.terms.closed_zones, &pool.terms.shifted_zones)
+            ),
+            pool.commitments.iter().map(|it| digest(format!("{it:?}"))).fold(0, u64::wrapping_add),
             pool.history.setbacks.values().filter(|setback| snapshot.now < setback.backoff.until).count(),
             offerings.fold(0, i64::wrapping_add),
         ))
@@ -135,7 +140,10 @@ impl Simulation {
             {
                 return Err(Obstacle::Blocked(blocker));
             }
-            let allowance: i64 = set.members.iter().map(|member| member.allowance).sum();
+            let allowance = set.members.iter().map(|member| member.allowance).sum::<i64>() - prepaid(snapshot, set);
+            if allowance <= 0 {
+                return Err(Obstacle::other("a commitment pays for it, and would go unused"));
+            }
             let mut plan = plan_below(snapshot, options, Price(allowance));
             let needs_new_nodes = !plan.nodes.is_empty() || !plan.unplaced.is_empty();
             if needs_new_nodes && set.members.iter().any(|member| member.is_price_guessed) {
@@ -177,9 +185,22 @@ impl Simulation {
             snapshot: self.without(set, |simulation| simulation.snapshot.clone()),
             nodes: set.members.iter().map(|member| member.node).collect(),
             plan: trial.plan,
-            price: set.members.iter().map(|member| Price(member.price)).sum(),
+            price: Price(
+                set.members.iter().map(|member| member.price).sum::<i64>()
+                    - self.without(set, |it| prepaid(&it.snapshot, set)),
+            ),
         }
     }
+}
+
+/// The part of a leaving set's price that would still be paid without it.
+fn prepaid(snapshot: &Snapshot, set: &Set) -> i64 {
+    if commitments::all(snapshot).is_empty() {
+        return 0;
+    }
+    let nodes: Vec<&Node> = set.members.iter().map(|member| &snapshot.nodes[member.node]).collect();
+    let listed: Price = nodes.iter().filter_map(|node| snapshot.price_of(node)).sum();
+    listed.0 - commitments::added_by(snapshot, &nodes, |_| true).0
 }
 
 fn is_spot_to_spot(set: &Set, node: &PlannedNode) -> bool {
@@ -188,20 +209,23 @@ fn is_spot_to_spot(set: &Set, node: &PlannedNode) -> bool {
 }
 
 /// Drops the zones and alternative types in which the node would cost more than `most`.
-fn keep_cheaper(node: &mut PlannedNode, pool: &Pool, most: Price) -> Result<(), Obstacle> {
+fn keep_cheaper<'a>(node: &mut PlannedNode, pool: &'a Pool, most: Price) -> Result<(), Obstacle> {
     let capacity_type = node.offering.capacity_type;
-    let is_cheap = |known: &InstanceType, zone: &String| {
-        known
-            .offerings
-            .iter()
-            .all(|offering| offering.zone != *zone || offering.capacity_type != capacity_type || offering.price <= most)
+    let Some((planned, bought)) = pool.nearest_offering(&node.offering) else { return Ok(()) };
+    // What a commitment pays of the planned offering, it would of another that it covers.
+    let covers = |known, offering| pool.commitments.iter().map(move |it| it.usage(known, offering).is_some());
+    let costs = |known, offering: &'a Offering| match covers(known, offering).eq(covers(planned, bought)) {
+        true => Price(offering.price.0 - (bought.price.0 - node.price.0)),
+        false => offering.price,
     };
-    let planned = pool.instance_type(&node.offering.instance_type);
-    node.zones =
-        node.zones.iter().filter(|zone| planned.is_some_and(|planned| is_cheap(planned, zone))).cloned().collect();
+    let is_cheap = |known: &'a InstanceType, zone: &String| {
+        let mut there = known.offerings.iter().filter(|it| it.zone == *zone && it.capacity_type == capacity_type);
+        there.all(|offering| costs(known, offering) <= most)
+    };
+    node.zones = node.zones.iter().filter(|zone| is_cheap(planned, zone)).cloned().collect();
     let types = node.instance_types.iter().filter_map(|name| pool.instance_type(name));
     let types: Vec<&InstanceType> = types.filter(|known| node.zones.iter().all(|zone| is_cheap(known, zone))).collect();
-    let mut shortfall = Shortfall::of(pool);
+    let mut shortfall = Shortfall::beside(pool, planned);
     types.iter().for_each(|known| _ = shortfall.add(known));
     node.instance_types = types.iter().map(|known| known.name.clone()).collect();
     match shortfall.unmet() {

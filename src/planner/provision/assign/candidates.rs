@@ -6,18 +6,25 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use tenon_model::Snapshot;
-use tenon_provider::Resources;
+use tenon_provider::{Price, Resources};
 
 use super::groups::PodGroup;
 use super::role::Role;
+use crate::commitments::covered_price;
+use crate::node_options::allowances::Allowances;
 use crate::node_options::daemons::Daemons;
 use crate::node_options::{self, NodeOption, has_runtime, is_available, limits};
 
+#[derive(Clone)]
 pub struct Candidate<'a> {
     pub option: NodeOption<'a>,
     pub daemons: Arc<[usize]>,
     /// What is left after the daemons and their headroom, in each dimension that some pod asks for.
     pub room: Vec<i64>,
+    /// The allowance that it draws on, and how much.
+    pub draws: Option<(usize, i64)>,
+    /// Whether a commitment pays for it. The same option is then a candidate at its full price too.
+    pub is_covered: bool,
 }
 
 pub struct NodeOptions<'a> {
@@ -27,9 +34,14 @@ pub struct NodeOptions<'a> {
     pub sizes: Vec<Vec<i64>>,
     /// For each group, the candidates that would take it, room aside.
     pub accepting: Vec<Arc<FixedBitSet>>,
+    pub allowances: Allowances<'a>,
 }
 
 impl Candidate<'_> {
+    pub fn price(&self) -> Price {
+        let full = self.option.offering.price;
+        if self.is_covered { covered_price(full) } else { full }
+    }
     pub fn holds(&self, size: &[i64]) -> bool {
         size.iter().zip(&self.room).all(|(amount, room)| *amount == 0 || amount <= room)
     }
@@ -48,7 +60,8 @@ impl<'a> NodeOptions<'a> {
         let dimensions: BTreeSet<&str> =
             groups.iter().flat_map(|group| group.shape.requests.iter().map(|(name, _)| name)).collect();
         let dimensions: Vec<&str> = dimensions.into_iter().collect();
-        let candidates = candidates(snapshot, daemons, groups, keys, &dimensions);
+        let allowances = Allowances::new(snapshot);
+        let candidates = candidates(snapshot, daemons, groups, keys, &dimensions, &allowances);
         // Pods that differ only in size are accepted by the same nodes, so each class is matched once.
         let mut classes = HashMap::new();
         let accepting = groups.iter().map(|PodGroup { shape, preferred, roles, backed_off, .. }| {
@@ -83,7 +96,7 @@ impl<'a> NodeOptions<'a> {
         let accepting = accepting.collect();
         let sizes =
             groups.iter().map(|group| dimensions.iter().map(|name| group.shape.requests.get(name)).collect()).collect();
-        Self { candidates, sizes, accepting }
+        Self { candidates, sizes, accepting, allowances }
     }
 
     /// The candidates that would take one pod of a group, and have room for it.
@@ -105,6 +118,7 @@ fn candidates<'a>(
     groups: &[PodGroup],
     keys: &[&str],
     dimensions: &[&str],
+    allowances: &Allowances,
 ) -> Vec<Candidate<'a>> {
     let mut candidates: Vec<Candidate> = Vec::new();
 
@@ -129,17 +143,25 @@ fn candidates<'a>(
                     .iter()
                     .map(|name| snapshot.allocatable(option.instance_type, name) - overhead.1.get(name))
                     .collect();
-                candidates.push(Candidate { option, daemons: overhead.0.clone(), room });
+                let draws = allowances.place(&option);
+                let plain = Candidate { option, daemons: overhead.0.clone(), room, draws, is_covered: false };
+                let covers = allowances.covers(&plain.option);
+                candidates.extend(covers.map(|draws| Candidate {
+                    draws: Some(draws),
+                    is_covered: true,
+                    ..plain.clone()
+                }));
+                candidates.extend(draws.is_none_or(|(place, _)| allowances.left[place] > 0).then_some(plain));
             }
         }
     }
     // The sort is stable, so equal pools stay in Karpenter's order: by name, descending.
-    candidates.sort_by_cached_key(|Candidate { option, .. }| {
-        let NodeOption { pool, instance_type, offering, .. } = *option;
+    candidates.sort_by_cached_key(|candidate| {
+        let NodeOption { pool, instance_type, offering, .. } = candidate.option;
         let room = &instance_type.allocatable;
         (
             Reverse(pool.weight),
-            offering.price,
+            candidate.price(),
             instance_type.specialised,
             offering.capacity_type,
             Reverse((room.cpu, room.memory)),

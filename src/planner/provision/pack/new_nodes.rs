@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use tenon_model::{NodeLabels, Snapshot};
+use tenon_packing::Pattern;
 use tenon_provider::labels;
 
-use super::alternatives::launch_options;
+use super::alternatives::{LaunchOptions, launch_options, partitions};
 use super::tiers::Tier;
+use crate::commitments;
 use crate::node_options::daemons::Daemons;
 use crate::plan::PlannedNode;
 use crate::provision::assign::candidates::Candidate;
@@ -26,18 +28,26 @@ pub fn describe(
     for zone in snapshot.nodes.iter().filter_map(|node| node.label(labels::ZONE)) {
         *zone_counts.entry(zone).or_default() += 1;
     }
+    // And likewise to the partition with the fewest.
+    let mut partition_counts: HashMap<Option<u8>, u32> = HashMap::new();
+    for number in snapshot.nodes.iter().filter_map(|node| node.label(labels::PARTITION)) {
+        *partition_counts.entry(number.parse().ok()).or_default() += 1;
+    }
     let mut nodes = Vec::new();
     for tier in tiers {
         let zone = |index: &usize| tier.model.candidates[*index].option.offering.zone.as_str();
         for (pattern, count, charged) in tier.patterns() {
-            let options = launch_options(&tier.model, &pattern, charged);
+            let partition = |index: usize| tier.model.candidates[index].option.instance_type.variant().partition;
+            let mut bins = partitions(&tier.model, &pattern, charged);
+            bins.extend(bins.is_empty().then_some(pattern.bin));
+            let of_bin = |bin: usize| (bin, launch_options(&tier.model, &Pattern { bin, ..pattern.clone() }, charged));
+            let ways: Vec<(usize, LaunchOptions)> = bins.into_iter().map(of_bin).collect();
             for _ in 0..count {
-                let chosen = options
-                    .equals
-                    .iter()
-                    .copied()
-                    .min_by_key(|index| zone_counts.get(zone(index)))
-                    .unwrap_or(pattern.bin);
+                let emptiest = ways.iter().min_by_key(|(bin, _)| partition_counts.get(&partition(*bin)));
+                let Some((bin, options)) = emptiest else { break };
+                *partition_counts.entry(partition(*bin)).or_default() += 1;
+                let chosen =
+                    options.equals.iter().copied().min_by_key(|index| zone_counts.get(zone(index))).unwrap_or(*bin);
                 *zone_counts.entry(zone(&chosen)).or_default() += 1;
                 let Candidate { option, daemons: landing, .. } = &tier.model.candidates[chosen];
                 let mut requests = daemons.overhead(option.pool, landing);
@@ -65,5 +75,6 @@ pub fn describe(
             }
         }
     }
+    commitments::reprice(snapshot, &mut nodes);
     nodes
 }

@@ -28,6 +28,8 @@ pub struct ProblemBuilder<'a, 'm> {
 pub struct Model<'a, 'm> {
     pub candidates: &'m [Candidate<'a>],
     pub problem: Problem,
+    /// How many of the limits are the pools' own. The allowances follow them.
+    pub own_limits: usize,
 }
 
 impl<'a, 'm> ProblemBuilder<'a, 'm> {
@@ -60,30 +62,32 @@ impl<'a, 'm> ProblemBuilder<'a, 'm> {
         let limits: Vec<(&Pool, &str, i64)> = pools
             .flat_map(|pool| limits::remaining(self.snapshot, pool).map(move |(name, left)| (pool, name, left)))
             .collect();
-        let bins = candidates.iter().zip(tier).map(|(Candidate { option, room, .. }, index)| {
+        let shared = &self.node_options.allowances.left;
+        let bins = candidates.iter().zip(tier).map(|(candidate @ Candidate { option, room, draws, .. }, index)| {
             let mut accepted = FixedBitSet::with_capacity(classes.len());
             accepted.extend((0..classes.len()).filter(|class| classes[*class].contains(index)));
             let uses = limits.iter().map(|(pool, name, _)| match pool.name == option.pool.name {
                 true => limits::usage(name, &option.instance_type.capacity),
                 false => 0,
             });
-            let price = option.offering.price.0;
+            let drawn = (0..shared.len()).map(|at| draws.filter(|(of, _)| *of == at).map_or(0, |(_, amount)| amount));
+            let price = candidate.price().0;
             // The extra billionth of a dollar makes fewer nodes win at equal price.
             Bin {
                 room: room.clone(),
                 price,
                 cost: price + self.options.node_cost.0 + 1,
                 classes: accepted,
-                uses: uses.collect(),
+                uses: uses.chain(drawn).collect(),
             }
         });
         let problem = Problem {
             items,
             bins: bins.collect(),
-            limits: limits.iter().map(|(.., left)| *left).collect(),
+            limits: limits.iter().map(|(.., left)| left).chain(shared).copied().collect(),
             rules: rule_numbers.len(),
         };
-        Model { candidates, problem }
+        Model { candidates, problem, own_limits: limits.len() }
     }
 
     /// One rule for each port: it counts the units that would clash, and those that hold it accept no other.

@@ -35,6 +35,13 @@ impl<'a> Shortfall<'a> {
         )
     }
 
+    /// With the planned type counted. A reservation needs no others.
+    pub fn beside(pool: &'a Pool, planned: &'a InstanceType) -> Self {
+        let mut shortfall = if planned.is_reserved() { Self(Vec::new()) } else { Self::of(pool) };
+        shortfall.add(planned);
+        shortfall
+    }
+
     /// Counts a type, and says whether that helped.
     pub fn add(&mut self, instance_type: &'a InstanceType) -> bool {
         let mut helped = false;
@@ -56,13 +63,16 @@ impl<'a> Shortfall<'a> {
 pub fn restrict(model: &Model, strict_min_values: bool) -> Option<Problem> {
     let is_spot = |index: usize| model.candidates[index].option.offering.capacity_type == CapacityType::Spot;
     let has_min_values = |index: usize| {
-        model.candidates[index].option.pool.requirements.iter().any(|requirement| requirement.min_values.is_some())
+        let option = &model.candidates[index].option;
+        // A reservation is for one type, and is there.
+        option.pool.requirements.iter().any(|it| it.min_values.is_some()) && !option.instance_type.is_reserved()
     };
     let mut peers: HashMap<_, Vec<usize>> = HashMap::new();
     for index in (0..model.candidates.len()).filter(|index| is_spot(*index) || has_min_values(*index)) {
         let node = &model.candidates[index].option;
+        let way = (node.instance_type.variant(), model.candidates[index].draws.map(|(allowance, _)| allowance));
         peers
-            .entry((Arc::as_ptr(&node.labels), node.offering.capacity_type, &node.offering.zone))
+            .entry((Arc::as_ptr(&node.labels), node.offering.capacity_type, &node.offering.zone, way))
             .or_default()
             .push(index);
     }
@@ -89,7 +99,9 @@ pub fn restrict(model: &Model, strict_min_values: bool) -> Option<Problem> {
                 alternatives(model, index, ranked.into_iter().map(|(_, peer)| peer)).filter(|_| strict_min_values)
             };
             match covering.or_else(nearest) {
-                Some(chosen) => chosen.into_iter().for_each(|peer| share(&mut problem.bins[index], &bins[peer])),
+                Some(chosen) => {
+                    chosen.into_iter().for_each(|peer| share(&mut problem.bins[index], &bins[peer], model.own_limits))
+                }
                 None if strict_min_values => problem.bins[index].classes.clear(),
                 None => lonely.push(index),
             }
@@ -133,9 +145,9 @@ fn alternatives(model: &Model, index: usize, mut peers: impl Iterator<Item = usi
 }
 
 /// Makes a bin promise no more than its alternative type can keep, and pay for the larger of the two.
-fn share(bin: &mut Bin, alternative: &Bin) {
+fn share(bin: &mut Bin, alternative: &Bin, own_limits: usize) {
     bin.room.iter_mut().zip(&alternative.room).for_each(|(ours, theirs)| *ours = (*ours).min(*theirs));
-    bin.uses.iter_mut().zip(&alternative.uses).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+    bin.uses.iter_mut().zip(&alternative.uses[..own_limits]).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
     bin.classes.intersect_with(&alternative.classes);
 }
 

@@ -32,17 +32,19 @@ class Handler(BaseHTTPRequestHandler):
         service = self.headers["Authorization"].split("/")[3]
         model = services.moto.clients[service].meta.service_model
         operation, request = wire.read_request(model, self.path, self.headers, body)
-        entry = {"action": operation.name, "token": request.get("ClientToken"), "code": "", "message": ""}
+        action = operation.name + " dry run" * request.get("DryRun", False)
+        entry = {"action": action, "token": request.get("ClientToken"), "code": "", "message": ""}
         entry["count"] = request.get("TargetCapacitySpecification", {}).get("TotalTargetCapacity")
         with turn:
-            rule = services.faults.take(action=operation.name)
+            rule = services.faults.take(action=action, service=service)
         try:
             if "code" in rule:
                 raise wire.AwsError(rule["code"], "injected", rule.get("status", 400))
             with nullcontext() if operation.name == "ReceiveMessage" else turn:
-                status, text = 200, wire.write_reply(operation, getattr(services, service)(operation.name, request))
+                answer = getattr(services, service.replace("-", "_"))
+                status, text = 200, wire.write_reply(operation, answer(operation.name, request))
         except wire.AwsError as error:
-            entry |= {"code": error.code, "message": error.message}
+            entry |= {} if error.code == "DryRunOperation" else {"code": error.code, "message": error.message}
             status, text = error.status, wire.write_error(operation, error)
         except Exception:  # noqa: BLE001 (the test fails on finding this in the log)
             entry |= {"code": "FrontCrashed", "message": traceback.format_exc()}

@@ -53,7 +53,8 @@ class Moto:
             "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
             "config": Config(retries={"total_max_attempts": 1}),
         }
-        self.clients = {name: boto3.client(name, **settings) for name in ("ec2", "eks", "iam", "pricing", "sqs", "ssm")}
+        names = ("arc-zonal-shift", "ec2", "eks", "iam", "pricing", "savingsplans", "sqs", "ssm")
+        self.clients = {name: boto3.client(name, **settings) for name in names}
 
     def call(self, service: str, action: str, **parameters: Any) -> Json:
         client = self.clients[service]

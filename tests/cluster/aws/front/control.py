@@ -1,9 +1,11 @@
 """What a test may ask of the front. Each method is a verb, and bypasses the policy."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from account import tagged, tags_of
+from policy import listed
 from services import Services
 from wire import Json, Tags
 
@@ -81,6 +83,50 @@ class Control:
     def allow(self, action: str) -> None:
         self.services.policy.statements.append({"Action": action, "Resource": "*"})
 
+    def deny(self, action: str) -> None:
+        for statement in self.services.policy.statements:
+            statement["Action"] = [allowed for allowed in listed(statement["Action"]) if allowed != action]
+
+    def reserve(self, name: str, ends_in: float | None = None, **fields: Any) -> None:
+        """Adds a capacity reservation, or changes one. Its `State` ends it."""
+        self.services.instances.placement.reserve(name, ends_in, fields)
+
+    def add_group(self, name: str, **fields: Any) -> None:
+        group = {"GroupId": f"pg-{name}", "GroupName": name, "State": "available"}
+        self.services.instances.placement.groups[group["GroupId"]] = group | fields
+
+    def shift(self, away: Sequence[str], applied: str = "APPLIED", seconds: float = 3600) -> None:
+        """Registers the cluster for zonal shift, and shifts it away from these zones."""
+        ids = {
+            it["AvailabilityZone"]: it["AvailabilityZoneId"]
+            for it in self.call("ec2", "DescribeSubnets", {})["Subnets"]
+        }
+        shift = {"appliedStatus": applied, "expiryTime": time.time() + seconds}
+        self.services.shifts = [shift | {"awayFrom": ids[zone]} for zone in away]
+
+    def commit(self, plans: list[Json], reserved: list[Json]) -> None:
+        self.services.savings_plans, self.services.reserved_instances = plans, reserved
+
+    def sell_spot_in(self, zones: list[str]) -> None:
+        self.services.market.zones_with_spot = zones
+
+    def release_image(self, parameter: str, name: str) -> str:
+        """Points a public parameter at a new image."""
+        market = self.services.market
+        market.parameters["/aws/service/" + parameter] = market.add_image(name, owner="amazon", day=2)
+        return market.parameters["/aws/service/" + parameter]
+
+    def change_image(self, image: str, **fields: Any) -> None:
+        self.services.market.images[image] |= fields
+
+    def set_cluster(self, **fields: Any) -> None:
+        self.services.version = fields.pop("version", self.services.version)
+        self.services.cluster |= fields
+
+    def forget(self, instance: str) -> None:
+        """As EC2 does, about an hour after an instance has ended."""
+        self.services.instances.visible_at[instance] = float("inf")
+
     def send(self, body: str) -> None:
         self.call("sqs", "SendMessage", {"QueueUrl": self.services.moto.queue_url, "MessageBody": body})
 
@@ -92,12 +138,16 @@ class Control:
     def report_status(self, **status: Any) -> None:
         self.services.statuses.append(status)
 
-    def run_instance(self, tags: Tags, groups: Sequence[str] = (), **parameters: Any) -> str:
+    def run_instance(
+        self, tags: Tags, groups: Sequence[str] = (), template: Json | None = None, **parameters: Any
+    ) -> str:
         """Launches as something other than Tenon would. With `UserData` the machine boots."""
         request = {"ImageId": "ami-0", "MinCount": 1, "MaxCount": 1, "TagSpecifications": tagged("instance", tags)}
         name: str = self.call("ec2", "RunInstances", request | parameters)["Instances"][0]["InstanceId"]
         if "UserData" in parameters:
-            self.services.instances.boot([name], {"NetworkInterfaces": [{"Groups": groups}]}, "on-demand")
+            self.services.instances.boot(
+                [name], {"NetworkInterfaces": [{"Groups": groups}]} | (template or {}), "on-demand"
+            )
         self.services.instances.refresh([name])
         return name
 

@@ -3,14 +3,17 @@
 import base64
 import re
 
+import templates
 from account import Moto, tags_for, tags_of
 from faults import Faults
 from instances import Instances
 from market import Market
+from placement import reservation_of
 from policy import Policy, arn
 from wire import AwsError, Json
 
 NO_TEMPLATE = "InvalidLaunchTemplateName.NotFoundException"
+OPTIONS = {"spot": "SpotOptions", "on-demand": "OnDemandOptions", "reserved-capacity": "ReservedCapacityOptions"}
 # An override, and its template's name.
 Option = tuple[Json, str]
 
@@ -49,6 +52,9 @@ class Fleets:
 
     def create(self, request: Json) -> Json:
         token = request.pop("ClientToken")
+        if request.get("DryRun"):
+            self.ranked(request)
+            raise AwsError("DryRunOperation", status=412)
         if len(token) > 64 or not token.isascii():
             raise AwsError("InvalidParameterValue", "a client token has up to 64 ASCII characters")
         if token not in self.tokens:
@@ -68,7 +74,10 @@ class Fleets:
             options += [(override, name) for override in config["Overrides"]]
         if len({(override["InstanceType"], override["AvailabilityZone"]) for override, _ in options}) < len(options):
             raise AwsError("InvalidFleetConfig", "The fleet configuration contains duplicate instance pools.")
-        strategy = request["SpotOptions" if is_spot else "OnDemandOptions"]["AllocationStrategy"]
+        kind = request["TargetCapacitySpecification"]["DefaultTargetCapacityType"]
+        if [field for field in OPTIONS.values() if field in request] != [OPTIONS[it] for it in OPTIONS if it == kind]:
+            raise AwsError("InvalidParameterCombination", f"these are not the options of a {kind} fleet")
+        strategy = request.get(OPTIONS.get(kind, ""), {}).get("AllocationStrategy", "")
 
         def rank(option: Option) -> float:
             price = self.market.price(option[0]["InstanceType"], option[0]["AvailabilityZone"], is_spot)
@@ -79,12 +88,34 @@ class Fleets:
     def authorize(self, request: Json, template: Json, is_spot: bool) -> None:
         for action in ("ec2:CreateFleet", "ec2:RunInstances"):
             self.policy.check(action, arn("ec2", "launch-template/old"), present=tags_of(template["listed"]))
-            for kind in ("image", "subnet", "security-group"):
+            data = template["data"]
+            kinds = ["capacity-reservation"] * bool(reservation_of(data))
+            kinds += ["placement-group"] * ("GroupId" in data.get("Placement", {}))
+            for kind in ["image", "subnet", "security-group", *kinds]:
                 self.policy.check(action, arn("ec2", f"{kind}/old"))
         for kind in ("fleet", "instance", "volume"):
             self.policy.check_creation("CreateFleet", kind, tags_for(request, kind))
         for kind in ["network-interface"] + ["spot-instances-request"] * is_spot:
             self.policy.check_creation("RunInstances", kind, tags_for(template["data"], kind))
+
+    def try_run(self, request: Json) -> Json:
+        """RunInstances, which is only ever asked for as a dry run."""
+        assert request["DryRun"] and request["NetworkInterfaces"][0]["SubnetId"]
+        template = self.template(request["LaunchTemplate"]["LaunchTemplateName"])
+        self.policy.check("ec2:RunInstances", arn("ec2", "launch-template/old"), present=tags_of(template["listed"]))
+        for kind in ("instance", "volume", "network-interface"):
+            self.policy.check_creation("RunInstances", kind, tags_for(request, kind))
+        if mistake := self.mistake(request, template["data"]):
+            raise AwsError(mistake["code"], mistake.get("message", ""))
+        self.policy.check_role(self.role(template["data"]) or "")
+        raise AwsError("DryRunOperation", status=412)
+
+    def role(self, template: Json) -> str | None:
+        name = template["IamInstanceProfile"]["Name"]
+        profiles = self.moto.call("iam", "ListInstanceProfiles")["InstanceProfiles"]
+        return next(
+            (role["RoleName"] for it in profiles if it["InstanceProfileName"] == name for role in it["Roles"]), None
+        )
 
     def launch(self, request: Json, options: list[Option]) -> Json:
         target = request["TargetCapacitySpecification"]
@@ -93,13 +124,18 @@ class Fleets:
         reply: Json = {"FleetId": "fleet-0", "Instances": [], "Errors": []}
         for override, name in options:
             echo = {"Lifecycle": capacity_type, "LaunchTemplateAndOverrides": {"Overrides": override}}
-            rule = self.mistake(override, self.templates[name]["data"]) or self.faults.take(
+            data = self.templates[name]["data"]
+            if mistake := self.mistake(override, data):
+                # EC2 reports a lack of capacity beside the real cause.
+                reply["Errors"].append(echo | {"ErrorCode": "UnfulfillableCapacity", "ErrorMessage": "no capacity"})
+            rule = mistake or self.faults.take(
                 fleet=True,
                 type=override["InstanceType"],
                 zone=override["AvailabilityZone"],
                 subnet=override["SubnetId"],
                 capacityType=capacity_type,
             )
+            rule = rule or self.instances.placement.limit(override, data, capacity_type)
             count = min(wanted, rule.get("allow", 0)) if rule else wanted
             if count:
                 ids = self.run(request, override, name, count)
@@ -126,19 +162,22 @@ class Fleets:
         if image["Architecture"] not in arches:
             return {"code": "InvalidParameterValue", "message": "the architectures of type and image differ"}
         name = template["IamInstanceProfile"]["Name"]
-        if self.faults.now() < self.profiles_visible_at.get(name, 0):
+        if self.faults.now() < self.profiles_visible_at.get(name, 0) or not self.role(template):
             return {"code": "InvalidParameterValue", "message": "Invalid IAM Instance Profile name"}
-        return {}
+        network = self.market.types[override["InstanceType"]]["NetworkInfo"]
+        return templates.of_volumes(template) or templates.of_interfaces(template, network)
 
     def run(self, request: Json, override: Json, name: str, count: int) -> list[str]:
         data = self.templates[name]["data"]
-        profile = self.moto.call("iam", "GetInstanceProfile", InstanceProfileName=data["IamInstanceProfile"]["Name"])
-        self.policy.check_role(profile["InstanceProfile"]["Roles"][0]["RoleName"])
-        target = request["TargetCapacitySpecification"] | {"TotalTargetCapacity": count}
+        self.policy.check_role(self.role(data) or "")
+        # moto knows only these two.
+        kind = "spot" if "SpotOptions" in request else "on-demand"
+        target = {"TotalTargetCapacity": count, "DefaultTargetCapacityType": kind}
         template = {"LaunchTemplateName": name, "Version": "$Latest"}
         config = {"LaunchTemplateSpecification": template, "Overrides": [override]}
         one = request | {"TargetCapacitySpecification": target, "LaunchTemplateConfigs": [config]}
+        one.pop("ReservedCapacityOptions", None)
         launched = self.moto.call("ec2", "CreateFleet", **one)["Instances"]
         ids = [each for entry in launched for each in entry["InstanceIds"]]
-        self.instances.boot(ids, data, target["DefaultTargetCapacityType"])
+        self.instances.boot(ids, data, kind)
         return ids

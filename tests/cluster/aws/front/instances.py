@@ -4,6 +4,7 @@ import base64
 
 from account import Moto, Sandbox, tags_of
 from faults import Faults
+from placement import Placement
 from policy import Policy, arn
 from wire import AwsError, Json, Tags
 
@@ -17,6 +18,7 @@ class Instances:
         self.settled_at: dict[str, float] = {}
         self.templates: dict[str, Json] = {}
         self.protected: set[str] = set()
+        self.placement = Placement(self.live)
 
     def boot(self, ids: list[str], template: Json, capacity_type: str) -> None:
         """`template` is the launch template's data, most of which moto does not apply."""
@@ -51,7 +53,11 @@ class Instances:
             instance["State"] = {"Name": "pending" if instance["State"]["Name"] == "running" else "shutting-down"}
         if template := self.templates.get(name):
             instance["SecurityGroups"] = [{"GroupId": group} for group in template["NetworkInterfaces"][0]["Groups"]]
+            instance |= self.placement.shown(instance, template)
         return instance
+
+    def live(self) -> list[Json]:
+        return [it for it in map(self.shown, self.described) if it["State"]["Name"] != "terminated"]
 
     def visible(self) -> list[Json]:
         return [self.shown(name) for name in self.described if self.is_visible(name)]
@@ -60,8 +66,10 @@ class Instances:
         return name in self.described and self.faults.now() >= self.visible_at.get(name, 0)
 
     def authorize(self, action: str, ids: list[str], added: Tags | None = None) -> None:
+        """EC2 asks IAM first, and an instance that it does not know has no tags for a policy to match."""
         for name in ids:
             if not self.is_visible(name):
+                self.policy.check(action, arn("ec2", "instance/unknown"), added)
                 raise AwsError("InvalidInstanceID.NotFound", f"The instance ID '{name}' does not exist")
             self.policy.check(action, arn("ec2", f"instance/{name}"), added, tags_of(self.described[name]))
 

@@ -18,7 +18,11 @@ PUBLIC_PARAMETERS = [
         r"(recommended|amazon-eks-node-al2023-(?P=arch)-(?P=variant)-(?P=k8s)-v\d{8})/image_id"
     ),
     r"bottlerocket/aws-k8s-1\.\d+(-nvidia)?/(?P<arch>x86_64|arm64)/(latest|\d[\d.]+)/image_id",
+    r"ami-windows-latest/Windows_Server-20(19|22|25)-English-Core-EKS_Optimized-1\.\d+/image_id",
 ]
+# In dollars an hour for each vCPU, and as a factor. Both differ from what Tenon would guess.
+WINDOWS_LICENCE = 0.05
+DEDICATED_MARKUP = 1.06
 
 
 def described(shape: Json) -> Json:
@@ -48,6 +52,7 @@ class Market:
         }
         self.images: dict[str, Json] = {}
         self.parameters: dict[str, str] = {}
+        self.zones_with_spot = list(ZONES)
 
     def offerings(self) -> list[Json]:
         return [{"InstanceType": name, "Location": zone} for name in self.types for zone in ZONES]
@@ -56,23 +61,31 @@ class Market:
         """Spot is cheapest in the second zone."""
         return self.prices.get(instance_type, 0) * ({"a": 0.4, "b": 0.3, "c": 0.5}[zone[-1]] if is_spot else 1)
 
-    def spot_history(self) -> list[Json]:
-        now = datetime.now(UTC)
+    def licence(self, name: str, is_windows: bool) -> float:
+        return WINDOWS_LICENCE * self.types[name]["VCpuInfo"]["DefaultVCpus"] if is_windows else 0
+
+    def spot_history(self, request: Json) -> list[Json]:
+        now, is_windows = datetime.now(UTC), "Windows" in request["ProductDescriptions"]
         rows = []
         for name in self.prices:
-            for zone in ZONES:
+            for zone in self.zones_with_spot:
                 row: Json = {"InstanceType": name, "AvailabilityZone": zone}
-                rows.append(row | {"SpotPrice": f"{self.price(name, zone, True):.6f}", "Timestamp": now})
+                price = self.price(name, zone, True) + self.licence(name, is_windows)
+                rows.append(row | {"SpotPrice": f"{price:.6f}", "Timestamp": now})
             rows.append(row | {"SpotPrice": "0.000100", "Timestamp": now - timedelta(days=1)})
         return rows
 
     def products(self, request: Json) -> list[str]:
         terms = {each["Field"]: each["Value"] for each in request["Filters"]}
-        wants_metal = {
-            ("Shared", "Compute Instance"): False,
-            ("Dedicated", "Compute Instance (bare metal)"): True,
+        wants_metal, factor = {
+            ("Shared", "Compute Instance"): (False, 1),
+            ("Dedicated", "Compute Instance"): (False, DEDICATED_MARKUP),
+            ("Dedicated", "Compute Instance (bare metal)"): (True, 1),
         }[terms["tenancy"], terms["productFamily"]]
-        assert (terms["regionCode"], terms["operatingSystem"], terms["capacitystatus"]) == (REGION, "Linux", "Used")
+        is_windows = {("Linux", None): False, ("Windows", "RunInstances:0002"): True}[
+            terms["operatingSystem"], terms.get("operation")
+        ]
+        assert (terms["regionCode"], terms["capacitystatus"]) == (REGION, "Used")
         return [
             json.dumps(
                 {
@@ -84,7 +97,7 @@ class Market:
             )
             for name in self.types
             if ("metal" in name) == wants_metal
-            for price in [self.prices.get(name, 0)]
+            for price in [self.prices[name] * factor + self.licence(name, is_windows) if name in self.prices else 0]
         ]
 
     def add_image(self, name: str, arch: str = "x86_64", owner: str = ACCOUNT, day: int = 1, **fields: Any) -> str:
@@ -107,6 +120,6 @@ class Market:
         for pattern in PUBLIC_PARAMETERS:
             if found := re.fullmatch("/aws/service/" + pattern, name):
                 if name not in self.parameters:
-                    self.parameters[name] = self.add_image(name, found["arch"], "amazon")
+                    self.parameters[name] = self.add_image(name, found.groupdict().get("arch", "x86_64"), "amazon")
                 return {"Parameter": {"Name": name, "Value": self.parameters[name]}}
         raise AwsError("ParameterNotFound")

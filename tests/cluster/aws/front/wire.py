@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from email.message import Message
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
 Json = dict[str, Any]
@@ -21,6 +21,10 @@ def read_request(model: Any, path: str, headers: Message, body: bytes) -> tuple[
     """Returns the operation's model and its parameters."""
     if model.service_name == "eks":
         return model.operation_model("DescribeCluster"), {"name": path.rsplit("/", 1)[1]}
+    if model.service_name == "arc-zonal-shift":
+        return model.operation_model("GetManagedResource"), {"resourceIdentifier": unquote(path.rsplit("/", 1)[1])}
+    if model.service_name == "savingsplans":
+        return model.operation_model(path.lstrip("/")), json.loads(body)
     if target := headers.get("X-Amz-Target"):
         return model.operation_model(target.split(".")[1]), json.loads(body)
     tree: Json = {}
