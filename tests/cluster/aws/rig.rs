@@ -15,7 +15,7 @@ use crate::objects::Object;
 const FEW_TYPES: &str = r"[cmr](5|5a|6a|6i|6g|8i)\.(large|xlarge|2xlarge)|c5n?\.9xlarge|g5\.(x|12x)large|inf1\.xlarge|m5d?\.metal|f1\.(s|m|l|xl)";
 
 pub struct Front {
-    port: u16,
+    pub port: u16,
     pipes: Mutex<(ChildStdin, BufReader<ChildStdout>)>,
     _process: Running,
 }

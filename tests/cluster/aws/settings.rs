@@ -1,10 +1,11 @@
 //! Windows, open kubelet settings, and how images, profiles and credentials are followed.
 
 use serde_json::{Value, json};
+use tenon_ec2::allocatable::POD_ENI;
 
 use super::rig::{Rig, case, with_class, with_pool, with_spot};
 use crate::fixtures::*;
-use crate::harness::{command, succeeded};
+use crate::harness::{Running, command, succeeded};
 use crate::objects::Object;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -37,6 +38,43 @@ async fn windows_and_open_kubelet_settings_run_their_pods() {
     assert_eq!(rig.get("ec2nodeclass/open")["spec"]["kubelet"], kubelet);
     assert!(rig.outcome("local", 1).await[0]["InstanceLifecycle"].is_null());
     rig.front.assert_well_behaved();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_class_or_pool_sets_itself_reaches_the_node_once() {
+    let rig = Rig::start(&[]).await;
+    let own = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  kubelet:\n    config:\n      \
+        kubeReserved: {cpu: 1}\n      kubeReserved: {cpu: 400m}\n      clusterDNS:\n---\n";
+    let repeated = json!([{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]);
+    let [pool, workload] = with_pool(case("tainted", &["g5.xlarge"], 1), |pool| pool.pod("startupTaints", repeated));
+    let runtime_class = object("node.k8s.io/v1", "RuntimeClass", "kata-qemu").set("handler", "kata-qemu");
+    let kata = json!({"nodePools": ["kata"], "runtimes": [{"runtimeClass": "kata-qemu", "source": "Boot"}]});
+    let [kata_pool, _] = case("kata", &["m5.metal"], 1);
+    let others = vec![pool, workload, runtime_class, profile_with(kata), kata_pool];
+    rig.apply(&[with_class("own", "m5.large", json!({"userData": own})), others].concat());
+
+    rig.outcome("own", 1).await;
+    let (claim, node) = (rig.claims_of("own").await.remove(0), rig.node(rig.running("own", 1).await[0].node()).await);
+    assert_eq!([&claim, &node].map(|object| object.text("/status/allocatable/cpu")), ["1600m"; 2]);
+    rig.outcome("tainted", 1).await;
+    assert_eq!(rig.claims_of("tainted").await[0]["status"]["capacity"][POD_ENI], "4");
+    rig.saying("nodeprofile/default", "Ready", "lacks the Go shim").await;
+    rig.front.assert_well_behaved();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn other_partitions_get_what_they_take() {
+    let mut rig = Rig::start(&[]).await;
+    let fields = json!({"role": null, "instanceProfile": rig.get("ec2nodeclass/default")["status"]["instanceProfile"]});
+    rig.sandbox.controller = None;
+    for (region, has_ipv6_option) in [("us-iso-east-1", false), ("cn-north-1", true)] {
+        let mut run = rig.controller_command();
+        (rig.provider)(&mut run).env("AWS_REGION", region).arg("--isolated-vpc");
+        let _controller = Running(run.spawn().unwrap());
+        rig.apply(&with_class(region, "m5.large", fields.clone()));
+        let options = rig.outcome(region, 1).await[0]["Template"]["MetadataOptions"].clone();
+        assert_eq!(options.get("HttpProtocolIpv6").is_some(), has_ipv6_option, "{options}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        service = self.headers["Authorization"].split("/")[3]
+        region, service = self.headers["Authorization"].split("/")[2:4]
         model = services.moto.clients[service].meta.service_model
         operation, request = wire.read_request(model, self.path, self.headers, body)
         action = operation.name + " dry run" * request.get("DryRun", False)
@@ -41,6 +41,7 @@ class Handler(BaseHTTPRequestHandler):
             if "code" in rule:
                 raise wire.AwsError(rule["code"], "injected", rule.get("status", 400))
             with nullcontext() if operation.name == "ReceiveMessage" else turn:
+                services.policy.signed_region = region
                 answer = getattr(services, service.replace("-", "_"))
                 status, text = 200, wire.write_reply(operation, answer(operation.name, request))
         except wire.AwsError as error:

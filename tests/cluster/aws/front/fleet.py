@@ -33,6 +33,8 @@ class Fleets:
             raise AwsError("InvalidLaunchTemplateName.MalformedException")
         if len(base64.b64decode(data.get("UserData", ""))) > 16 * 1024:
             raise AwsError("InvalidUserData.Malformed", "User data is limited to 16384 bytes")
+        if self.policy.signed_region.startswith("us-iso") and "HttpProtocolIpv6" in data.get("MetadataOptions", {}):
+            raise AwsError("UnknownParameter", "The parameter HttpProtocolIpv6 is not recognized")
         reply = self.moto.call("ec2", "CreateLaunchTemplate", **request)
         listed = reply["LaunchTemplate"] | {"Tags": request["TagSpecifications"][0]["Tags"]}
         self.templates[name] = {"listed": listed, "data": data, "visible_at": self.faults.after("template")}

@@ -55,6 +55,8 @@ class Policy:
         documents = re.split(r"PolicyDocument: !Sub \|\s+", text)[1:] or [text]
         self.statements = [each for part in documents for each in json.JSONDecoder().raw_decode(part)[0]["Statement"]]
         assert all(statement["Effect"] == "Allow" for statement in self.statements)
+        # That of the request in hand, by its signature. The account itself is always in REGION.
+        self.signed_region = REGION
 
     def check(
         self,
@@ -77,7 +79,8 @@ class Policy:
         self.check("ec2:CreateTags", arn("ec2", f"{kind}/new"), added=tags, context={"ec2:CreateAction": action})
 
     def check_role(self, role: str) -> None:
-        self.check("iam:PassRole", arn("iam", f"role/{role}"), context={"iam:PassedToService": "ec2.amazonaws.com"})
+        service = "ec2.amazonaws.com.cn" if self.signed_region.startswith("cn-") else "ec2.amazonaws.com"
+        self.check("iam:PassRole", arn("iam", f"role/{role}"), context={"iam:PassedToService": service})
 
     @staticmethod
     def allows(statement: Json, action: str, resource: str, context: Json) -> bool:
