@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tenon_api::keys;
-use tenon_model::{DeletionCost, DeletionCosts, RecentEvictions, Snapshot};
+use tenon_model::{ClassProblem, DeletionCost, DeletionCosts, RecentEvictions, Snapshot};
 use tenon_planner::attrition::{Writes, next_writes};
 use tenon_planner::disruption::Reason;
 use tenon_planner::{Config, Edit as NodeEdit};
@@ -144,6 +144,14 @@ fn nothing_is_written_until_demand_shifts_and_a_restart_takes_nothing_back() {
     let is_quiet = |fleet: Fleet| fleet.writes().nodes.is_empty() && fleet.writes().pods.is_empty();
     assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), with_pods("b", 2)], &[(600, 3)])));
     assert!(is_quiet(Fleet::in_pool(eager(), &[with_pods("a", 4), marked(with_pods("b", 3))], &[])));
+}
+
+#[test]
+fn marks_stay_while_a_restarted_controller_has_yet_to_resolve_the_class() {
+    let mut fleet = Fleet::in_pool(eager(), &[with_pods("a", 4), marked(with_pods("b", 3))], &[]);
+    let pool = &mut fleet.snapshot.pools[0];
+    (pool.instance_types, pool.class_problem) = (Arc::default(), Some(ClassProblem::Unresolved.describe("default")));
+    assert_eq!((fleet.taints(), fleet.writes().pods.len()), (vec![], 0));
 }
 
 #[test]

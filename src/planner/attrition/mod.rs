@@ -8,11 +8,12 @@ mod costs;
 mod line;
 mod spare;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::keys;
-use tenon_model::{DeletionCosts, Node, Pod, Snapshot, Stage};
+use tenon_model::{DeletionCosts, Node, Pod, Pool, Snapshot, Stage};
 use tenon_provider::{Effect, Taint};
 
 use crate::config::Config;
@@ -43,14 +44,19 @@ pub fn next_writes(
 ) -> Writes {
     let line = line::of(snapshot, costs, config);
     let spare = spare::nodes(snapshot, &line);
-    let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving);
+    // Until its pool has prices a node has no place in the line, and its marks are all that a restart leaves.
+    let is_unpriced = |node: &Node| snapshot.pool_of(node).is_some_and(Pool::is_resolving);
+    let unpriced: HashSet<&str> = snapshot.nodes.iter().filter(|it| is_unpriced(it)).map(|it| &*it.name).collect();
+    let staying =
+        snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving && !is_unpriced(node));
     let mut nodes: Vec<(usize, Vec<Edit>)> =
         staying.map(|(at, node)| (at, taints(node, spare.contains(&at)))).collect();
     nodes.retain(|(_, edits)| !edits.is_empty());
     // Room that is needed again comes first.
     nodes.sort_by_key(|(index, _)| spare.contains(index));
     let nodes = nodes.into_iter().map(|(index, edits)| (index, NodeWrite::of_edits(edits)));
-    let pods = costs::changes(snapshot, &line, costs).into_iter().filter(|(pod, _)| may_write(pod));
+    let is_writable = |pod: &Pod| may_write(pod) && pod.node.as_deref().is_none_or(|node| !unpriced.contains(node));
+    let pods = costs::changes(snapshot, &line, costs).into_iter().filter(|(pod, _)| is_writable(pod));
     Writes { nodes: nodes.take(MOST_NODE_WRITES).collect(), pods: pods.take(MOST_POD_WRITES).collect() }
 }
 
