@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Puts etcd, the Kubernetes servers and kubectl into TOOLS/bin, from the first source that has them:
-# TENON_BIN_DIR or PATH, conda-forge, or the projects' own releases.
+# TENON_BIN_DIR or PATH, conda-forge, or the projects' own releases. Given a VERSION, it passes over the first.
 set -euo pipefail
 
-tools=${1:?usage: install-kubernetes.sh TOOLS}
-kubernetes_version=1.34.3
+tools=${1:?usage: install-kubernetes.sh TOOLS [VERSION]}
+kubernetes_version=${2:-1.34.3}
 etcd_conda_version=3.4.16
 etcd_release_version=3.6.5
 kubernetes_url=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}/v$kubernetes_version/bin/linux
@@ -48,7 +48,11 @@ install_releases() {
 
 mkdir -p "$tools/bin"
 tools=$(cd "$tools" && pwd)
-link_from "${TENON_BIN_DIR:+$TENON_BIN_DIR:}$PATH" && exit
+if [[ $# = 1 ]]; then
+  link_from "${TENON_BIN_DIR:+$TENON_BIN_DIR:}$PATH" && exit
+elif link_from "$tools/bin" && [[ $("$tools/bin/kube-apiserver" --version) = *v$kubernetes_version* ]]; then
+  exit
+fi
 
 if conda=$(command -v micromamba || command -v mamba || command -v conda); then
   echo "Installing etcd and Kubernetes $kubernetes_version from conda-forge"

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Puts a kubelet into TOOLS/bin, from PATH or conda-forge, and installs Debian's containerd, runc, crun and busybox.
+# Puts a kubelet into TOOLS/bin, from PATH or conda-forge, and installs Debian's containerd, runtimes and network tools.
 set -euo pipefail
 
 mkdir -p "${1:?usage: install-node-tools.sh TOOLS}/bin"
 tools=$(cd "$1" && pwd)
 [[ $EUID == 0 ]] || { echo "A real kubelet needs root" >&2; exit 1; }
 
-packages=(containerd runc crun busybox-static)
+packages=(containerd runc crun busybox-static iproute2 socat)
 if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
   apt-get update
   DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${packages[@]}"

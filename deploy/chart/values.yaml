@@ -9,7 +9,7 @@ crds:
   install: true
 
 controller:
-  # No image is published: build the Dockerfile and push it to a registry of your own.
+  # No image is published: build one with `make image`, and push it to a registry of your own.
   image:
     repository: tenon
     tag: "" # the chart's appVersion

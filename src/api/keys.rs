@@ -30,6 +30,8 @@ pub const BOOT: &str = "tenon.sh/boot";
 pub const GUARDED: &str = "tenon.sh/guarded";
 /// Set by a Node's boot gate: the ID of the boot that has ended.
 pub const ENDED_BOOT: &str = "tenon.sh/ended-boot";
+/// Set by a machine on which a runtime's install has failed: the last line that it printed.
+pub const INSTALL_FAILED: &str = "tenon.sh/install-failed";
 /// A label on the pods that Tenon runs itself.
 pub const ROLE: &str = "tenon.sh/role";
 pub const ROLE_PROBE: &str = "probe";

@@ -17,6 +17,7 @@ mod requests;
 mod server;
 mod shared;
 mod sysctls;
+mod versions;
 
 pub use endpoints::Ports;
 pub use leader::{Election, is_tenons};

@@ -72,6 +72,7 @@ impl Replica {
         });
         metrics.set_filled(cache.clone());
         tokio::spawn(prune(cache.clone()));
+        crate::versions::warn_if_unsupported(cache.read(|cluster| cluster.minor_version));
         tracing::info!("the caches are full");
         let shared =
             Shared { client, no_retry_client: Client::try_from(no_retry_client)?, cache, metrics, has_webhook };

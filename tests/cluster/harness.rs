@@ -61,6 +61,8 @@ pub struct Sandbox {
     pub dir: TempDir,
     /// Gives the controller its provider.
     pub provider: ProviderFlags,
+    /// How long each wait lasts.
+    pub patience: Duration,
 }
 
 impl Sandbox {
@@ -99,7 +101,7 @@ impl Sandbox {
         config.proxy_url = None;
         let (client, path) = (Client::try_from(config).unwrap(), dir.path().to_owned());
         let provider: ProviderFlags = Box::new(move |run| run.args(["--provider=sim", "--sandbox-dir"]).arg(&path));
-        Self { controller: None, process, client, dir, provider }
+        Self { controller: None, process, client, dir, provider, patience: PATIENCE }
     }
 
     pub fn with_controller(mut self, arguments: &[&str]) -> Self {
@@ -212,7 +214,7 @@ impl Sandbox {
                 return found;
             }
             assert!(
-                started.elapsed() < PATIENCE,
+                started.elapsed() < self.patience,
                 "gave up waiting until {what}\n{}",
                 ["nodeclaims", "nodes", "pods"]
                     .map(|kind| self.try_kubectl(&["get", kind, "-A", "-o", "wide"], "").stdout)

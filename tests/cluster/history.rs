@@ -92,3 +92,32 @@ impl State {
                 .is_some_and(|before| before["metadata"]["uid"] == pod["metadata"]["uid"] && !before.is_deleting())
     }
 }
+
+pub fn is_probe(pod: &Value) -> bool {
+    pod.label("tenon.sh/role") == "probe"
+}
+
+/// Checks that each pod of `app` bound after a probe had succeeded on that boot of its node, and
+/// that none failed or was deleted. Returns how many bound.
+pub async fn bound_after_probes(
+    sandbox: &Sandbox,
+    history: History,
+    app: &str,
+    mut also: impl FnMut(&State, &Value),
+) -> usize {
+    let (mut proven, mut bound) = (Vec::new(), 0);
+    history
+        .replay(sandbox, |state, object| {
+            let boot = || state.nodes[object.node()].boot_id().to_owned();
+            if is_probe(object) && object["status"]["phase"] == "Succeeded" && !object.is_deleting() {
+                proven.push(boot());
+            } else if object.label("app") == app {
+                assert!(object["status"]["phase"] != "Failed" && !object.is_deleting(), "{object}");
+                assert!(!state.binds(object) || proven.contains(&boot()), "{} bound too early", object.name());
+                bound += usize::from(state.binds(object));
+            }
+            also(state, object);
+        })
+        .await;
+    bound
+}

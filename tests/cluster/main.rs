@@ -40,6 +40,7 @@ mod sysctls;
 mod takeover;
 mod termination;
 mod useless;
+mod versions;
 mod watches;
 mod webhook;
 mod words;

@@ -4,40 +4,11 @@ use serde_json::{Value, json};
 
 use crate::fixtures::*;
 use crate::harness::Sandbox;
-use crate::history::{History, State};
+use crate::history::{History, State, bound_after_probes, is_probe};
 use crate::machines::{Nodes, STALL};
 use crate::objects::Object;
 
 const LABEL: &str = "sysbox-runtime";
-
-fn is_probe(pod: &Value) -> bool {
-    pod.label("tenon.sh/role") == "probe"
-}
-
-/// Checks that each pod of `app` bound after a probe had succeeded on that boot of its node, and
-/// that none failed or was deleted. Returns how many bound.
-async fn bound_after_probes(
-    sandbox: &Sandbox,
-    history: History,
-    app: &str,
-    mut also: impl FnMut(&State, &Value),
-) -> usize {
-    let (mut proven, mut bound) = (Vec::new(), 0);
-    history
-        .replay(sandbox, |state, object| {
-            let boot = || state.nodes[object.node()].boot_id().to_owned();
-            if is_probe(object) && object["status"]["phase"] == "Succeeded" && !object.is_deleting() {
-                proven.push(boot());
-            } else if object.label("app") == app {
-                assert!(object["status"]["phase"] != "Failed" && !object.is_deleting(), "{object}");
-                assert!(!state.binds(object) || proven.contains(&boot()), "{} bound too early", object.name());
-                bound += usize::from(state.binds(object));
-            }
-            also(state, object);
-        })
-        .await;
-    bound
-}
 
 /// A plain pool, and an M-only one with Sysbox.
 fn two_pools(source: &str) -> Vec<Value> {

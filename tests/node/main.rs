@@ -1,5 +1,5 @@
 //! A real kubelet and containerd judge the generated configuration, the simulator and the boot gate.
-//! These need root: `make test-node`.
+//! These need root: `make test-node` and `make test-image`.
 #![cfg(feature = "sandbox")]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
@@ -8,6 +8,7 @@ mod fixtures;
 #[allow(dead_code)]
 #[path = "../cluster/harness.rs"]
 mod harness;
+mod image;
 mod machine;
 #[allow(dead_code)]
 #[path = "../cluster/machines.rs"]
@@ -15,6 +16,9 @@ mod machines;
 #[allow(dead_code)]
 #[path = "../cluster/objects.rs"]
 mod objects;
+#[allow(dead_code)]
+#[path = "../cluster/aws/rig.rs"]
+mod rig;
 
 use serde_json::{Value, json};
 

@@ -2,21 +2,6 @@
 # services.sh FLAG...: runs containerd and a kubelet with these flags, from the files in this directory.
 set -euo pipefail
 
-# The only image is built here, so that nothing is ever pulled.
-build_image() {
-  mkdir -p image/root/bin
-  cp /bin/busybox image/root/bin
-  for program in sh sleep grep; do ln -sf busybox "image/root/bin/$program"; done
-  printf '#!/bin/sh\n[ $# = 1 ] || exec sleep 1000\n' >image/root/pause
-  chmod -R a+rX,a+x image/root
-  tar -cf image/layer.tar -C image/root .
-  printf '{"architecture": "%s", "os": "linux", "config": {"Entrypoint": ["/pause"], "Env": ["PATH=/bin"]},
-    "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' \
-    "$(dpkg --print-architecture)" "$(sha256sum <image/layer.tar | cut -d' ' -f1)" >image/config.json
-  echo '[{"Config": "config.json", "RepoTags": ["localhost/pause:1"], "Layers": ["layer.tar"]}]' >image/manifest.json
-  tar -cf image.tar -C image manifest.json config.json layer.tar
-}
-
 # Pods get a network namespace and an address, and no link to anything.
 fake_network() {
   mkdir -p /run/cni/bin /run/cni/conf
@@ -28,9 +13,13 @@ fake_network() {
   chmod +x /run/cni/bin/*
 }
 
-[[ -e image.tar ]] || build_image
+[[ -e image.tar ]] || "$(dirname "$0")/../../scripts/pod-image.sh" localhost/pause:1 image.tar
 fake_network
+[[ ! -e forwards ]] || cp "$(dirname "$0")/pod-network.sh" /run/cni/bin/none
 containerd --config containerd.toml --root "$PWD/containerd" &
 ctr --connect-timeout 60s --namespace k8s.io images import --snapshotter native image.tar
+for archive in images/*; do
+  [[ ! -e $archive ]] || ctr --namespace k8s.io images import --snapshotter native --index-name "localhost/${archive##*/}" "$archive"
+done
 kubelet --config kubelet.json --root-dir "$PWD/kubelet" "$@" &
 wait -n

@@ -1,6 +1,7 @@
-//! A simulated cloud and simulated kubelets around a real Kubernetes control plane, on loopback.
+//! A simulated cloud and simulated or real machines around a real Kubernetes control plane, on loopback.
 
 pub mod cloud;
+mod guest;
 mod kubelet;
 mod provider;
 pub mod sandbox;

@@ -14,6 +14,7 @@ use tenon_provider::{
 };
 
 use crate::cloud::{self, Account, LaunchOption, Machine, Request};
+use crate::guest::images;
 
 const QUEUE_POLL: Duration = Duration::from_millis(500);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,15 +51,16 @@ impl SimProvider {
             .ok_or_else(|| anyhow::anyhow!("{offering} is not in the catalog"))?;
         Ok(LaunchOption {
             offering: offering.clone(),
-            image_id: image_id(&shape.arch),
+            image_id: self.image_id(class, &shape.arch),
             disk_bytes: allocatable::size(shape, &class.spec, self.estimates)?.capacity.storage,
             user_data: user_data::render(cluster, &class.spec, shape, self.estimates, request)?,
         })
     }
-}
 
-fn image_id(arch: &str) -> String {
-    format!("ami-sandbox{arch}")
+    fn image_id(&self, class: &EC2NodeClass, arch: &str) -> String {
+        let baked = images::selected(&self.dir, &class.spec.ami_selector_terms).filter(|_| arch == "amd64");
+        baked.unwrap_or_else(|| format!("ami-sandbox{arch}"))
+    }
 }
 
 fn subnet_id(zone: &str) -> String {
@@ -97,7 +99,7 @@ impl Provider for SimProvider {
         let status = EC2NodeClassStatus {
             subnets: self.account.catalog.zones().into_iter().map(subnet).collect(),
             security_groups: vec![SecurityGroup { id: SECURITY_GROUP.to_owned(), name: None }],
-            amis: ["amd64", "arm64"].map(|arch| Ami::for_arch(image_id(arch), None, arch)).into(),
+            amis: ["amd64", "arm64"].map(|arch| Ami::for_arch(self.image_id(class, arch), None, arch)).into(),
             instance_profile: class.spec.instance_profile.clone().or_else(|| class.spec.role.clone()),
             ..Default::default()
         };

@@ -116,7 +116,8 @@ pub async fn run(command: Command) -> Result<()> {
             return print(&format!("{}\n", name.context(unknown)?));
         }
     };
+    let kind = if matches!(disturbance, Disturbance::Reboot { .. }) { "machine" } else { "simulated machine" };
     let is_running: bool = cloud::call(&sandbox.dir, &Request::Disturb { node: node.clone(), disturbance }).await?;
-    ensure!(is_running, "no machine of the sandbox is the node {node}");
+    ensure!(is_running, "no {kind} of the sandbox is the node {node}");
     Ok(())
 }

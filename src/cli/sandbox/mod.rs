@@ -1,5 +1,6 @@
 //! `tenon sandbox`.
 
+mod guests;
 mod machines;
 
 use std::io::IsTerminal;
@@ -74,6 +75,8 @@ pub struct Up {
     /// The most that a machine takes on top of that, at random, so that nodes join at different times
     #[arg(long, default_value = "0s", value_parser = parse_duration, value_name = "DURATION")]
     boot_jitter: Duration,
+    #[command(flatten)]
+    guests: guests::Flags,
     /// Leave it to you to start `tenon run --provider sim --sandbox-dir DIR`
     #[arg(long)]
     no_controller: bool,
@@ -126,7 +129,7 @@ async fn up(args: Up) -> Result<()> {
     if let Some(notice) = args.catalog.notice() {
         tracing::info!("{notice}");
     }
-    sandbox::run(options, stop_signal()?).await
+    sandbox::run_with(options, args.guests.options()?, stop_signal()?).await
 }
 
 /// Lets `helm install tenon --namespace kube-system` take over an object, rather than refuse it.

@@ -16,6 +16,7 @@ use crate::node_options::daemons::Daemons;
 
 /// A kubelet has corrected its pods' statuses this long after it reported a new boot.
 pub(crate) const STATUS_LAG: Duration = Duration::from_secs(10);
+const LONGEST_REPORT: usize = 300;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Gate {
@@ -51,6 +52,9 @@ impl<'a> GateChecker<'a> {
 
     pub fn gate(&self, node: &'a Node) -> Gate {
         let Some(record) = &node.record else { return Gate::Booting("the node has not joined".to_owned()) };
+        if let Some(cause) = failed_install(record) {
+            return Gate::Booting(cause);
+        }
         if !record.ready {
             return Gate::Booting("the node is not Ready".to_owned());
         }
@@ -174,6 +178,7 @@ impl<'a> GateChecker<'a> {
             let boot = record.boot.as_ref().filter(|boot| boot.phase != Phase::Cleared && boot.id == record.boot_id)?;
             if !record.ready
                 || record.hold().is_none()
+                || failed_install(record).is_some()
                 || node.stage == Stage::Leaving
                 || !duration::has_passed(self.patience, boot.seen, snapshot.now)
             {
@@ -211,6 +216,12 @@ pub(crate) fn gate_pod<'a>(node: &'a Node, gate: &node_profile::Gate) -> Option<
 
 pub(crate) fn is_of_gate(pod: &Pod, gate: &node_profile::Gate) -> bool {
     pod.is_node_bound() && gate.daemon_set.split_once('/') == Some((&pod.namespace, pod.workload()))
+}
+
+/// The words are the machine's, so they are cut short and quoted.
+fn failed_install(record: &NodeRecord) -> Option<String> {
+    let words: String = record.annotations.get(keys::INSTALL_FAILED)?.chars().take(LONGEST_REPORT).collect();
+    Some(format!("a runtime's install failed, with {words:?}"))
 }
 
 /// Why a probe could not even start.

@@ -11,13 +11,24 @@ pub const BOOT_GATE_UNIT: &str = "tenon-boot-gate.service";
 /// One part for each job, so that a failure in one does not skip the others.
 pub fn parts(setup: &NodeSetup, arch: &str) -> Result<Vec<Part>, UserDataError> {
     let mut parts = Vec::new();
-    if setup.boot_gate {
-        let program = write_file("/etc/tenon/boot_gate.py", include_str!("../../host/boot_gate.py"))?;
-        let unit = include_str!("../../host/tenon-boot-gate.service");
-        let unit = write_file(&format!("/etc/systemd/system/{BOOT_GATE_UNIT}"), unit)?;
-        parts.push(script(&format!("mkdir -p /etc/tenon\n{program}{unit}systemctl enable {BOOT_GATE_UNIT}\n")));
+    let at_boot: Vec<_> = setup.runtimes.iter().filter(|runtime| runtime.source == RuntimeSource::Boot).collect();
+    let mut files = String::new();
+    if !at_boot.is_empty() {
+        files += &write_file("/etc/tenon/download.sh", include_str!("../../host/download.sh"))?;
+        files += &write_file("/etc/tenon/install.sh", include_str!("../../host/install.sh"))?;
+        files += &write_file("/etc/tenon/report_failure.py", include_str!("../../host/report_failure.py"))?;
     }
-    for runtime in setup.runtimes.iter().filter(|runtime| runtime.source == RuntimeSource::Boot) {
+    if setup.boot_gate {
+        files += &write_file("/etc/tenon/boot_gate.py", include_str!("../../host/boot_gate.py"))?;
+        let unit = include_str!("../../host/tenon-boot-gate.service");
+        files += &write_file(&format!("/etc/systemd/system/{BOOT_GATE_UNIT}"), unit)?;
+        files += &format!("systemctl enable {BOOT_GATE_UNIT}\n");
+    }
+    if !files.is_empty() {
+        let shared = write_file("/etc/tenon/node_api.py", include_str!("../../host/node_api.py"))?;
+        parts.push(script(&format!("mkdir -p /etc/tenon\n{shared}{files}")));
+    }
+    for runtime in at_boot {
         let part = script(&install(runtime, arch)?);
         // Several of Kata's handlers share one download.
         if parts.iter().all(|known| known.text != part.text) {
@@ -38,14 +49,7 @@ fn install(runtime: &RuntimeSetup, arch: &str) -> Result<String, UserDataError> 
         let path = url.splitn(4, '/').nth(3).unwrap_or_default();
         url = format!("{}/{path}", mirror.trim_end_matches('/'));
     }
-    Ok(format!(
-        "work=$(mktemp -d -p /var/tmp)\ntrap 'rm -rf \"$work\"' EXIT\ncd \"$work\"\n{}{}\
-         bash download.sh {} {} download\nbash -e install.sh \"$work/download\"\n",
-        write_file("download.sh", include_str!("../../host/download.sh"))?,
-        write_file("install.sh", steps)?,
-        quote(&url)?,
-        quote(checksum)?,
-    ))
+    Ok(format!("bash /etc/tenon/install.sh {} {} {}\n", quote(&url)?, quote(checksum)?, quote(steps)?))
 }
 
 /// The URL and the script: the profile's own, or else those of a runtime that is known by name.

@@ -170,22 +170,41 @@ fn bash_hands_the_bootstrap_script_the_clusters_name_as_it_is() {
     assert_eq!(String::from_utf8(output.stdout).unwrap().split('\0').next(), Some(HOSTILE));
 }
 
-#[test]
-fn a_download_is_installed_only_if_it_matches_its_checksum() {
-    let install = |checksum: &str| {
-        let install = Install {
-            version: "1".into(),
-            checksums: [("amd64".into(), checksum.into())].into(),
-            url: Some("https://releases.invalid/null".into()),
-            mirror: Some("file:///dev/".into()),
-            script: Some("echo \"installed $(wc -c <\"$1\") 'bytes'\"".into()),
-        };
-        let setup = NodeSetup { runtimes: vec![at_boot("other", &install)], ..Default::default() };
-        let output = bash(&parts(&render_setup(json!({}), setup))[0].1);
-        (output.status.success(), String::from_utf8(output.stdout).unwrap().contains("installed 0 'bytes'"))
+/// Runs the user data's scripts with /etc and /var/tmp in a temporary directory. Returns what they printed.
+fn install_from_nothing(checksum: &str, steps: &str) -> (bool, String) {
+    let install = Install {
+        version: "1".into(),
+        checksums: [("amd64".into(), checksum.into())].into(),
+        url: Some("https://releases.invalid/null".into()),
+        mirror: Some("file:///dev/".into()),
+        script: Some(steps.into()),
     };
-    assert_eq!(install("e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"), (true, true));
-    assert_eq!(install(&"0".repeat(64)), (false, false));
+    let setup = NodeSetup { runtimes: vec![at_boot("other", &install)], ..Default::default() };
+    let parts = parts(&render_setup(json!({}), setup));
+    let scripts = [&*parts[0].1, &*parts[1].1].concat().replace("/etc/tenon", "$root").replace("/var/tmp", "$root");
+    let prelude = r#"export root=$(mktemp -d); trap 'rm -r "$root"' EXIT
+        systemd-run() { echo "reports $(tail -n 1 "${@: -1}")"; }; export -f systemd-run"#;
+    let output = bash(&format!("{prelude}\n{scripts}"));
+    (output.status.success(), String::from_utf8(output.stdout).unwrap())
+}
+
+#[test]
+fn a_download_is_installed_only_if_it_matches_its_checksum_and_each_failure_is_reported() {
+    let empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    let steps = "echo \"installed $(wc -c <\"$1\") 'bytes'\"";
+    assert_eq!(install_from_nothing(empty, steps), (true, "installed 0 'bytes'\n".into()));
+    let failures = [
+        (&*"0".repeat(64), steps, "null does not match its checksum"),
+        (empty, "echo 'no $(room)' >&2; false; echo installed", "no $(room)"),
+        (empty, "exit 3", "the script exited with 3"),
+    ];
+    for (checksum, steps, report) in failures {
+        let (succeeded, output) = install_from_nothing(checksum, steps);
+        assert!(
+            !succeeded && !output.contains("installed") && output.ends_with(&format!("reports {report}\n")),
+            "{output}"
+        );
+    }
     assert!(user_data::release(RuntimeKind::GVisor, None).unwrap_err().contains("install.checksums"));
 }
 

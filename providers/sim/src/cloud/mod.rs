@@ -18,10 +18,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
+use crate::guest::Guests;
 pub use crate::kubelet::{Disturbance, RuntimeState};
 use crate::kubelet::{Host, Kubelets, node_name};
 pub(crate) use protocol::address_file;
 pub use protocol::{Account, Fault, LaunchOption, Machine, Request, call};
+
+const UNMANAGED_IMAGE: &str = "ami-unmanaged";
 
 /// Asks for the API server to be down for a while. The sender is dropped once it is back.
 pub(crate) type Restart = (Duration, oneshot::Sender<()>);
@@ -29,6 +32,7 @@ pub(crate) type Restart = (Duration, oneshot::Sender<()>);
 pub(crate) struct Cloud {
     account: Account,
     kubelets: Arc<Kubelets>,
+    guests: Option<Guests>,
     boot_time: RangeInclusive<Duration>,
     restarts: mpsc::Sender<Restart>,
     state: Mutex<State>,
@@ -67,10 +71,11 @@ impl Cloud {
     pub fn new(
         account: Account,
         kubelets: Arc<Kubelets>,
+        guests: Option<Guests>,
         boot_time: RangeInclusive<Duration>,
         restarts: mpsc::Sender<Restart>,
     ) -> Arc<Self> {
-        Arc::new(Self { account, kubelets, boot_time, restarts, state: Mutex::default() })
+        Arc::new(Self { account, kubelets, guests, boot_time, restarts, state: Mutex::default() })
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
@@ -140,7 +145,10 @@ impl Cloud {
                         .map(|machine| node_name(&machine.id))
                 )
             }
-            Request::Disturb { node, disturbance } => json!(self.kubelets.disturb(&node, disturbance).await),
+            Request::Disturb { node, disturbance } => match &self.guests {
+                Some(guests) if guests.disturb(&node, disturbance.clone()).await => json!(true),
+                _ => json!(self.kubelets.disturb(&node, disturbance).await),
+            },
             Request::RestartApiServer { down } => {
                 drop(state);
                 let (done, is_back) = oneshot::channel();
@@ -171,7 +179,9 @@ impl Cloud {
         }
         let (option, shape) = options.into_iter().find_map(|option| {
             let shape = self.account.catalog.shape(&option.offering.instance_type)?;
-            (!state.sold_out.contains(&shape.name)).then_some((option, shape))
+            let has_room =
+                self.guests_for(&option).is_none_or(|guests| guests.has_room(shape, self.memory_used(state)));
+            (has_room && !state.sold_out.contains(&shape.name)).then_some((option, shape))
         })?;
         let index = state.records.len();
         let machine = Machine {
@@ -191,6 +201,20 @@ impl Cloud {
         state.tokens.insert(token, index);
         state.records.push(Record { machine: machine.clone(), user_data, power });
         Some(machine)
+    }
+
+    /// A machine that Tenon does not manage is always simulated.
+    fn guests_for(&self, option: &LaunchOption) -> Option<&Guests> {
+        self.guests.as_ref().filter(|_| option.image_id != UNMANAGED_IMAGE)
+    }
+
+    fn memory_used(&self, state: &State) -> i64 {
+        let machines = state.records.iter().map(|record| &record.machine);
+        let guests = machines.filter(|machine| machine.state.is_live() && machine.image_id != UNMANAGED_IMAGE);
+        guests
+            .filter_map(|guest| self.account.catalog.shape(&guest.offering.instance_type))
+            .map(|it| it.memory_mib)
+            .sum()
     }
 
     /// An on-demand machine in the first zone, with no reserves.
@@ -214,7 +238,7 @@ impl Cloud {
         let zone = self.account.catalog.zones().into_iter().next().unwrap_or_default();
         LaunchOption {
             offering: OfferingId { instance_type, zone, capacity_type: CapacityType::OnDemand },
-            image_id: "ami-unmanaged".to_owned(),
+            image_id: UNMANAGED_IMAGE.to_owned(),
             disk_bytes: 20 << 30,
             user_data: json!({"spec": spec}).to_string(),
         }
@@ -226,9 +250,13 @@ impl Cloud {
         if let Some(record) = self.state.lock().await.record(&id).filter(|record| record.machine.state.is_live()) {
             record.machine.state = InstanceState::Running;
         }
-        let host = Host { id: id.clone(), shape, zone: option.offering.zone, disk_bytes: option.disk_bytes };
+        let host = Host { id: id.clone(), shape, zone: option.offering.zone.clone(), disk_bytes: option.disk_bytes };
         // As on EC2, the machine goes on running and costing money when its kubelet fails.
-        if let Err(error) = self.kubelets.run(&self.account.cluster, host, &option.user_data).await {
+        let outcome = match self.guests_for(&option) {
+            Some(guests) => guests.run(host, &option.image_id, &option.user_data).await,
+            None => self.kubelets.run(&self.account.cluster, host, &option.user_data).await,
+        };
+        if let Err(error) = outcome {
             tracing::warn!("the kubelet on {id} failed: {error:#}");
         }
     }

@@ -4,8 +4,8 @@
 use k8s_openapi::api::core::v1::{PodSpec, ResourceRequirements};
 use tenon_provider::Resources;
 
-/// The sysctls that Kubernetes 1.34 lets any pod set.
-const SAFE_SYSCTLS: [&str; 12] = [
+/// The sysctls that Kubernetes 1.30 lets any pod set.
+const SAFE_SYSCTLS: [&str; 10] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
     "net.ipv4.ip_local_reserved_ports",
@@ -15,10 +15,9 @@ const SAFE_SYSCTLS: [&str; 12] = [
     "net.ipv4.tcp_keepalive_intvl",
     "net.ipv4.tcp_keepalive_probes",
     "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
     "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
 ];
+const SAFE_SINCE_1_32: [&str; 2] = ["net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem"];
 
 pub struct Refusal {
     pub reason: String,
@@ -27,12 +26,13 @@ pub struct Refusal {
 
 pub fn refusal(
     spec: &PodSpec,
+    version: &str,
     allowed_sysctls: &[String],
     allocatable: &Resources,
     used: &Resources,
 ) -> Option<Refusal> {
     let sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
-    if let Some(sysctl) = sysctls.into_iter().find(|sysctl| !is_allowed(&sysctl.name, allowed_sysctls)) {
+    if let Some(sysctl) = sysctls.into_iter().find(|sysctl| !is_allowed(&sysctl.name, version, allowed_sysctls)) {
         let message = format!("forbidden sysctl: {:?} not allowlisted", sysctl.name);
         return Some(Refusal { reason: "SysctlForbidden".to_owned(), message });
     }
@@ -53,9 +53,10 @@ pub fn refusal(
     Some(Refusal { reason: format!("OutOf{name}"), message })
 }
 
-fn is_allowed(name: &str, patterns: &[String]) -> bool {
+fn is_allowed(name: &str, version: &str, patterns: &[String]) -> bool {
     let name = tenon_provider::sysctl::normalise(name);
     SAFE_SYSCTLS.contains(&name.as_str())
+        || (SAFE_SINCE_1_32.contains(&name.as_str()) && tenon_provider::sysctl::minor_version(version) >= Some(32))
         || patterns
             .iter()
             .any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |prefix| name.starts_with(prefix)))

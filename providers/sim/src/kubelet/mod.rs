@@ -22,6 +22,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use tenon_ec2::Shape;
 use tenon_ec2::user_data::{ClusterInfo, NodeSettings};
+use tenon_provider::{Labels, labels};
 use tokio::sync::{Mutex, mpsc};
 
 pub use disturbance::{Disturbance, RuntimeState};
@@ -41,6 +42,24 @@ pub struct Host {
     pub shape: Shape,
     pub zone: String,
     pub disk_bytes: i64,
+}
+
+impl Host {
+    /// Those that the cloud controller sets, under their older names too.
+    pub fn cloud_labels(&self) -> Labels {
+        let (shape, zone) = (&self.shape, &self.zone);
+        with_aliases(&[
+            (labels::INSTANCE_TYPE, &shape.name),
+            (labels::ZONE, zone),
+            (labels::REGION, tenon_ec2::region_of(zone)),
+        ])
+    }
+}
+
+fn with_aliases(own: &[(&str, &str)]) -> Labels {
+    let older =
+        labels::ALIASES.iter().filter_map(|(alias, key)| Some((*alias, own.iter().find(|(known, _)| known == key)?.1)));
+    own.iter().copied().chain(older).map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 /// All kubelets share one pod watch and one connection pool, so that hundreds fit on a laptop.

@@ -33,7 +33,7 @@ pub struct Machine {
     pub allocatable: Resources,
     capacity: Resources,
     host: Host,
-    version: String,
+    pub version: String,
     state: Mutex<State>,
     /// Tells the kubelet that its status has changed.
     changed: Notify,
@@ -188,20 +188,12 @@ impl Machine {
 
     /// The user data's labels, and those that the kubelet and the cloud controller add themselves.
     fn labels(&self) -> Labels {
-        let Host { shape, zone, .. } = &self.host;
-        let own = [
-            (labels::HOSTNAME, self.name.as_str()),
+        let own = super::with_aliases(&[
+            (labels::HOSTNAME, &self.name),
             (labels::OS, self.settings.labels.get(labels::OS).map_or("linux", String::as_str)),
-            (labels::ARCH, &shape.arch),
-            (labels::INSTANCE_TYPE, &shape.name),
-            (labels::ZONE, zone),
-            (labels::REGION, tenon_ec2::region_of(zone)),
-        ];
-        let older = labels::ALIASES
-            .iter()
-            .filter_map(|(alias, key)| Some((*alias, own.iter().find(|(known, _)| known == key)?.1)));
-        let all = own.into_iter().chain(older).map(|(key, value)| (key.to_owned(), value.to_owned()));
-        all.chain(self.settings.labels.clone()).collect()
+            (labels::ARCH, &self.host.shape.arch),
+        ]);
+        own.into_iter().chain(self.host.cloud_labels()).chain(self.settings.labels.clone()).collect()
     }
 
     fn status(&self, ready: bool) -> Value {

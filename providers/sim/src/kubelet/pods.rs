@@ -158,13 +158,14 @@ impl<'a> PodRunner<'a> {
     }
 
     async fn admit(&self, pod: &Pod, spec: &PodSpec) -> Result<Stage> {
-        let Machine { settings, allocatable, .. } = self.machine;
+        let Machine { settings, allocatable, version, .. } = self.machine;
         let holding = self.pods.iter().filter(|other| {
             let is_stopped = other.pod.metadata.deletion_timestamp.is_some() && stops_at(&other.pod).is_none();
             !matches!(other.stage, Stage::New | Stage::Ended) && !is_stopped
         });
         let held = holding.map(|other| &other.requests).sum();
-        let Some(refusal) = admission::refusal(spec, &settings.allowed_unsafe_sysctls, allocatable, &held) else {
+        let Some(refusal) = admission::refusal(spec, version, &settings.allowed_unsafe_sysctls, allocatable, &held)
+        else {
             return self.start(pod, spec, Instant::now(), false).await;
         };
         self.set_status(pod, json!({"phase": "Failed", "reason": refusal.reason, "message": format!("Pod was rejected: {}", refusal.message)})).await?;

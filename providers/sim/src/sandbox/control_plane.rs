@@ -13,10 +13,12 @@ use tenon_ec2::user_data::ClusterInfo;
 
 use tokio::sync::mpsc;
 
-use super::credentials;
+use super::credentials::{self, Authority};
 use super::process::{Process, locate};
 use crate::cloud::Restart;
 
+/// The part of the sandbox's directory that each start clears.
+pub const STATE: &str = "control-plane";
 const SERVICE_CIDR: &str = "10.100.0.0/16";
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -33,7 +35,7 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn new(dir: &Path, bin_dir: Option<PathBuf>) -> Self {
-        Self { dir: dir.to_owned(), state: dir.join("control-plane"), bin_dir, processes: Vec::new(), ports: (0, 0) }
+        Self { dir: dir.to_owned(), state: dir.join(STATE), bin_dir, processes: Vec::new(), ports: (0, 0) }
     }
 
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
@@ -41,14 +43,14 @@ impl ControlPlane {
     }
 
     /// Starts an empty cluster, and returns once it accepts pods.
-    pub async fn start(&mut self) -> Result<(Client, ClusterInfo)> {
+    pub async fn start(&mut self) -> Result<(Client, ClusterInfo, Authority)> {
         if self.state.join("tokens.csv").exists() {
             std::fs::remove_dir_all(&self.state).with_context(|| format!("clearing {}", self.state.display()))?;
         }
         std::fs::create_dir_all(&self.state)?;
         let [etcd_port, peer_port, api_port] = free_ports()?;
         let server = format!("https://127.0.0.1:{api_port}");
-        let certificate_authority = credentials::generate(&self.state, &server)?;
+        let authority = credentials::generate(&self.state, &server)?;
         self.spawn_etcd(etcd_port, peer_port)?;
         self.ports = (etcd_port, api_port);
         self.spawn_api_server(etcd_port, api_port)?;
@@ -64,10 +66,14 @@ impl ControlPlane {
         let cluster = ClusterInfo {
             name: "sandbox".to_owned(),
             api_server_endpoint: server,
-            certificate_authority,
+            certificate_authority: authority.in_base64(),
             cidr: SERVICE_CIDR.to_owned(),
         };
-        Ok((client, cluster))
+        Ok((client, cluster, authority))
+    }
+
+    pub fn api_port(&self) -> u16 {
+        self.ports.1
     }
 
     async fn wait_for_api_server(&mut self, client: &Client) -> Result<()> {
@@ -152,10 +158,15 @@ impl ControlPlane {
             "--enable-admission-plugins=NodeRestriction,ExtendedResourceToleration",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--allow-privileged=true",
+            // A guest's kubelet is forwarded to loopback.
+            "--kubelet-preferred-address-types=ExternalIP",
         ];
         let files = [
             ("--tls-cert-file", "serving.crt"),
             ("--tls-private-key-file", "serving.key"),
+            ("--client-ca-file", "ca.crt"),
+            ("--kubelet-client-certificate", "kubelet-client.pem"),
+            ("--kubelet-client-key", "kubelet-client.pem"),
             ("--token-auth-file", "tokens.csv"),
             ("--service-account-key-file", "service-accounts.pub"),
             ("--service-account-signing-key-file", "service-accounts.key"),
@@ -189,10 +200,10 @@ impl ControlPlane {
 
 /// Chosen at random below the ephemeral range, where no outgoing connection can take one before
 /// its component has bound it.
-fn free_ports() -> Result<[u16; 3]> {
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
     let listeners: Vec<TcpListener> = (0..1000)
         .filter_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(10_000..32_000))).ok())
-        .take(3)
+        .take(N)
         .collect();
     let ports: Vec<u16> = listeners.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
     ports.try_into().ok().context("no free port on loopback")

@@ -1,8 +1,8 @@
 //! Runs a control plane, the simulated cloud and the controller together, until told to stop.
 
-mod control_plane;
-mod credentials;
-mod process;
+pub(crate) mod control_plane;
+pub(crate) mod credentials;
+pub(crate) mod process;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -19,6 +19,8 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use crate::cloud::{self, Account, Cloud};
+pub use crate::guest::GuestOptions;
+use crate::guest::Guests;
 use crate::kubelet::Kubelets;
 use control_plane::ControlPlane;
 use process::Process;
@@ -39,6 +41,12 @@ pub struct Options {
 
 /// Returns once `stop` has completed, or a component has failed, and every child has ended.
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<()> {
+    run_with(options, None, stop).await
+}
+
+/// As [`run`]. With `guests`, the machines that are launched are real ones.
+pub async fn run_with(options: Options, guests: Option<GuestOptions>, stop: impl Future<Output = ()>) -> Result<()> {
+    guests.iter().try_for_each(GuestOptions::check)?;
     let dir = options.dir.clone();
     std::fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
     let lock = File::create(dir.join("sandbox.lock"))?;
@@ -47,7 +55,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<()>
 
     let mut sandbox = Sandbox { plane: ControlPlane::new(&dir, options.bin_dir.clone()), controller: None };
     let result = tokio::select! {
-        result = sandbox.serve(options) => result,
+        result = sandbox.serve(options, guests) => result,
         () = stop => Ok(()),
     };
     if let Some(controller) = sandbox.controller {
@@ -63,9 +71,14 @@ struct Sandbox {
 }
 
 impl Sandbox {
-    async fn serve(&mut self, options: Options) -> Result<()> {
+    async fn serve(&mut self, options: Options, guests: Option<GuestOptions>) -> Result<()> {
         let Options { dir, catalog, boot_time, objects, controller, serves_kwok, .. } = options;
-        let (client, cluster) = self.plane.start().await?;
+        let (client, mut cluster, authority) = self.plane.start().await?;
+        let guests =
+            guests.map(|it| Guests::new(it, &dir, client.clone(), authority, self.plane.api_port())).transpose()?;
+        if guests.is_some() {
+            cluster.api_server_endpoint = format!("https://{}", credentials::KUBERNETES_SERVICE);
+        }
         self.install(&client, objects).await?;
 
         let kubelets = Kubelets::new(client.clone(), client.apiserver_version().await?.git_version);
@@ -73,7 +86,7 @@ impl Sandbox {
         std::fs::write(cloud::address_file(&dir), listener.local_addr()?.to_string())?;
         let (restart, restarts) = tokio::sync::mpsc::channel(1);
         let kwok = kubelets.clone().serve_kwok_nodes(catalog.clone());
-        let cloud = Cloud::new(Account { cluster, catalog }, kubelets.clone(), boot_time, restart);
+        let cloud = Cloud::new(Account { cluster, catalog }, kubelets.clone(), guests, boot_time, restart);
 
         // Others wait for this file, so it appears whole and last.
         let staged = self.plane.kubeconfig("staged");
