@@ -93,6 +93,17 @@ fn a_hold_lets_in_a_pod_that_only_the_cordon_keeps_out() {
 }
 
 #[test]
+fn a_failed_install_keeps_a_node_closed_and_its_words_are_quoted_and_cut_short() {
+    let held = held_with(json!([]));
+    assert!(matches!(step(&held), Some(Step::Start(start)) if start.is_ready()));
+    let words = format!("no room\n{}", "é".repeat(10_000));
+    let failed = step(&edited(held, 1, "metadata.annotations.tenon~sh/install-failed", words));
+    let Some(Step::Start(Start { state: State::Waiting { message, .. }, .. })) = failed else { panic!("{failed:?}") };
+    assert!(message.contains(r#"a runtime's install failed, with "no room\né"#), "{message}");
+    assert!(message.chars().count() < 400, "{message}");
+}
+
+#[test]
 fn a_startup_taint_that_blocks_no_pod_keeps_no_cordon() {
     let held = held_with(json!([{"key": "warming", "effect": "PreferNoSchedule"}]));
     assert!(matches!(step(&held), Some(Step::OpenWithout(lack)) if lack.contains("warming")));
