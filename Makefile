@@ -73,7 +73,9 @@ bench: ## Planning time, price and memory
 	cargo bench --locked --bench planner --bench consolidation --bench scale
 
 clippy: ## Every target, with warnings denied, and the binary as the image has it
-	$(WITH_CLIPPY) cargo build $(EVERYTHING) --tests --test '*' --bench '*'
+	$(WITH_CLIPPY) cargo build $(EVERYTHING) --tests --bench '*'
+	@# Beside --tests, this pattern is ignored, and with it the suites that `cargo test` leaves out.
+	$(WITH_CLIPPY) cargo build $(EVERYTHING) --test '*'
 	$(WITH_CLIPPY) cargo test --locked --workspace --no-default-features --features aws --bin tenon --no-run
 
 lint: lint-tools clippy
