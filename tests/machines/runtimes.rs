@@ -27,7 +27,8 @@ fn sandboxed(name: &str, class: &str) -> Value {
 /// It is Ready once [`ready_agent`] has been called on this boot.
 fn agent() -> Value {
     let probe = json!({"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 5, "timeoutSeconds": 60});
-    real(tolerant(daemon_set("agent", "50m"))).pod("containers.0.readinessProbe", probe)
+    let agent = real(tolerant(daemon_set("agent", "50m"))).pod("containers.0.readinessProbe", probe);
+    agent.pod("hostPID", true).pod("containers.0.securityContext.privileged", true)
 }
 
 async fn ready_agent(sandbox: &Sandbox) {
@@ -64,6 +65,11 @@ async fn gvisor_from_zero_and_through_a_reboot(mut guests: Guests, class: Value,
     ready_agent(sandbox).await;
     let (_, kernel_log) = sandbox.exec("web", "dmesg").await;
     assert!(kernel_log.contains("Starting gVisor"), "{kernel_log}");
+    // Anywhere else, the pod's limits would not hold.
+    let of_sandboxes = "for it in /proc/[0-9]*; do ! grep -q ^runsc-sandbox $it/cmdline || cat $it/cgroup; done";
+    let (_, cgroups) = sandbox.exec("agent", of_sandboxes).await;
+    let own = format!("-pod{}.slice/", sandbox.pods("web").await[0].text("/metadata/uid").replace('-', "_"));
+    assert!(cgroups.lines().any(|line| line.starts_with("0::/kubepods.slice/") && line.contains(&own)), "{cgroups}");
     assert_eq!(sandbox.exec("tuned", "cat /proc/sys/net/core/somaxconn").await, (true, "777".to_owned()));
     let before = sandbox.guarded(sandbox.pods("web").await[0].node()).await;
     assert_allocatable_is_as_planned(&planned, &before);

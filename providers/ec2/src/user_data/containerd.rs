@@ -7,6 +7,14 @@ use super::mime::{NODE_CONFIG, Part};
 
 const SCHEMA_2_PLUGIN: &str = "io.containerd.grpc.v1.cri";
 const SCHEMA_3_PLUGIN: &str = "io.containerd.cri.v1.runtime";
+pub const RUNSC_FILE: &str = "/etc/tenon/runsc.toml";
+/// EKS's kubelets have systemd's cgroups. Unless it is told so, runsc runs outside the pod's, and no limit holds.
+pub const RUNSC_SETTINGS: &str = "[runsc_config]\nsystemd-cgroup = \"true\"\n";
+
+/// Whether a handler's table names [`RUNSC_FILE`].
+pub fn needs_runsc_file(setup: &NodeSetup) -> bool {
+    configured(setup).any(|runtime| runtime.kind == RuntimeKind::GVisor && runtime.containerd.is_none())
+}
 
 /// The runtimes that Tenon configures. An installer configures its own, and every image has runc.
 pub fn configured(setup: &NodeSetup) -> impl Iterator<Item = &RuntimeSetup> {
@@ -46,7 +54,11 @@ fn handler(runtime: &RuntimeSetup) -> Table {
     };
     match (&runtime.containerd, runtime.kind) {
         (Some(config), _) => described(config),
-        (None, RuntimeKind::GVisor) => table([("runtime_type", "io.containerd.runsc.v1".into())]),
+        (None, RuntimeKind::GVisor) => {
+            let options =
+                table([("TypeUrl", "io.containerd.runsc.v1.options".into()), ("ConfigPath", RUNSC_FILE.into())]);
+            table([("runtime_type", "io.containerd.runsc.v1".into()), ("options", options.into())])
+        }
         (None, RuntimeKind::Kata) => kata(&runtime.handler),
         (None, RuntimeKind::Sysbox) => like_runc("sysbox-runc"),
         (None, RuntimeKind::Other) => like_runc(&runtime.handler),

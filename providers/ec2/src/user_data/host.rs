@@ -25,9 +25,12 @@ pub fn parts(setup: &NodeSetup, arch: &str) -> Result<Vec<Part>, UserDataError> 
         files += &format!("systemctl enable {BOOT_GATE_UNIT}\n");
     }
     if !files.is_empty() {
-        let shared = write_file("/etc/tenon/node_api.py", include_str!("../../host/node_api.py"))?;
-        parts.push(script(&format!("mkdir -p /etc/tenon\n{shared}{files}")));
+        files += &write_file("/etc/tenon/node_api.py", include_str!("../../host/node_api.py"))?;
     }
+    if containerd::needs_runsc_file(setup) {
+        files += &write_file(containerd::RUNSC_FILE, containerd::RUNSC_SETTINGS)?;
+    }
+    parts.extend((!files.is_empty()).then(|| script(&format!("mkdir -p /etc/tenon\n{files}"))));
     for runtime in at_boot {
         let part = script(&install(runtime, arch)?);
         // Several of Kata's handlers share one download.

@@ -108,6 +108,9 @@ fn handlers_use_the_schema_that_the_merged_config_will_have() {
     let sysbox = json!({"runtime_type": "io.containerd.runc.v2", "options": {"BinaryName": "/usr/bin/sysbox-runc", "SystemdCgroup": true}});
     assert_eq!((&runtimes["sysbox-runc"], &runtimes["runc"]), (&sysbox, &Value::Null));
     assert_eq!(runtimes["runsc"]["runtime_type"], "io.containerd.runsc.v1");
+    let (file, text) =
+        (runtimes["runsc"]["options"]["ConfigPath"].as_str().unwrap(), render(json!({}), &["runsc"]).unwrap());
+    assert!(text.contains(&format!(">{file}")) && text.contains(r#"systemd-cgroup = "true""#), "{text}");
     assert_eq!(runtimes["kata-qemu-runtime-rs"]["runtime_path"], "/opt/kata/runtime-rs/bin/containerd-shim-kata-v2");
 
     let own = "spec:\n  containerd:\n    config: |\n      [plugins.'io.containerd.cri.v1.images']\n";
