@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tenon_ec2::node_class::AmiTerm;
 
-use crate::sandbox::control_plane::STATE;
+use crate::process::STATE;
 
 pub const KERNEL: &str = "vmlinuz";
 pub const INITRD: &str = "initrd.img";

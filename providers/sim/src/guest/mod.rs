@@ -14,10 +14,9 @@ use serde_json::json;
 use tenon_ec2::Shape;
 use tokio::sync::{Mutex, mpsc};
 
+use crate::credentials::Authority;
 use crate::kubelet::{Disturbance, Host, node_name};
-use crate::sandbox::control_plane::free_ports;
-use crate::sandbox::credentials::Authority;
-use crate::sandbox::process::{Process, locate};
+use crate::process::{Process, free_ports, locate};
 use qemu::Guest;
 
 /// How long a guest has to shut down before its power is cut.

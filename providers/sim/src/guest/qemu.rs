@@ -11,9 +11,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 
 use super::{GuestOptions, images};
+use crate::credentials::KUBERNETES_SERVICE;
 use crate::kubelet::Host;
-use crate::sandbox::control_plane::STATE;
-use crate::sandbox::credentials::KUBERNETES_SERVICE;
+use crate::process::STATE;
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
 /// Each guest is alone on its link, so all have this address. The guest's image names it too.

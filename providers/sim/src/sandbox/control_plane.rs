@@ -1,7 +1,6 @@
 //! Starts etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,12 +12,10 @@ use tenon_ec2::user_data::ClusterInfo;
 
 use tokio::sync::mpsc;
 
-use super::credentials::{self, Authority};
-use super::process::{Process, locate};
 use crate::cloud::Restart;
+use crate::credentials::{self, Authority};
+use crate::process::{Process, STATE, free_ports, locate};
 
-/// The part of the sandbox's directory that each start clears.
-pub const STATE: &str = "control-plane";
 const SERVICE_CIDR: &str = "10.100.0.0/16";
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -196,15 +193,4 @@ impl ControlPlane {
         self.processes.push(Process::spawn(&self.dir, name, &program, &arguments)?);
         Ok(())
     }
-}
-
-/// Chosen at random below the ephemeral range, where no outgoing connection can take one before
-/// its component has bound it.
-pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let listeners: Vec<TcpListener> = (0..1000)
-        .filter_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(10_000..32_000))).ok())
-        .take(N)
-        .collect();
-    let ports: Vec<u16> = listeners.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
-    ports.try_into().ok().context("no free port on loopback")
 }

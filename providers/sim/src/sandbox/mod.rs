@@ -1,8 +1,6 @@
 //! Runs a control plane, the simulated cloud and the controller together, until told to stop.
 
-pub(crate) mod control_plane;
-pub(crate) mod credentials;
-pub(crate) mod process;
+mod control_plane;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -19,11 +17,12 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use crate::cloud::{self, Account, Cloud};
+use crate::credentials;
 pub use crate::guest::GuestOptions;
 use crate::guest::Guests;
 use crate::kubelet::Kubelets;
+use crate::process::Process;
 use control_plane::ControlPlane;
-use process::Process;
 
 pub struct Options {
     pub dir: PathBuf,

@@ -2,11 +2,26 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::process::{Child, ChildStdin, Command};
+
+/// The part of the sandbox's directory that each start clears.
+pub const STATE: &str = "control-plane";
+
+/// Chosen at random below the ephemeral range, where no outgoing connection can take one before
+/// its component has bound it.
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let listeners: Vec<TcpListener> = (0..1000)
+        .filter_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(10_000..32_000))).ok())
+        .take(N)
+        .collect();
+    let ports: Vec<u16> = listeners.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
+    ports.try_into().ok().context("no free port on loopback")
+}
 
 /// Runs its arguments, and kills them when its standard input closes. The kernel closes that pipe
 /// however the sandbox ends, SIGKILL included.
