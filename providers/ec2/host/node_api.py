@@ -30,6 +30,8 @@ def connect(kubeconfig: str) -> Any:
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     authority = base64.b64decode(cluster.get("certificate-authority-data", "")).decode() or None
     tls = ssl.create_default_context(cafile=cluster.get("certificate-authority"), cadata=authority)
+    # From 3.13, Python refuses some certificates that the kubelet accepts.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if "client-certificate" in user:
         tls.load_cert_chain(user["client-certificate"], user["client-key"])
     api = http.client.HTTPSConnection(urlsplit(cluster["server"]).netloc, timeout=10, context=tls)
