@@ -13,7 +13,7 @@ KUBERNETES_VERSIONS ?= 1.30.3 1.32.3 1.34.3
 UNSUPPORTED_KUBERNETES := 1.29.4
 WITH_CLIPPY := RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy-rustc.sh"
 
-.PHONY: demo test test-planner test-quick test-smoke test-slow test-upstream test-node test-machines test-outside guest-image test-image test-versions test-differential soak fuzz bench clippy lint generate dist image tools test-tools lint-tools
+.PHONY: demo test test-planner test-quick test-smoke test-slow test-page test-upstream test-node test-machines test-outside guest-image test-image test-versions test-differential soak fuzz bench clippy lint generate dist image tools test-tools lint-tools
 .NOTPARALLEL:
 
 demo: tools ## Watch Tenon provision, add a runtime and repair daemons, in a sandbox
@@ -42,6 +42,10 @@ test-versions: ## The smoke tests on each of KUBERNETES_VERSIONS, and the warnin
 
 test-slow: test-tools ## The long scenarios, with their figures
 	cargo test $(EVERYTHING) --no-fail-fast -- --ignored --nocapture --test-threads=1 slow::
+
+test-page: ## The report's page in Chromium, which it installs as root if that is missing
+	command -v chromium || { apt-get update && apt-get install --yes --no-install-recommends chromium; }
+	cargo test $(WITHOUT_AWS) --test cli page:: -- --ignored --nocapture
 
 test-upstream: tools $(TOOLS)/moto/installed ## Karpenter's examples, CRDs and reference, from the checkout in TENON_KARPENTER
 	cargo test $(EVERYTHING) --test cluster -- --ignored --nocapture --test-threads=1 aws::upstream::

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Puts helm and promtool into TOOLS/bin, from PATH if they are there. Otherwise helm comes from
-# conda-forge, and promtool, which conda-forge does not build, from Debian's or Ubuntu's package.
+# Puts helm, prometheus and promtool into TOOLS/bin, from PATH if they are there. Otherwise helm comes from
+# conda-forge, and the others, which conda-forge does not build, from Debian's or Ubuntu's package.
 set -euo pipefail
 
 mkdir -p "${1:?usage: install-operator-tools.sh TOOLS}/bin"
@@ -19,18 +19,21 @@ if ! helm=$(command -v helm); then
 fi
 link "$helm"
 
-if ! promtool=$(command -v promtool); then
-  command -v apt-get >/dev/null || { echo "Install promtool, which comes with Prometheus" >&2; exit 1; }
+if ! promtool=$(command -v promtool) || ! prometheus=$(command -v prometheus); then
+  command -v apt-get >/dev/null || { echo "Install Prometheus, with its promtool" >&2; exit 1; }
   rm -rf "$tools/prometheus"
   mkdir -p "$tools/prometheus/lists/partial"
   cd "$tools/prometheus"
   # With lists of its own and the package only unpacked, this needs no root and starts no service.
   apt=(-qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
   apt-get "${apt[@]}" update
-  # Newer releases split it off into a package of its own.
-  apt-get "${apt[@]}" download promtool 2>/dev/null || apt-get "${apt[@]}" download prometheus
-  dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool
+  apt-get "${apt[@]}" download prometheus
+  # Newer releases split promtool off into a package of its own.
+  apt-get "${apt[@]}" download promtool 2>/dev/null || true
+  for package in ./*.deb; do dpkg-deb --fsys-tarfile "$package" | tar -x ./usr/bin; done
   rm -rf ./*.deb ./*.bin lists
   promtool=$PWD/usr/bin/promtool
+  prometheus=$PWD/usr/bin/prometheus
 fi
 link "$promtool"
+link "$prometheus"

@@ -103,6 +103,8 @@ pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
 /// On a NodePool and its claims: Karpenter's hash of the template, and the version of its method.
 pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+/// An annotation that users give a NodePool: a count or a percentage that daemon repair has in place of its budgets.
+pub const REPAIR_BUDGET: &str = "tenon.sh/daemon-repair-budget";
 /// On a NodeClaim whose type a NodeOverlay had changed.
 pub const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 pub const CAPACITY_OVERLAID: &str = "karpenter.sh/capacity-overlay-applied";

@@ -3,11 +3,13 @@
 pub mod capacity_buffer;
 pub mod discount;
 pub mod duration;
+pub mod history;
 pub mod keys;
 pub mod node_claim;
 pub mod node_overlay;
 pub mod node_pool;
 pub mod node_profile;
+pub mod orders;
 pub mod profile_devices;
 mod requirement;
 
@@ -21,6 +23,7 @@ pub use node_claim::NodeClaim;
 pub use node_overlay::NodeOverlay;
 pub use node_pool::NodePool;
 pub use node_profile::NodeProfile;
+pub use orders::{Pause, ZoneAvoidance};
 pub use profile_devices::ProfileWithDevices;
 pub use requirement::{Operator, Requirement};
 pub use tenon_ec2::{EC2NodeClass, EC2NodeClassStatus};
@@ -34,7 +37,8 @@ pub fn crds() -> [CustomResourceDefinition; 4] {
 }
 
 pub fn all_crds() -> Vec<CustomResourceDefinition> {
-    crds().into_iter().chain([CapacityBuffer::crd(), NodeOverlay::crd(), Discount::crd()]).collect()
+    let optional = [CapacityBuffer::crd(), NodeOverlay::crd(), Discount::crd(), Pause::crd(), ZoneAvoidance::crd()];
+    crds().into_iter().chain(optional).collect()
 }
 
 /// A reference that makes the owner's foreground deletion wait for its dependent.

@@ -3,14 +3,22 @@
 mod catalog;
 mod explain;
 mod flags;
+mod fleet;
 mod hand_back;
+mod input;
 mod live;
+mod orders;
 mod plan;
+mod prices;
+mod progress;
 mod replay;
+mod report;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod subject;
 mod table;
+mod words;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -31,16 +39,32 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(Box<run::Args>),
+    /// Show what the cluster costs today and what Tenon would save, by pool, namespace or label. It only reads
+    Report(report::Args),
     /// Work out the cheapest nodes for some manifests, or for the current cluster's pending pods
     ///
     /// Exits with 0 if every pod has a place, 3 if some have none, and 1 on an error.
-    Plan(plan::Args),
+    Plan(Box<plan::Args>),
     /// Run days of changing load through Tenon's decisions in seconds, and total what they cost
     ///
     /// Exits with 0 if every pod found a node, 3 if some found none, and 1 on an error.
     Replay(replay::Args),
-    /// Say why a pod is pending, a node is held, kept or going, or a DaemonSet lacks pods
+    /// Say why a pod is pending or a node is held, kept or going, or sum up a workload or a pool
     Explain(explain::Args),
+    /// List the nodes, each with its use, its price and why it stays
+    Nodes(fleet::nodes::Args),
+    /// Follow the replacement of drifted nodes
+    #[command(subcommand)]
+    Rollout(fleet::rollout::Command),
+    /// List the pods that Tenon has evicted and the nodes that it has deleted, and why
+    History(fleet::history::Args),
+    /// Stop every disruption that Tenon would choose, expiry included, for a time
+    Pause(orders::pause::Args),
+    /// End the pauses, or the avoidance of a zone
+    Resume(orders::pause::ResumeArgs),
+    /// Keep out of a zone for a time
+    #[command(subcommand)]
+    Avoid(orders::avoid::Command),
     /// Print the instance types and prices of your AWS region, as a catalog CSV
     Catalog(catalog::Args),
     /// Lift Tenon's holds and remove what it has put on the cluster, before going back to Karpenter
@@ -64,7 +88,14 @@ pub fn main() -> ExitCode {
         }
     };
     let outcome = match command {
-        Command::Plan(args) => plan::run(args),
+        Command::Plan(args) => plan::run(*args),
+        Command::Report(args) => report::run(args),
+        Command::Nodes(args) => block_on(fleet::nodes::run(args)).map(|()| ExitCode::SUCCESS),
+        Command::Rollout(command) => block_on(fleet::rollout::run(command)),
+        Command::History(args) => block_on(fleet::history::run(args)).map(|()| ExitCode::SUCCESS),
+        Command::Pause(args) => block_on(orders::pause::pause(args)).map(|()| ExitCode::SUCCESS),
+        Command::Resume(args) => block_on(orders::pause::resume(args)).map(|()| ExitCode::SUCCESS),
+        Command::Avoid(command) => block_on(orders::avoid::run(command)).map(|()| ExitCode::SUCCESS),
         Command::Replay(args) => replay::run(args),
         Command::Explain(args) => block_on(explain::run(args)).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => block_on(run::run(*args)).map(|()| ExitCode::SUCCESS),
@@ -76,9 +107,22 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        print_aside("error", &describe(&error));
         ExitCode::FAILURE
     })
+}
+
+/// The client would follow the API server's words with a dump of its whole reply.
+fn describe(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        if let Some(kube::Error::Api(status)) = cause.downcast_ref() {
+            causes.push(status.message.clone());
+            break;
+        }
+        causes.push(cause.to_string());
+    }
+    causes.join(": ")
 }
 
 fn print_crds() -> Result<()> {
@@ -102,6 +146,11 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 fn print(text: &str) -> Result<()> {
     write(std::io::stdout().lock(), text)
+}
+
+/// A note or an error, which may quote the cluster or a file.
+fn print_aside(kind: &str, text: &str) {
+    eprint!("{kind}: {}", words::lines(text.lines().map(str::to_owned)));
 }
 
 /// Keeps the colours only for a terminal, and as NO_COLOR and CLICOLOR_FORCE say.

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tenon_manifests::{self as manifests, InputError, Loaded};
+use tenon_replay::Figures;
 use tenon_replay::load::{Days, Load};
-use tenon_replay::{Delays, Figures};
 
+use super::flags::delays::DelayArgs;
 use super::flags::disruption::DisruptionArgs;
 use super::flags::options::{CatalogArgs, Format, PlannerArgs, parse_duration};
 use super::plan::SOME_UNPLACED;
@@ -32,12 +33,8 @@ pub struct Args {
     services: u16,
     #[arg(long, default_value = "1")]
     seed: u64,
-    /// From a launch until the node joins
-    #[arg(long, default_value = "45s", value_parser = parse_duration, value_name = "DURATION")]
-    boot_time: Duration,
-    /// From a pod's binding until it is Ready
-    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
-    pod_start_time: Duration,
+    #[command(flatten)]
+    delays: DelayArgs,
     /// Have every Deployment ask for surge
     #[arg(long)]
     surge: bool,
@@ -84,8 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (mut config, features) = args.disruption.config(args.planner.options());
     cluster.features = features;
     config.planner.seed = args.seed;
-    let delays = Delays { boot: args.boot_time, pod_start: args.pod_start_time };
-    let figures = tenon_replay::replay(cluster, &load, &config, delays)?;
+    let figures = tenon_replay::replay(cluster, &load, &config, args.delays.delays())?;
     match args.output {
         Format::Json => print(&format!("{}\n", serde_json::to_string_pretty(&figures)?))?,
         Format::Table => print(&render(&figures))?,

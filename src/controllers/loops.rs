@@ -17,6 +17,8 @@ pub fn spawn(context: &Arc<Context>, loops: &mut Supervisor) {
     loops.spawn("leases", leases::run(context.clone()));
     loops.spawn("sysctllabels", node_labels::run(context.clone()));
     loops.spawn("storms", storms::run(context.clone()));
+    let own = context.clone();
+    loops.spawn("history", async move { own.history.keep(&own.client, &own.cache).await });
     if context.is_without_pools {
         return;
     }

@@ -26,6 +26,8 @@ use crate::shared::settings::Settings;
 use crate::sysctls::webhook::{self, Webhook};
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+/// For the history of the last second.
+const LAST_WRITE: Duration = Duration::from_secs(1);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Replica {
@@ -121,6 +123,7 @@ impl Replica {
             is_without_pools: self.provider.is_none(),
             provider: self.provider.clone().unwrap_or_else(|| Arc::new(NoCloud)),
             events,
+            history: Default::default(),
             metrics: shared.metrics.clone(),
             settings: self.settings.clone(),
             evicting: Default::default(),
@@ -155,6 +158,8 @@ impl Replica {
         let grace = if term.is_current() { SHUTDOWN_GRACE } else { Duration::ZERO };
         let _no_more = tokio::time::timeout(grace, context.evicting.write()).await;
         supervisor.stop().await;
+        let grace = if term.is_current() { LAST_WRITE } else { Duration::ZERO };
+        tokio::time::timeout(grace, context.history.flush(&context.client)).await.ok();
         shared.metrics.stand_by();
         outcome
     }

@@ -20,8 +20,19 @@ impl Destination {
         object: &Value,
         check: impl Fn(&K) -> Result<(), FieldError>,
     ) -> Result<(), FieldError> {
+        self.store_edit(object, check, |_, _| ())
+    }
+
+    /// `inherit` gives it what it keeps of its namesake.
+    pub fn store_edit<K: Stored>(
+        &mut self,
+        object: &Value,
+        check: impl Fn(&K) -> Result<(), FieldError>,
+        inherit: fn(&mut Cluster, &mut K),
+    ) -> Result<(), FieldError> {
         let mut object: K = typed(object)?;
         check(&object)?;
+        inherit(&mut self.cluster, &mut object);
         // Without this the cluster's pods would pass for the file's, and give the size of a DaemonSet that it edits.
         if !self.cluster.is_from_files {
             object.meta_mut().annotations.get_or_insert_default().remove("deprecated.daemonset.template.generation");

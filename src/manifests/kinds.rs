@@ -15,7 +15,9 @@ use kube::Resource;
 use kube::core::ClusterResourceScope;
 use schemars::JsonSchema;
 use serde_json::Value;
-use tenon_api::{CapacityBuffer, Discount, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
+use tenon_api::{
+    CapacityBuffer, Discount, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, Pause, ProfileWithDevices, ZoneAvoidance,
+};
 use tenon_cluster::Stored;
 use tenon_cluster::store::devices::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use tenon_model::pool::spec;
@@ -23,7 +25,7 @@ use tenon_model::{FieldError, Overlay};
 
 use crate::destination::Destination;
 use crate::spelling::nearest;
-use crate::validate_class;
+use crate::{edits, validate_class};
 
 type Add = fn(&mut Destination, &Value) -> Result<(), FieldError>;
 
@@ -63,13 +65,17 @@ impl Kind {
 
 static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     vec![
-        Kind::of::<NodePool>(|into, object| into.store(object, |pool: &NodePool| spec::validate(&pool.spec))),
-        Kind::of::<EC2NodeClass>(|into, object| into.store::<EC2NodeClass>(object, validate_class)),
+        Kind::of::<NodePool>(|into, object| {
+            into.store_edit(object, |pool: &NodePool| spec::validate(&pool.spec), edits::pool)
+        }),
+        Kind::of::<EC2NodeClass>(|into, object| into.store_edit(object, validate_class, edits::class)),
         Kind::of::<HorizontalPodAutoscaler>(|into, object| into.declared.add_autoscaler(object)),
         Kind::stored::<NodeClaim>(),
         Kind::stored::<ProfileWithDevices>(),
         Kind::of::<NodeOverlay>(|into, object| into.store(object, |it: &NodeOverlay| Overlay::parse(it).map(drop))),
         Kind::stored::<Discount>(),
+        Kind::stored::<Pause>(),
+        Kind::stored::<ZoneAvoidance>(),
         Kind::stored::<CapacityBuffer>(),
         Kind::stored::<core::PodTemplate>(),
         Kind::stored::<ResourceClaimTemplate>(),

@@ -1,6 +1,7 @@
 //! Builds a [`Cluster`] from manifests, with no API server.
 
 mod destination;
+mod edits;
 mod kinds;
 mod objects;
 mod outline;
@@ -78,6 +79,10 @@ fn resolve_offline(cluster: &mut Cluster, catalog: &Catalog, estimates: Estimate
     let mut notes = Vec::new();
     let class_name = |pool: &Arc<NodePool>| pool.spec.template.spec.node_class_ref.name.clone();
     for name in cluster.pools.values().map(class_name).collect::<BTreeSet<String>>() {
+        // A real cluster has all its classes.
+        if !cluster.is_from_files && cluster.classes.named(&name).is_none() {
+            continue;
+        }
         let class = cluster.classes.named(&name).cloned().unwrap_or_else(|| {
             notes.push(format!("the input has no EC2NodeClass {name}, so this assumes AL2023 with default settings"));
             let class = EC2NodeClass::new(&name, EC2NodeClassSpec::default());

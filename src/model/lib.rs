@@ -38,6 +38,7 @@ pub use pool::devices::{DEVICES, PoolDevices};
 pub use pool::discount::{Commitment, Discount};
 pub use pool::history::{LaunchBackoff, LaunchHistory, PoolHistory, Setback, Unbound};
 pub use pool::observed::ObservedAllocatable;
+pub use pool::orders::Orders;
 pub use pool::overlay::{Overlaid, Overlay};
 pub use pool::profile::Profile;
 pub use pool::runtime::Runtime;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use tenon_api::keys;
+use tenon_api::{Pause, keys};
 use tenon_provider::{Effect, InstanceType, Labels, OfferingId, Price, Resources, Taint, labels};
 
 use crate::node::attach_limits::AttachLimits;
@@ -175,6 +175,10 @@ impl Snapshot {
     pub fn price_of(&self, node: &Node) -> Option<Price> {
         let id = node.claim.as_ref()?.offering()?;
         Some(self.pool_of(node)?.nearest_offering(&id)?.1.price)
+    }
+
+    pub fn pause_of(&self, node: &Node) -> Option<&Pause> {
+        self.pools.first()?.orders.pause_of(node.pool_name())
     }
 
     /// Whether a zonal shift has moved the cluster away from the node's zone.

@@ -3,6 +3,7 @@
 mod controller;
 mod figures;
 pub mod load;
+mod rehearsal;
 mod world;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use controller::Controller;
 pub use figures::Figures;
 use figures::LONGEST_WAIT;
 use load::Load;
+pub use rehearsal::{Rehearsal, rehearse};
 pub use world::Delays;
 use world::World;
 

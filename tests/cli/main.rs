@@ -3,13 +3,20 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod errors;
+mod estate;
 mod existing;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod manifests;
+mod moves;
 mod output;
+mod page;
 mod replay;
+mod report;
 mod spelling;
+#[allow(dead_code)]
+#[path = "../planner/world.rs"]
+mod world;
 
 use std::process::Command;
 

@@ -13,7 +13,7 @@ default   f1.m   on-demand       2      2   ▒▒█████···  70%   �
 ▒ daemons  █ workloads  · waste
 
 2 pods on 2 new nodes: $4.0000 an hour, $2920.00 a month.
-No plan costs less than $4.0000 an hour, which is 0.0% below this one.
+No plan costs less.
 ";
     assert_eq!(plan(&[]), expected);
     assert!(plan(&[("CLICOLOR_FORCE", "1")]).contains("\u{1b}[32m█"));

@@ -141,7 +141,7 @@ mod smoke {
         sandbox.apply(&[class(), consolidating(pool_of(&[XL])), deployment("web", 3, "1"), pdb("web", 1)]);
         sandbox.running("web", 3).await;
         sandbox.apply(&[consolidating(pool("default"))]);
-        sandbox.claim_saying("DisruptionBlocked", "can move to 1 new node at $2.0000, but --report-only").await;
+        sandbox.claim_saying("DisruptionBlocked", "a month, but --report-only").await;
         assert_eq!(sandbox.launched_types(), [XL]);
         for stage in ["Underutilized", "Evicted"] {
             sandbox.controller = None;

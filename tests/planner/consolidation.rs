@@ -77,7 +77,7 @@ fn a_move_is_described_with_the_charge_for_a_node_on_both_sides() {
         prices.map(|dollars| (dollars * 1e4).round() as i64).collect::<Vec<_>>()
     };
     let plain = describe(0.0);
-    assert_eq!(describe(1.0), [plain[0] + 10_000, plain[1] + 10_000, 10_000]);
+    assert_eq!(describe(1.0), [plain[0] + 10_000, plain[1] + 10_000, 10_000, plain[2]]);
 }
 
 #[test]
@@ -105,6 +105,22 @@ fn a_move_stays_within_the_budget_of_its_reason() {
         [json!([{"nodes": "1"}]), json!([{"nodes": "2"}]), zero("Underutilized"), zero("Drifted")].map(size),
         [1, 2, 0, 3]
     );
+}
+
+#[test]
+fn a_drift_that_no_claim_shows_yet_comes_before_consolidation() {
+    let without =
+        |instance_type: &str| eager().requiring("node.kubernetes.io/instance-type", "NotIn", &[instance_type]);
+    let light = [loaded("a", XL, &["3"])];
+    assert!(why_kept(search(without(XL), &light)).contains("it has drifted"));
+    let frozen = without(XL).set("spec.disruption.budgets", json!([{"nodes": "0", "reasons": ["Drifted"]}]));
+    assert_eq!(moved(frozen, &light), "a > f1.m");
+    let only_reported = Policy { report_only: vec![Reason::Drifted], ..Policy::default() };
+    assert!(search_with(&[vec![without(XL)], light.concat()].concat(), &only_reported).found.is_some());
+
+    // A pod that went to the room of a drifted node would be evicted again.
+    let pair = [loaded("a", M, &["3"]), loaded("b", L, &["2", "2"])];
+    assert_eq!([eager(), without(L)].map(|pool| moved(pool, &pair)), ["a > ", ""]);
 }
 
 #[test]
@@ -195,7 +211,8 @@ fn spot_is_traded_for_spot_only_behind_the_gate_and_for_fifteen_types() {
         } else {
             pool.requiring("karpenter.k8s.aws/instance-family", "In", families)
         };
-        let labels = json!({"karpenter.sh/nodepool": "default", ZONE: "us-east-1a", "karpenter.sh/capacity-type": "spot", TYPE: "m5.4xlarge"});
+        let labels = json!({"karpenter.sh/nodepool": "default", ZONE: "us-east-1a", "karpenter.sh/capacity-type": "spot",
+            TYPE: "m5.4xlarge", "karpenter.k8s.aws/instance-family": "m5"});
         let objects = [vec![class(), pool], edited(loaded("a", XL, &["1"]), 0, "metadata.labels", labels)].concat();
         let snapshot = snapshot_with(&Catalog::built_in().unwrap(), &objects);
         Search::default().next(&snapshot, SETTINGS, &Policy { spot_to_spot, ..Policy::default() })
@@ -210,7 +227,7 @@ fn report_only_describes_the_move() {
     let policy = Policy { report_only: vec![Reason::Underutilized], ..Policy::default() };
     assert_eq!(
         why_kept(search_with(&[vec![eager()], loaded("a", XL, &["3"])].concat(), &policy)),
-        "1 pod on 1 node at $8.0000 an hour can move to 1 new node at $2.0000, but --report-only is set for the reason Underutilized"
+        "1 pod on 1 node at $8.0000 an hour can move to 1 new node at $2.0000, which saves $4380.00 a month, but --report-only is set for the reason Underutilized"
     );
 }
 

@@ -76,7 +76,7 @@ fn pods_with_one_host_port_get_a_node_each() {
         daemon_set("agent", "100m").pod("hostNetwork", true).pod("containers.0.ports", json!([{"containerPort": 80}]));
     assert_eq!(
         plan(&[host_network, on_port(pod("web", "100m"), 80)]).reason(),
-        "NodePool default: DaemonSet default/agent takes a host port that the pod needs"
+        "NodePool default: DaemonSet default/agent takes the host port 80/TCP, which the pod needs"
     );
 }
 
@@ -113,7 +113,7 @@ fn a_pod_that_nothing_can_hold_is_explained_and_holds_up_no_other() {
         ),
         (
             pod("odd", "1").pod("containers.0.resources.limits", json!({"nvidia.com/gpu": 1})),
-            "the pod is too big for the 4 instance types allowed: it requests nvidia.com/gpu 1, and the most that any has left after daemons is 0",
+            "the pod requests nvidia.com/gpu, which none of the 4 instance types allowed has",
         ),
     ];
     for (odd, reason) in cases {

@@ -57,6 +57,16 @@ groups:
         annotations:
           summary: NodePool {{ $labels.nodepool }} uses {{ $value | humanizePercentage }} of its {{ $labels.resource_type }} limit
           description: At the limit, pods stay Pending.
+      - alert: TenonRolloutStuck
+        expr: >-
+          max by (nodepool) (tenon_nodepool_drifted_nodes > 0 and changes(tenon_nodepool_drifted_nodes[30m]) == 0)
+          and max by (nodepool) (karpenter_nodepools_allowed_disruptions{reason="Drifted"}) > 0
+          unless max by (nodepool) (tenon_nodepool_paused) > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: No drifted node of NodePool {{ $labels.nodepool }} has been replaced for over an hour
+          description: "`tenon rollout status` names what blocks them."
       - alert: TenonStepsFailing
         expr: sum by (controller) (increase(controller_runtime_reconcile_errors_total[10m])) > 5
         for: 15m

@@ -2386,3 +2386,214 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pauses.tenon.sh
+spec:
+  group: tenon.sh
+  names:
+    categories:
+    - karpenter
+    kind: Pause
+    plural: pauses
+    singular: pause
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="InForce")].status
+      name: In force
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .spec.nodePools
+      name: Pools
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Stops every disruption that Tenon would choose, expiry included, until a set
+          time.
+        properties:
+          spec:
+            description: Stops Tenon from disrupting nodes. Launches and interruptions go on.
+            properties:
+              nodePools:
+                description: None means every pool.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+              reason:
+                description: For people, such as an incident's number.
+                maxLength: 200
+                type: string
+              until:
+                description: From then on, it has no effect.
+                format: date-time
+                type: string
+            required:
+            - until
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Pause
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: zoneavoidances.tenon.sh
+spec:
+  group: tenon.sh
+  names:
+    categories:
+    - karpenter
+    kind: ZoneAvoidance
+    plural: zoneavoidances
+    singular: zoneavoidance
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="InForce")].status
+      name: In force
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    - jsonPath: .spec.zone
+      name: Zone
+      type: string
+    - jsonPath: .spec.drain
+      name: Drain
+      type: boolean
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Stops launches in one zone until a set time, and may move the nodes that are
+          there.
+        properties:
+          spec:
+            description: Keeps new nodes out of a zone.
+            properties:
+              drain:
+                default: false
+                description: >-
+                  Whether the zone's nodes count as drifted, and so are replaced within budgets
+                  and PDBs.
+                type: boolean
+              reason:
+                description: For people, such as an incident's number.
+                maxLength: 200
+                type: string
+              until:
+                description: From then on, it has no effect.
+                format: date-time
+                type: string
+              zone:
+                description: As in the label topology.kubernetes.io/zone.
+                maxLength: 63
+                minLength: 1
+                type: string
+            required:
+            - until
+            - zone
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      default: ""
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ZoneAvoidance
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -84,10 +84,10 @@ rules:
     resources: [nodeoverlays]
     verbs: [list, watch]
   - apiGroups: [tenon.sh]
-    resources: [discounts]
+    resources: [discounts, pauses, zoneavoidances]
     verbs: [list, watch]
   - apiGroups: [tenon.sh]
-    resources: [discounts/status]
+    resources: [discounts/status, pauses/status, zoneavoidances/status]
     verbs: [patch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
@@ -145,7 +145,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [tenon-daemon-sizes]
+    resourceNames: [tenon-daemon-sizes{{ range until 16 }}, tenon-history-{{ . }}{{ end }}]
     verbs: [get, create, patch]
   {{- if .Values.webhook.enabled }}
   - apiGroups: [""]

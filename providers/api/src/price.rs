@@ -9,6 +9,13 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "f64", into = "f64")]
 pub struct Price(pub i64);
 
+impl Price {
+    /// In dollars, for a month of 730 hours.
+    pub fn monthly(self) -> f64 {
+        f64::from(self) * 730.0
+    }
+}
+
 impl From<f64> for Price {
     fn from(dollars: f64) -> Self {
         Self((dollars * 1e9).round() as i64)

@@ -1,5 +1,6 @@
 //! The provider that launches into a sandbox's simulated cloud.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -59,7 +60,12 @@ impl SimProvider {
 
     fn image_id(&self, class: &EC2NodeClass, arch: &str) -> String {
         let baked = images::selected(&self.dir, &class.spec.ami_selector_terms).filter(|_| arch == "amd64");
-        baked.unwrap_or_else(|| format!("ami-sandbox{arch}"))
+        let terms = &class.spec.ami_selector_terms;
+        let is_latest = terms.iter().all(|term| term.alias.as_deref().is_some_and(|alias| alias.ends_with("@latest")));
+        // Other terms find other images, so that a roll can be rehearsed.
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{terms:?}")) as u32;
+        baked
+            .unwrap_or_else(|| if is_latest { format!("ami-sandbox{arch}") } else { format!("ami-{digest:08x}{arch}") })
     }
 }
 

@@ -5,9 +5,9 @@ use tenon_model::{Daemon, Node, Pod, Snapshot, Stage};
 use tenon_planner::node_options::daemons::Fit;
 use tenon_planner::provision::review::{self, Crowding};
 
-use super::words::{indented, requests, some_of};
 use super::{Answer, Question, fate, node, not_found};
 use crate::cli::table::count;
+use crate::cli::words::{indented, requests, some_of};
 
 /// How many of the nodes that lack its pod are gone into.
 const EXAMPLES: usize = 3;
@@ -103,9 +103,11 @@ fn cure(question: &Question, crowding: &Crowding) -> Vec<String> {
 }
 
 fn uncrowded(daemon: &Daemon, node: &Node) -> String {
-    let rival = node.pods.iter().find(|pod| daemon.shape.shares_a_port_with(&pod.shape));
+    let rival = node.pods.iter().find_map(|pod| Some((pod, daemon.shape.port_shared_with(&pod.shape)?)));
     match (rival, node.waiting_daemons.iter().find(|pod| daemon.owns(pod))) {
-        (Some(rival), _) => format!("has room for it, but {} takes a host port that it needs", rival.id()),
+        (Some((rival, port)), _) => {
+            format!("has room for it, but {} takes the host port {port}, which it needs", rival.id())
+        }
         (None, Some(pod)) => format!("has room for it, and the scheduler has yet to bind {}", pod.name),
         (None, None) => "has room for it, and the DaemonSet has made no pod for it".to_owned(),
     }

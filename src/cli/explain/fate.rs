@@ -5,14 +5,13 @@ use std::time::Duration;
 use tenon_api::node_pool::ConsolidationPolicy;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, Snapshot, Stage};
-use tenon_planner::Config;
-use tenon_planner::disruption::{self, ObstacleKind, Step, consolidation, marks};
+use tenon_planner::disruption::{self, Budgets, Obstacle, ObstacleKind, Reason, Step, consolidation, marks};
 use tenon_planner::provision::buffers;
 use tenon_provider::condition::Truth;
 
 use super::Question;
-use super::words::age;
 use crate::cli::table::count;
+use crate::cli::words::{age, exact_age};
 
 /// What is said of a node that stays, and the kind of obstacle behind it.
 type Verdict = (String, Option<ObstacleKind>);
@@ -25,6 +24,7 @@ fn remedy(kind: ObstacleKind) -> Option<&'static str> {
         ObstacleKind::Toleration => "narrow those pods' tolerations",
         ObstacleKind::Budget => "wait, or raise the pool's spec.disruption.budgets",
         ObstacleKind::ReportOnly => "take that reason out of --report-only",
+        ObstacleKind::Paused => "wait, or run `tenon resume`",
         _ => return None,
     })
 }
@@ -38,9 +38,43 @@ pub fn lines(question: &Question, index: usize) -> Vec<String> {
         Stage::Serving => {
             let (verdict, kind) = verdict(question, index, claim);
             let remedy = kind.and_then(remedy).map(|remedy| format!("  To change it: {remedy}."));
-            outdated(snapshot, claim).into_iter().chain([verdict]).chain(remedy).collect()
+            let (wait, others) = (opening(snapshot, node, kind), other_obstacles(snapshot, node, claim, &verdict));
+            outdated(snapshot, claim).into_iter().chain([verdict]).chain(wait).chain(remedy).chain(others).collect()
         }
     }
+}
+
+fn reason_of(node: &Node, claim: &NodeClaim) -> Reason {
+    match claim.is(keys::DRIFTED) {
+        true => Reason::Drifted,
+        false if node.waiting_daemons.iter().any(|pod| pod.unschedulable) => Reason::DaemonRepair,
+        false if node.is_empty() => Reason::Empty,
+        false => Reason::Underutilized,
+    }
+}
+
+fn opening(snapshot: &Snapshot, node: &Node, kind: Option<ObstacleKind>) -> Option<String> {
+    let reason = reason_of(node, node.claim.as_ref()?);
+    let end = match kind? {
+        ObstacleKind::Paused => snapshot.pause_of(node)?.spec.until.0,
+        ObstacleKind::Budget => Budgets::new(snapshot).opening(snapshot.pool_of(node)?, reason)?.0,
+        _ => return None,
+    };
+    Some(format!("  That ends in {}.", exact_age(snapshot.now, end)))
+}
+
+/// The controller stops at the first, and the user would otherwise find the others one at a time.
+fn other_obstacles(snapshot: &Snapshot, node: &Node, claim: &NodeClaim, said: &str) -> Vec<String> {
+    let (reason, budgets) = (reason_of(node, claim), Budgets::new(snapshot));
+    let pool = snapshot.pool_of(node).filter(|pool| budgets.allowance(pool, reason) == Some(0));
+    let shut = pool.and_then(|pool| budgets.check(node, pool, reason).err());
+    let blockers = disruption::blockers(snapshot, node, reason).into_iter().map(Obstacle::Blocked);
+    let all = Obstacle::pause(snapshot, node).into_iter().chain(shut).chain(blockers);
+    let each = all.filter(|obstacle| !said.contains(&obstacle.to_string())).flat_map(|obstacle| {
+        let remedy = obstacle.kind().and_then(remedy).map(|remedy| format!("  To change it: {remedy}."));
+        [format!("Also in the way: {obstacle}.")].into_iter().chain(remedy)
+    });
+    each.collect()
 }
 
 fn outdated(snapshot: &Snapshot, claim: &NodeClaim) -> Vec<String> {
@@ -74,7 +108,7 @@ fn verdict(question: &Question, index: usize, claim: &NodeClaim) -> Verdict {
 
 /// What the controller will find once the settle time has passed.
 fn foreseen(question: &Question, index: usize) -> Option<Verdict> {
-    let mut config = Config::new(question.options);
+    let mut config = question.config.clone();
     config.settle_time = Duration::ZERO;
     let judgement = disruption::judge(question.snapshot, &config);
     if let Some((_, why)) = judgement.surplus.iter().find(|(node, _)| *node == index) {

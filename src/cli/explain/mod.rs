@@ -1,48 +1,55 @@
 //! `tenon explain`. It puts the controller's questions to the same planner, and only reads.
 
-mod controller;
 mod daemon_set;
 mod fate;
 mod node;
 mod pod;
-mod words;
+mod pool;
+mod warnings;
+mod workload;
 
-use anyhow::{Result, anyhow, bail};
-use k8s_openapi::jiff::Timestamp;
-use tenon_cluster::Cluster;
-use tenon_manifests as manifests;
-use tenon_model::Snapshot;
-use tenon_planner::Options;
+use std::sync::Arc;
 
-use super::flags::features::FeatureArgs;
-use super::flags::options::{CatalogArgs, KubeArgs, PlannerArgs};
-use super::{live, print};
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use tenon_model::{Pod, Snapshot};
+use tenon_planner::Config;
+
+use super::flags::options::Format;
+use super::live::{self, ViewArgs};
+use super::subject::{Kind, Subject};
+use super::{print, words};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// pod, node or daemonset. As in kubectl, short names and KIND/NAME work too
-    kind: String,
-    /// A node may also be given by its NodeClaim's name
-    name: Option<String>,
+    /// A pod, deployment, statefulset, job, daemonset, node or nodepool, as KIND NAME or KIND/NAME
+    #[arg(num_args = 1..=2, required = true, value_name = "KIND/NAME")]
+    subject: Vec<String>,
     /// [default: the kubeconfig's]
     #[arg(short, long)]
     namespace: Option<String>,
+    #[arg(short, long, default_value = "table")]
+    output: Format,
     #[command(flatten)]
-    catalog: CatalogArgs,
-    #[command(flatten)]
-    planner: PlannerArgs,
-    #[command(flatten)]
-    features: FeatureArgs,
-    #[command(flatten)]
-    kube: KubeArgs,
+    view: ViewArgs,
 }
 
+#[derive(Clone, Copy)]
 struct Question<'a> {
-    cluster: &'a Cluster,
+    pods: &'a [Arc<Pod>],
     snapshot: &'a Snapshot,
-    options: Options,
+    config: &'a Config,
+    prices_are_estimates: bool,
+    kind: Kind,
     namespace: &'a str,
     name: &'a str,
+}
+
+impl Question<'_> {
+    /// To follow a price.
+    fn estimate(&self) -> &'static str {
+        if self.prices_are_estimates { " (an estimate, as no --catalog is given)" } else { "" }
+    }
 }
 
 struct Answer {
@@ -54,35 +61,36 @@ struct Answer {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (kind, name) = match (args.kind.split_once('/'), &args.name) {
-        (Some(both), None) => both,
-        (None, Some(name)) => (args.kind.as_str(), name.as_str()),
-        _ => bail!("give a kind and a name, as in `tenon explain pod web-0`"),
+    let (subject, view) = (Subject::parse(&args.subject)?, args.view.open().await?);
+    let explain = match subject.kind {
+        Kind::Pod => pod::explain,
+        Kind::Deployment | Kind::StatefulSet | Kind::Job => workload::explain,
+        Kind::DaemonSet => daemon_set::explain,
+        Kind::Node => node::explain,
+        Kind::NodePool => pool::explain,
     };
-    let explain = match kind.to_lowercase().split('.').next().unwrap_or_default() {
-        "pod" | "pods" | "po" => pod::explain,
-        "node" | "nodes" | "no" | "nodeclaim" | "nodeclaims" => node::explain,
-        "daemonset" | "daemonsets" | "ds" => daemon_set::explain,
-        _ => bail!("{kind:?} cannot be explained: ask about a pod, node or daemonset"),
-    };
-    let (client, cluster) = live::read(&args.kube).await?;
-    let (catalog, _) = live::catalog(&args.catalog, &args.kube).await?;
-    let mut cluster = manifests::load_over(cluster, &[], &catalog, args.planner.estimates()).cluster;
-    controller::heed_class_status(&mut cluster);
-    args.features.assume(&mut cluster);
     let question = Question {
-        cluster: &cluster,
-        snapshot: &cluster.snapshot(Timestamp::now()),
-        options: args.planner.options(),
-        namespace: args.namespace.as_deref().unwrap_or(client.default_namespace()),
-        name,
+        snapshot: &view.snapshot(),
+        pods: &view.read(|cluster| Vec::from_iter(cluster.pods.values().cloned())),
+        config: &view.config,
+        prices_are_estimates: view.notice.is_some(),
+        kind: subject.kind,
+        namespace: args.namespace.as_deref().unwrap_or(view.client.default_namespace()),
+        name: &subject.name,
     };
     let answer = explain(&question)?;
-    let warning = controller::latest_warning(&client, &answer).await;
-    let mut lines = answer.lines;
-    lines.extend(warning);
-    lines.extend(controller::absence(&client).await);
-    print(&(lines.join("\n") + "\n"))
+    let (warning, absence) = (warnings::latest_warning(&view.client, &answer).await, live::absence(&view.client).await);
+    match args.output {
+        Format::Table => print(&words::lines(answer.lines.into_iter().chain(warning).chain(absence))),
+        Format::Json => {
+            let object = json!({
+                "kind": format!("{:?}", subject.kind), "name": subject.name,
+                "namespace": subject.kind.is_namespaced().then_some(question.namespace),
+                "lines": answer.lines, "warning": warning, "controller": absence,
+            });
+            print(&(serde_json::to_string_pretty(&object)? + "\n"))
+        }
+    }
 }
 
 /// `known` has the namespace and name of every object of the kind.
@@ -94,7 +102,11 @@ fn not_found<'a>(kind: &str, question: &Question, known: impl Iterator<Item = (&
             false => format!("{name} -n {namespace}"),
         })
         .collect();
-    let place = if kind == "node" { String::new() } else { format!(" in the namespace {}", question.namespace) };
+    let place = if !question.kind.is_namespaced() {
+        String::new()
+    } else {
+        format!(" in the namespace {}", question.namespace)
+    };
     let advice = if alike.is_empty() { String::new() } else { format!("; there is {}", words::some_of(&alike)) };
     anyhow!("there is no {kind} {}{place}{advice}", question.name)
 }

@@ -11,9 +11,9 @@ use tenon_planner::readiness::gate::{Gate, GateChecker, missing_device};
 use tenon_planner::readiness::guard::{self, RebootGuard};
 use tenon_provider::{Resources, labels};
 
-use super::words::{age, some_of, usage};
 use super::{Answer, Question, fate, not_found};
 use crate::cli::table::count;
+use crate::cli::words::{age, some_of, usage};
 
 /// The controller's own timeouts are not known here, so none is taken to have run out.
 const NEVER: Duration = Duration::from_secs(365 * 86_400);
@@ -34,7 +34,7 @@ pub fn explain(question: &Question) -> Result<Answer> {
 
 pub fn lines(question: &Question, index: usize) -> Vec<String> {
     let (snapshot, node) = (question.snapshot, &question.snapshot.nodes[index]);
-    let mut lines = vec![summary(snapshot, node)];
+    let mut lines = vec![summary(question, node)];
     if node.record.is_some() {
         let used: Resources = node.pods.iter().map(|pod| &pod.shape.requests).sum();
         let workloads = node.workload_pods().count();
@@ -47,9 +47,10 @@ pub fn lines(question: &Question, index: usize) -> Vec<String> {
     lines
 }
 
-fn summary(snapshot: &Snapshot, node: &Node) -> String {
+fn summary(question: &Question, node: &Node) -> String {
     let traits = [labels::INSTANCE_TYPE, labels::CAPACITY_TYPE, labels::ZONE].map(|key| node.label(key));
-    let price = review::price_of(snapshot, node).map(|price| format!("{price} an hour"));
+    let price =
+        review::price_of(question.snapshot, node).map(|price| format!("{price} an hour{}", question.estimate()));
     let traits: Vec<&str> = traits.into_iter().chain([price.as_deref()]).flatten().collect();
     let traits = if traits.is_empty() { String::new() } else { format!(": {}", traits.join(", ")) };
     match node.pool_name() {

@@ -5,14 +5,18 @@ use tenon_model::{Node, Pod, Snapshot, Stage};
 use tenon_planner::provision::explain;
 use tenon_planner::{self as planner, Plan, Unplaced};
 
-use super::words::{age, indented, requests, some_of};
 use super::{Answer, Question, daemon_set, node, not_found};
 use crate::cli::table::count;
+use crate::cli::words::{age, indented, requests, some_of};
+
+/// Only so many pools come with advice.
+const NEAREST_POOLS: usize = 2;
 
 pub fn explain(question: &Question) -> Result<Answer> {
-    let (pods, snapshot) = (&question.cluster.pods, question.snapshot);
-    let known = || pods.values().map(|pod| (pod.namespace.as_str(), pod.name.as_str()));
-    let pod = pods.get(question.namespace, question.name).ok_or_else(|| not_found("pod", question, known()))?;
+    let (pods, snapshot) = (question.pods, question.snapshot);
+    let known = || pods.iter().map(|pod| (pod.namespace.as_str(), pod.name.as_str()));
+    let pod = pods.iter().find(|pod| pod.namespace == question.namespace && pod.name == question.name);
+    let pod = pod.ok_or_else(|| not_found("pod", question, known()))?;
     let home = pod.node.as_ref().or(pod.daemon_node.as_ref());
     let home = snapshot.nodes.iter().position(|node| Some(&node.name) == home);
     let (id, node_name) = (pod.id(), pod.node.as_deref().unwrap_or_default());
@@ -62,7 +66,7 @@ fn pending(question: &Question, pod: &Pod) -> (Vec<String>, bool) {
         let is_untried = pod.shape.blocker.is_none() && pod.deleted_at.is_none() && !pod.is_node_bound();
         return (vec![format!("Nothing is launched for it: {cause}.")], is_untried);
     };
-    let plan = planner::forecast(snapshot, question.options);
+    let plan = planner::forecast(snapshot, question.config.planner);
     let unplaced = plan.unplaced.iter().find(|unplaced| unplaced.workload == workload);
     let mut lines = Vec::new();
     let (alike, left_out) = (snapshot.pending[workload].count, unplaced.map_or(0, |unplaced| unplaced.count));
@@ -72,21 +76,26 @@ fn pending(question: &Question, pod: &Pod) -> (Vec<String>, bool) {
     lines.extend(unplaced.into_iter().flat_map(|unplaced| no_place(question, unplaced)));
     let (room, is_schedulers_turn) = free_room(snapshot, &plan, workload);
     lines.extend(room);
-    lines.extend(launches(snapshot, &plan, workload));
+    lines.extend(launches(question, &plan, workload));
     (lines, is_schedulers_turn)
 }
 
 fn no_place(question: &Question, unplaced: &Unplaced) -> Vec<String> {
     let snapshot = question.snapshot;
-    let obstacles = explain::obstacles_of(snapshot, &snapshot.pending[unplaced.workload], question.options);
+    let obstacles = explain::nearest_first(snapshot, &snapshot.pending[unplaced.workload], question.config.planner);
     // The reason may be one that holds in every pool, such as a rule about other pods.
-    if unplaced.reason != explain::of_pools(snapshot, &obstacles) {
+    if obstacles.is_empty() || !obstacles.iter().all(|(_, obstacle)| unplaced.reason.contains(&obstacle.cause)) {
         return vec![format!("No node can be launched for it: {}.", unplaced.reason)];
     }
-    let each = snapshot.pools.iter().zip(obstacles).flat_map(|(pool, obstacle)| {
-        [format!("NodePool {}: {}.", pool.name, obstacle.cause), format!("  To change it: {}.", obstacle.remedy)]
+    let each = obstacles.iter().enumerate().flat_map(|(rank, (pool, obstacle))| {
+        let remedy = (rank < NEAREST_POOLS).then(|| format!("  To change it: {}.", obstacle.remedy));
+        [format!("NodePool {}: {}.", snapshot.pools[*pool].name, obstacle.cause)].into_iter().chain(remedy)
     });
-    ["No node has room for it, and no NodePool can launch one:".to_owned()].into_iter().chain(indented(each)).collect()
+    let order = if obstacles.len() > 1 { ". The nearest comes first" } else { "" };
+    [format!("No node has room for it, and no NodePool can launch one{order}:")]
+        .into_iter()
+        .chain(indented(each))
+        .collect()
 }
 
 fn free_room(snapshot: &Snapshot, plan: &Plan, workload: usize) -> (Vec<String>, bool) {
@@ -117,7 +126,7 @@ fn free_room(snapshot: &Snapshot, plan: &Plan, workload: usize) -> (Vec<String>,
     (lines, is_schedulers_turn)
 }
 
-fn launches(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Option<String> {
+fn launches(question: &Question, plan: &Plan, workload: usize) -> Option<String> {
     let mut nodes = plan.nodes.iter().filter(|node| node.pods.iter().any(|(planned, _)| *planned == workload));
     let node = nodes.next()?;
     let others = match nodes.count() {
@@ -125,11 +134,12 @@ fn launches(snapshot: &Snapshot, plan: &Plan, workload: usize) -> Option<String>
         more => format!(", and {} for pods like it", count(more, "more node")),
     };
     Some(format!(
-        "It needs a new node. The plan is {} ({}, {}) from NodePool {} at {} an hour{others}.",
+        "It needs a new node. The plan is {} ({}, {}) from NodePool {} at {} an hour{}{others}.",
         node.offering.instance_type,
         node.offering.capacity_type.as_str(),
         node.offering.zone,
-        snapshot.pools[node.pool].name,
-        node.price
+        question.snapshot.pools[node.pool].name,
+        node.price,
+        question.estimate()
     ))
 }

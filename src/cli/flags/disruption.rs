@@ -15,7 +15,7 @@ pub struct DisruptionArgs {
     #[arg(long, env = "TENON_REPORT_ONLY", default_value = "", hide_default_value = true, value_parser = parse_reasons, value_name = "REASONS")]
     report_only: Reasons,
     #[command(flatten)]
-    features: FeatureArgs,
+    pub features: FeatureArgs,
     /// A batch closes after this long without a new pod
     #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = parse_duration, value_name = "DURATION")]
     batch_idle_duration: Duration,

@@ -1,5 +1,6 @@
 //! The flags that commands share, and those of `tenon run`.
 pub mod aws;
+pub mod delays;
 pub mod disruption;
 pub mod features;
 pub mod gates;

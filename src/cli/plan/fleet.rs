@@ -1,9 +1,12 @@
 //! The part of a plan's report that is about the nodes which exist already.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use tenon_model::{Snapshot, Stage};
-use tenon_planner::Options;
+use tenon_planner::disruption::savings::{self, Kept};
 use tenon_planner::provision::review::{self, Comparison, Crowding, Repair};
+use tenon_planner::{Config, Options, commitments, disruption};
 use tenon_provider::Price;
 use tenon_provider::quantity::QuantityMap;
 
@@ -17,6 +20,8 @@ pub struct Fleet {
     /// In no pool, or of a type that the catalog lacks.
     pub unpriced_nodes: Vec<String>,
     pub fresh: Fresh,
+    pub reachable: Reachable,
+    pub drift: Vec<Drifted>,
     pub stuck_daemons: Vec<StuckDaemon>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<Replacement>,
@@ -27,9 +32,57 @@ pub struct Fleet {
 pub struct Fresh {
     pub nodes: Vec<NewNode>,
     pub fixed_nodes: usize,
+    pub kept_nodes: Vec<KeptNode>,
     pub unplaced: Vec<Unplaced>,
     pub price_per_hour: Price,
     pub lower_bound_per_hour: Price,
+}
+
+/// The fresh plan, with every node that consolidation may not take left as it is.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reachable {
+    pub price_per_hour: Price,
+    pub kept_nodes: Vec<KeptNode>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptNode {
+    pub name: String,
+    pub price_per_hour: Price,
+    pub causes: Vec<String>,
+}
+
+impl KeptNode {
+    fn all(comparison: &Comparison, kept: &Kept) -> Vec<Self> {
+        let snapshot = &comparison.emptied;
+        let nodes = || snapshot.nodes.iter().filter(|node| review::price_of(snapshot, node).is_some());
+        let priced = nodes().zip(commitments::shares(snapshot, nodes()));
+        let each = priced.map(|(node, price_per_hour)| Self {
+            name: node.name.clone(),
+            price_per_hour,
+            causes: kept.get(&node.name).into_iter().flatten().map(|restraint| restraint.name.clone()).collect(),
+        });
+        each.collect()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Drifted {
+    pub reason: &'static str,
+    pub message: String,
+    pub nodes: Vec<String>,
+}
+
+impl Drifted {
+    pub fn all(snapshot: &Snapshot) -> Vec<Self> {
+        let mut causes: BTreeMap<_, Vec<String>> = BTreeMap::new();
+        for (index, drift) in disruption::drifted(snapshot) {
+            causes.entry((drift.reason, drift.message)).or_default().push(snapshot.nodes[index].name.clone());
+        }
+        causes.into_iter().map(|((reason, message), nodes)| Self { reason, message, nodes }).collect()
+    }
 }
 
 #[derive(Serialize)]
@@ -56,8 +109,10 @@ pub struct Replacement {
 
 impl Fleet {
     /// `None` when there are no nodes.
-    pub fn new(snapshot: &Snapshot, options: Options) -> Option<Self> {
+    pub fn new(snapshot: &Snapshot, config: &Config) -> Option<Self> {
+        let options = config.planner;
         let comparison = (!snapshot.nodes.is_empty()).then(|| Comparison::new(snapshot, options))?;
+        let (reachable, kept) = savings::reachable(snapshot, config);
         let crowded = review::crowded_daemons(snapshot);
         let staying = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving);
         let unpriced = staying.filter(|node| review::price_of(snapshot, node).is_none());
@@ -68,14 +123,20 @@ impl Fleet {
             fresh: Fresh {
                 nodes: NewNode::all(&comparison.emptied, &comparison.plan),
                 fixed_nodes: comparison.fixed_nodes,
-                unplaced: Unplaced::all(&comparison.emptied, &comparison.plan),
+                kept_nodes: KeptNode::all(&comparison, &kept),
+                unplaced: Unplaced::all(&comparison.emptied, &comparison.plan, options),
                 price_per_hour: comparison.fresh_price(),
                 lower_bound_per_hour: comparison.lower_bound(),
             },
+            reachable: Reachable {
+                price_per_hour: reachable.fresh_price(),
+                kept_nodes: KeptNode::all(&reachable, &kept),
+            },
+            drift: Drifted::all(snapshot),
             stuck_daemons: (0..snapshot.daemons.len())
                 .filter_map(|index| StuckDaemon::new(snapshot, index, &crowded))
                 .collect(),
-            repair: Repair::new(snapshot, &crowded, options).map(|repair| Replacement::new(snapshot, &repair)),
+            repair: Repair::new(snapshot, &crowded, options).map(|repair| Replacement::new(snapshot, &repair, options)),
         })
     }
 }
@@ -96,13 +157,13 @@ impl StuckDaemon {
 }
 
 impl Replacement {
-    fn new(snapshot: &Snapshot, Repair { replaced, after, plan }: &Repair) -> Self {
+    fn new(snapshot: &Snapshot, Repair { replaced, after, plan }: &Repair, options: Options) -> Self {
         let staying = after.nodes.iter().filter(|node| node.stage != Stage::Leaving);
         Self {
             replaced_nodes: replaced.iter().map(|index| snapshot.nodes[*index].name.clone()).collect(),
             nodes: NewNode::all(after, plan),
-            unplaced: Unplaced::all(after, plan),
-            price_per_hour: [tenon_planner::commitments::bill(after, staying), plan.price()].into_iter().sum(),
+            unplaced: Unplaced::all(after, plan, options),
+            price_per_hour: [commitments::bill(after, staying), plan.price()].into_iter().sum(),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! A plan's nodes and pods, with names in place of indices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
-use tenon_model::Snapshot;
-use tenon_planner::{Plan, PlannedNode};
+use tenon_model::{Snapshot, Workload};
+use tenon_planner::provision::explain;
+use tenon_planner::{Options, Plan, PlannedNode};
 use tenon_provider::quantity::QuantityMap;
 use tenon_provider::{Price, labels};
+
+use crate::cli::table::count;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,16 +45,40 @@ pub struct Unplaced {
     #[serde(flatten)]
     pub pods: Pods,
     pub reason: String,
+    /// Where the reason has a part for each of several pools, that of the one which comes nearest.
+    #[serde(skip)]
+    nearest: Option<String>,
 }
 
 impl Unplaced {
-    pub fn all(snapshot: &Snapshot, plan: &Plan) -> Vec<Self> {
-        let each = plan.unplaced.iter().flat_map(|unplaced| {
-            let pods = named(snapshot, &[(unplaced.workload, unplaced.count)]);
-            pods.into_iter().map(|pods| Self { pods, reason: unplaced.reason.clone() })
-        });
-        each.collect()
+    /// One for each workload and reason.
+    pub fn all(snapshot: &Snapshot, plan: &Plan, options: Options) -> Vec<Self> {
+        let (mut all, mut positions) = (Vec::<Self>::new(), HashMap::new());
+        for unplaced in &plan.unplaced {
+            let (workload, reason) = (&snapshot.pending[unplaced.workload], unplaced.reason.clone());
+            let position =
+                *positions.entry((&workload.namespace, &workload.name, &unplaced.reason)).or_insert_with(|| {
+                    let pods = Pods { namespace: workload.namespace.clone(), name: workload.name.clone(), count: 0 };
+                    all.push(Self { pods, nearest: nearest(snapshot, workload, &reason, options), reason });
+                    all.len() - 1
+                });
+            all[position].pods.count += unplaced.count;
+        }
+        all
     }
+
+    pub fn line(&self) -> String {
+        let (Pods { namespace, name, count: pods }, reason) =
+            (&self.pods, self.nearest.as_ref().unwrap_or(&self.reason));
+        format!("{namespace}/{name} ({}): {reason}", count(pods, "pod"))
+    }
+}
+
+fn nearest(snapshot: &Snapshot, workload: &Workload, reason: &str, options: Options) -> Option<String> {
+    let ranked = (snapshot.pools.len() > 1).then(|| explain::nearest_first(snapshot, workload, options))?;
+    let (pool, obstacle) = ranked.first()?;
+    let words = format!("NodePool {}: {}", snapshot.pools[*pool].name, obstacle.cause);
+    reason.contains(&words).then(|| format!("the nearest is {words}"))
 }
 
 impl NewNode {

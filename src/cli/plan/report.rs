@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tenon_ec2::Catalog;
-use tenon_model::{Commitment, Node, NodeLabels, Snapshot};
+use tenon_model::{Commitment, Snapshot};
 use tenon_planner::commitments::Ledger;
-use tenon_planner::{Plan, PlannedNode};
-use tenon_provider::{CPU, CapacityType, Price, labels};
+use tenon_planner::{Options, Plan, PlannedNode};
+use tenon_provider::{CPU, CapacityType, Price};
 
 use super::fleet::Fleet;
 use super::named::{NewNode, Pods, Unplaced, named};
+use crate::cli::prices;
 use crate::cli::table::count;
 
 #[derive(Serialize)]
@@ -82,6 +83,7 @@ impl Report {
         plan: &Plan,
         cluster: Option<Fleet>,
         catalog: &Catalog,
+        options: Options,
         mut warnings: Vec<String>,
         errors: Vec<String>,
     ) -> Self {
@@ -102,7 +104,7 @@ impl Report {
                 .into_iter()
                 .map(|(name, pods)| ExistingNode { name: name.clone(), pods: named(snapshot, &pods) })
                 .collect(),
-            unplaced: Unplaced::all(snapshot, plan),
+            unplaced: Unplaced::all(snapshot, plan, options),
             price_per_hour: plan.price(),
             lower_bound_per_hour: plan.lower_bound,
             greedy_price_per_hour: plan.greedy_price,
@@ -134,16 +136,9 @@ fn plan_warnings(snapshot: &Snapshot, plan: &Plan, catalog: &Catalog) -> BTreeSe
         node.offering.capacity_type == CapacityType::Spot
             && catalog.shape(&node.offering.instance_type).is_some_and(|shape| shape.spot.is_none())
     };
-    let runs_unpriced_spot = |node: &Node| {
-        let shape = node.label(labels::INSTANCE_TYPE).and_then(|name| catalog.shape(name));
-        node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Spot.as_str())
-            && shape.is_some_and(|shape| shape.spot.is_none())
-    };
-    if plan.nodes.iter().any(lacks_spot_price) || snapshot.nodes.iter().any(runs_unpriced_spot) {
-        warnings.insert(
-            "the catalog lacks spot prices, so spot nodes are priced as on-demand, which is the most they can cost"
-                .to_owned(),
-        );
+    if plan.nodes.iter().any(lacks_spot_price) || snapshot.nodes.iter().any(|it| prices::lacks_spot_price(it, catalog))
+    {
+        warnings.insert(prices::SPOT_AS_ON_DEMAND.to_owned());
     }
     warnings.extend(
         plan.rejected.iter().map(|violation| format!("the checker refused a plan, which is a bug: {violation}")),

@@ -7,17 +7,12 @@ use anstyle::{AnsiColor, Style};
 use tenon_provider::quantity::QuantityMap;
 use tenon_provider::{CPU, MEMORY, Price, Resources};
 
-use super::fleet::{Fleet, Replacement};
+use super::fleet::{Drifted, Fleet, KeptNode, Replacement};
 use super::named::{NewNode, Unplaced};
 use super::report::{CommitmentUse, Report};
-use crate::cli::table::{columns, count};
+use crate::cli::table::{self, BAR_LEGEND, columns, count};
+use crate::cli::words::{cost, indented, lines, plain, some_of};
 
-const HOURS_PER_MONTH: f64 = 730.0;
-const BAR_WIDTH: usize = 10;
-/// Daemons, workloads and waste. The shades tell them apart where there is no colour.
-const SHADES: [(&str, Style); 3] =
-    [("▒", AnsiColor::Yellow.on_default()), ("█", AnsiColor::Green.on_default()), ("·", Style::new().dimmed())];
-const BOLD: Style = Style::new().bold();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
 
 pub fn render(report: &Report) -> String {
@@ -35,14 +30,15 @@ pub fn render(report: &Report) -> String {
     let assigned: u32 = report.existing_nodes.iter().flat_map(|node| &node.pods).map(|pods| pods.count).sum();
     if assigned > 0 {
         let nodes = count(report.existing_nodes.len(), "node");
-        sections.push(format!("{} on {nodes} that the cluster has already.\n", count(assigned, "pod")));
+        sections.push(format!("The free room of {nodes} is enough for {}.\n", count(assigned, "pod")));
     }
     sections.extend(no_place(&report.unplaced));
     if sections.is_empty() {
-        sections.push("No pod needs a node.\n".to_owned());
+        sections.push("No pod is waiting for a node.\n".to_owned());
     }
     sections.extend(commitments(&report.commitments));
     if let Some(fleet) = &report.cluster {
+        sections.extend(drift(&fleet.drift));
         sections.extend(comparison(fleet));
         sections.push(stuck_daemons(fleet));
         sections.extend(fleet.repair.iter().flat_map(|repair| replacement(fleet, repair)));
@@ -52,7 +48,7 @@ pub fn render(report: &Report) -> String {
 
 fn commitments(all: &[CommitmentUse]) -> Option<String> {
     let line = |it: &CommitmentUse| {
-        format!("Discount {}: {} is used today, and {} with this plan.\n", it.name, it.today, it.planned)
+        format!("Discount {}: {} is used today, and {} with this plan.\n", plain(&it.name), it.today, it.planned)
     };
     let lines: String = all.iter().map(line).collect();
     (!lines.is_empty()).then(|| lines + "Prices are what is paid beyond these commitments.\n")
@@ -62,16 +58,15 @@ fn pod_count<'a>(nodes: impl IntoIterator<Item = &'a NewNode>) -> u64 {
     nodes.into_iter().flat_map(|node| &node.pods).map(|pods| u64::from(pods.count)).sum()
 }
 
-fn cost(price: Price) -> String {
-    format!("{BOLD}{price} an hour, ${:.2} a month{BOLD:#}", f64::from(price) * HOURS_PER_MONTH)
-}
-
 fn distance(price: Price, bound: Price) -> String {
     let gap = 100.0 * (1.0 - bound.0 as f64 / price.0.max(1) as f64);
-    format!("No plan costs less than {bound} an hour, which is {gap:.1}% below this one.\n")
+    match gap < 0.05 {
+        true => "No plan costs less.\n".to_owned(),
+        false => format!("No plan costs less than {bound} an hour, so at most {gap:.1}% is left to save.\n"),
+    }
 }
 
-fn change(from: Price, to: Price) -> String {
+pub fn change(from: Price, to: Price) -> String {
     match 100.0 * (to.0 as f64 / from.0.max(1) as f64 - 1.0) {
         _ if from == to => "the same as today".to_owned(),
         _ if from.0 == 0 => "for the priced nodes".to_owned(),
@@ -99,10 +94,7 @@ fn node_table(nodes: &[NewNode]) -> String {
         ]
     });
     let table = columns(&["POOL", "TYPE", "CAPACITY", "NODES", "PODS", "CPU", "MEMORY", "PER HOUR"], 3, rows);
-    let [daemons, workloads, waste] = SHADES.map(|(shade, _)| shade);
-    // Colour comes last, as its codes would count towards the columns' widths.
-    let plain = format!("{table}{daemons} daemons  {workloads} workloads  {waste} waste\n");
-    SHADES.iter().fold(plain, |text, (shade, style)| text.replace(shade, &format!("{style}{shade}{style:#}")))
+    table::shaded(table + BAR_LEGEND)
 }
 
 /// How the nodes' allocatable amount of a resource is spent, and the share that is requested.
@@ -113,20 +105,28 @@ fn bar(nodes: &[&NewNode], resource: &str) -> String {
         amounts.fold(0.0, |total, amount| total + amount as f64)
     };
     let allocatable = total(|node| &node.allocatable).max(1.0);
-    let (of_daemons, used) =
-        (total(|node| &node.daemon_requests) / allocatable, total(|node| &node.requests) / allocatable);
-    let cells = |share: f64| ((share * BAR_WIDTH as f64).round() as usize).min(BAR_WIDTH);
-    let widths = [cells(of_daemons), cells(used).saturating_sub(cells(of_daemons)), BAR_WIDTH - cells(used)];
-    let bar: String = SHADES.iter().zip(widths).map(|((shade, _), width)| shade.repeat(width)).collect();
-    format!("{bar} {:3.0}%", 100.0 * used)
+    table::bar(total(|node| &node.daemon_requests) / allocatable, total(|node| &node.requests) / allocatable)
 }
 
-fn no_place(unplaced: &[Unplaced]) -> Option<String> {
-    let line = |Unplaced { pods, reason }: &Unplaced| {
-        format!("  {}/{} ({}): {reason}\n", pods.namespace, pods.name, count(pods.count, "pod"))
-    };
-    let lines: String = unplaced.iter().map(line).collect();
+pub fn no_place(unplaced: &[Unplaced]) -> Option<String> {
+    let lines = lines(indented(unplaced.iter().map(Unplaced::line)));
     (!lines.is_empty()).then(|| format!("{ALARM}No place for:{ALARM:#}\n{lines}"))
+}
+
+pub fn drift(all: &[Drifted]) -> Option<String> {
+    let line = |drift: &Drifted| format!("{} would drift: {}.", count(drift.nodes.len(), "node"), drift.message);
+    (!all.is_empty()).then(|| lines(all.iter().map(line)))
+}
+
+/// By what keeps them.
+fn kept(nodes: &[KeptNode]) -> String {
+    let mut causes: BTreeMap<String, Vec<&KeptNode>> = BTreeMap::new();
+    nodes.iter().for_each(|node| causes.entry(some_of(&node.causes)).or_default().push(node));
+    lines(indented(causes.into_iter().map(|(cause, nodes)| {
+        let price: Price = nodes.iter().map(|node| node.price_per_hour).sum();
+        let names = some_of(&Vec::from_iter(nodes.iter().map(|node| node.name.clone())));
+        format!("{names} at {price} an hour: {}", if cause.is_empty() { "no plan is cheaper" } else { &cause })
+    })))
 }
 
 fn comparison(fleet: &Fleet) -> Vec<String> {
@@ -140,7 +140,7 @@ fn comparison(fleet: &Fleet) -> Vec<String> {
     let fresh = &fleet.fresh;
     let mut text = format!("Today, on {}: {}.\n", count(fleet.priced_nodes, "node"), cost(fleet.price_per_hour));
     text += &format!(
-        "Planned afresh, on {}: {}, {}.\n",
+        "Planned from nothing, on {}: {}, {}.\n",
         count(fresh.nodes.len() + fresh.fixed_nodes, "node"),
         cost(fresh.price_per_hour),
         match fresh.unplaced.is_empty() {
@@ -151,13 +151,24 @@ fn comparison(fleet: &Fleet) -> Vec<String> {
     if !fresh.nodes.is_empty() {
         text += &distance(fresh.price_per_hour, fresh.lower_bound_per_hour);
     }
+    let mut table = if fresh.nodes.is_empty() { String::new() } else { node_table(&fresh.nodes) };
     if fresh.fixed_nodes > 0 {
-        let nodes = count(fresh.fixed_nodes, "node");
-        text +=
-            &format!("Kept in both: {nodes} with do-not-disrupt, a pod with no owner, or a pool that cannot launch.\n");
+        table +=
+            &format!("And {} that cannot be emptied:\n{}", count(fresh.fixed_nodes, "node"), kept(&fresh.kept_nodes));
     }
-    let table = (!fresh.nodes.is_empty()).then(|| node_table(&fresh.nodes));
-    [text + &unpriced].into_iter().chain(table).chain(no_place(&fresh.unplaced)).collect()
+    let reachable = &fleet.reachable;
+    let is_blocked = fresh.unplaced.is_empty()
+        && reachable.kept_nodes.len() > fresh.fixed_nodes
+        && fresh.price_per_hour < reachable.price_per_hour;
+    let blocked = is_blocked.then(|| {
+        let (price, change) = (cost(reachable.price_per_hour), change(fleet.price_per_hour, reachable.price_per_hour));
+        format!(
+            "Tenon can reach {price}, {change}. The rest is blocked, as these stay:\n{}",
+            kept(&reachable.kept_nodes)
+        )
+    });
+    let table = Some(table).filter(|table| !table.is_empty());
+    [text + &unpriced].into_iter().chain(table).chain(no_place(&fresh.unplaced)).chain(blocked).collect()
 }
 
 fn stuck_daemons(fleet: &Fleet) -> String {
@@ -168,7 +179,11 @@ fn stuck_daemons(fleet: &Fleet) -> String {
     let mut text = String::new();
     for stuck in &fleet.stuck_daemons {
         let nodes = count(stuck.nodes.len(), "node");
-        text += &format!("{ALARM}DaemonSet {} has no room on {nodes}{ALARM:#}: {}.\n", stuck.daemon_set, stuck.reason);
+        text += &format!(
+            "{ALARM}DaemonSet {} has no room on {nodes}{ALARM:#}: {}.\n",
+            plain(&stuck.daemon_set),
+            plain(&stuck.reason)
+        );
         if !stuck.preempts_on.is_empty() {
             text +=
                 &format!("  On {} the scheduler would preempt pods for it.\n", count(stuck.preempts_on.len(), "node"));
@@ -188,7 +203,8 @@ fn stuck_daemons(fleet: &Fleet) -> String {
 fn replacement(fleet: &Fleet, repair: &Replacement) -> Vec<String> {
     let text = format!(
         "To make room, Tenon would move pods off {} or replace {}, as budgets and PDBs allow.\n\
-         Replacing all at once takes {}, and then the cluster costs {}, {}.\n",
+         Replacing all at once takes {}, and then the cluster costs {}, {}.\n\
+         With --moves, this names the pods that would move, and the nodes that are blocked.\n",
         count(repair.replaced_nodes.len(), "node"),
         if repair.replaced_nodes.len() == 1 { "it" } else { "them" },
         count(repair.nodes.len(), "new node"),

@@ -8,6 +8,7 @@ mod devices;
 mod discounts;
 mod ignored_fields;
 mod local_disks;
+mod orders;
 pub mod overlays;
 mod pending;
 mod pools;
@@ -43,6 +44,11 @@ impl Cluster {
         let mut pools = pools::bare(self);
         overlays::apply(&mut pools, self);
         discounts::apply(&mut pools, self, now);
+        let orders = Arc::new(self.orders(now));
+        for pool in &mut pools {
+            pool.terms = self.terms(&pool.source.spec.template.spec.node_class_ref.name, now);
+            pool.orders = orders.clone();
+        }
         let mut nodes = self.join_nodes_and_claims(&pools);
         let attach_limits = self.attach_limits();
         for node in &mut nodes {

@@ -27,7 +27,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tenon_api::profile_devices::DeclaredDevices;
-use tenon_api::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, NodeProfile, ProfileWithDevices};
+use tenon_api::{
+    CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, NodeProfile, Pause, ProfileWithDevices,
+    ZoneAvoidance,
+};
 use tenon_model::node::attach_limits::NodeSlots;
 use tenon_model::pod::daemon;
 use tenon_model::pod::placement::NAMESPACE_NAME;
@@ -81,6 +84,8 @@ pub struct Cluster {
     pub scalables: BTreeMap<ScalableId, Scalable>,
     pub overlays: Table<OverlayRow>,
     pub discounts: Table<DiscountRow>,
+    pub pauses: Table<Pause>,
+    pub avoidances: Table<ZoneAvoidance>,
     pub pool_hashes: BTreeMap<String, PoolHash>,
     pub features: Features,
     pub memos: Memos,
@@ -250,6 +255,8 @@ stored!(NodeOverlay => overlays: OverlayRow, |source, _| Ok(OverlayRow { overlay
 stored!(tenon_api::Discount => discounts: DiscountRow, |source, _| Ok(DiscountRow { discount: Discount::parse(&source).map(Arc::new), source }));
 stored!(ProfileWithDevices => profiles: NodeProfile, indexed by (), |profile, _| Ok(profile.into()), noting note_devices);
 stored!(CapacityBuffer => buffers);
+stored!(Pause => pauses);
+stored!(ZoneAvoidance => avoidances);
 stored!(PriorityClass => priority_classes);
 stored!(NodeClaim => claims);
 stored!(NodePool => pools);

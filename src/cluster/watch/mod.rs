@@ -17,7 +17,9 @@ use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource, ResourceExt};
-use tenon_api::{CapacityBuffer, Discount, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, ProfileWithDevices};
+use tenon_api::{
+    CapacityBuffer, Discount, EC2NodeClass, NodeClaim, NodeOverlay, NodePool, Pause, ProfileWithDevices, ZoneAvoidance,
+};
 use tenon_model::karpenter_hash;
 use tenon_provider::sysctl;
 use tokio::sync::oneshot;
@@ -89,6 +91,8 @@ impl Watches {
         watches.add_optional::<ResourceClaimTemplate>();
         watches.add_optional::<NodeOverlay>();
         watches.add_optional::<Discount>();
+        watches.add_optional::<Pause>();
+        watches.add_optional::<ZoneAvoidance>();
         watches.add_optional::<CapacityBuffer>();
         watches.add_optional::<core::PodTemplate>();
         let mut watches = Self::fill(watches, need_crds).await?;

@@ -3,7 +3,7 @@
 use kube::Resource;
 use tenon_api::{NodeClaim, keys};
 use tenon_model::{Node, Snapshot, Stage};
-use tenon_planner::disruption::{Judgement, Reason, Step, marks};
+use tenon_planner::disruption::{Judgement, ObstacleKind, Reason, Step, marks};
 
 use crate::shared::context::Context;
 
@@ -74,7 +74,13 @@ pub fn verdicts(context: &Context, snapshot: &Snapshot, claim: &NodeClaim, edite
             .nodes
             .iter()
             .find(|node| node.claim.as_deref().is_some_and(|its| its.metadata.uid == claim.metadata.uid));
-        node.into_iter().for_each(|node| context.events.seldom(node.reference(), "Unconsolidatable", &kept.message));
+        if let Some(about) = node.map(Node::reference) {
+            if ObstacleKind::stored(edited) == Some(ObstacleKind::ReportOnly) {
+                let message = format!("The node would be consolidated: {}", kept.message);
+                context.events.normal(about.clone(), keys::DISRUPTION_BLOCKED, &message);
+            }
+            context.events.seldom(about, "Unconsolidatable", &kept.message);
+        }
     }
     if let Some(check) = is_news(keys::CONSISTENT).filter(|check| !check.message.is_empty()) {
         context.events.warning(claim.object_ref(&()), "FailedConsistencyCheck", &check.message);

@@ -14,7 +14,7 @@ use tenon_model::{NODES, Node, Pod, Snapshot, Stage};
 use tenon_planner as planner;
 use tenon_planner::disruption::{Budgets, Reason, blocker, consolidation};
 use tenon_planner::lifecycle::waits;
-use tenon_planner::provision::review::Comparison;
+use tenon_planner::provision::review::{self, Comparison};
 use tenon_provider::condition::Conditions;
 use tenon_provider::{Price, Resources};
 
@@ -88,6 +88,8 @@ impl ClusterGauges {
         sheet.0.register_collector(Box::new(Inventory { snapshot: snapshot.clone(), pods }));
         eligible_nodes(&mut sheet, &snapshot);
         allowed_disruptions(&mut sheet, &snapshot);
+        pool_prices(&mut sheet, &snapshot);
+        orders_and_rolls(&mut sheet, &snapshot);
         let classes: Vec<_> = self.cache.read(|cluster| cluster.classes.values().cloned().collect());
         conditions(&mut sheet, &snapshot, &classes);
         let joined = snapshot
@@ -149,6 +151,29 @@ fn pools(sheet: &mut Sheet, snapshot: &Snapshot) {
         }
         blocked(labels, f64::from(pool.invalid.is_some() || pool.class_problem.is_some()));
     }
+}
+
+fn pool_prices(sheet: &mut Sheet, snapshot: &Snapshot) {
+    let price = sheet.family("tenon_nodepool_dollars_per_hour", "What a pool's nodes cost");
+    snapshot.pools.iter().for_each(|pool| price(pairs([("nodepool", &pool.name)]), 0.0));
+    let priced = || snapshot.nodes.iter().filter(|node| review::price_of(snapshot, node).is_some());
+    for (node, share) in priced().zip(planner::commitments::shares(snapshot, priced())) {
+        review::pool_of(snapshot, node).into_iter().for_each(|it| price(pairs([("nodepool", &it.name)]), share.into()));
+    }
+}
+
+fn orders_and_rolls(sheet: &mut Sheet, snapshot: &Snapshot) {
+    let paused = sheet.family("tenon_nodepool_paused", "1 for a pool in which disruption is paused");
+    let drifted = sheet.family("tenon_nodepool_drifted_nodes", "A pool's nodes that have drifted, and have not gone");
+    for pool in &snapshot.pools {
+        let labels = pairs([("nodepool", &pool.name)]);
+        paused(labels.clone(), f64::from(pool.orders.pause_of(Some(&pool.name)).is_some()));
+        let claims = snapshot.nodes_of(pool).flat_map(|node| &node.claim);
+        drifted(labels, claims.filter(|claim| claim.is(keys::DRIFTED)).count() as f64);
+    }
+    let avoided = sheet.family("tenon_zone_avoided", "How many ZoneAvoidances are in force for a zone");
+    let avoidances = snapshot.pools.first().into_iter().flat_map(|pool| &pool.orders.avoidances);
+    avoidances.for_each(|it| avoided(pairs([("zone", &it.spec.zone)]), 1.0));
 }
 
 fn allowed_disruptions(sheet: &mut Sheet, snapshot: &Snapshot) {

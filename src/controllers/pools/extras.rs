@@ -1,4 +1,4 @@
-//! Keeps the status of CapacityBuffers, NodeOverlays and Discounts.
+//! Keeps the status of CapacityBuffers, NodeOverlays and Discounts, and of an operator's orders.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use tenon_planner::commitments::Ledger;
 use tenon_planner::provision::buffers;
 use tenon_provider::condition::Truth;
 
+use super::orders;
 use crate::clock::now;
 use crate::requests::timed;
 use crate::shared::context::{Context, clear_missing};
@@ -24,6 +25,7 @@ pub async fn run(context: Arc<Context>) {
     let mut tasks = Tasks::new(&context, Duration::from_secs(1));
     loop {
         tasks.next_pass().await;
+        orders::review(&context, &mut tasks);
         review_buffers(&context, &mut tasks);
         review_overlays(&context, &mut tasks);
         review_discounts(&context, &mut tasks);

@@ -2,5 +2,6 @@
 pub mod classes;
 pub mod extras;
 pub mod hashes;
+mod orders;
 pub mod status;
 mod validation;

@@ -86,7 +86,7 @@ async fn launch_group(context: &Context, mut claims: Claims) -> Result<()> {
         if let Some(shown) = ready.filter(is_current).filter(|shown| shown.status == Truth::False) {
             return Err(ClassProblem::NotReady(shown.message.clone()));
         }
-        let terms = cluster.observations.terms(&class_name);
+        let terms = cluster.terms(&class_name, now());
         Ok(Launcher { context, class: class.clone(), supply: Supply { class: facts.clone(), instance_types, terms } })
     });
     let launches: Vec<_> = match &launcher {

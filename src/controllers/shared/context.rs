@@ -20,6 +20,7 @@ use tenon_provider::{OfferingId, Terms};
 use tokio::time::Instant;
 
 use super::events::Events;
+use super::history::History;
 use super::settings::Settings;
 use crate::clock::now;
 use crate::metrics::Metrics;
@@ -35,6 +36,7 @@ pub struct Context {
     pub cache: Arc<Cache>,
     pub provider: Arc<Cloud>,
     pub events: Events,
+    pub history: History,
     pub metrics: Arc<Metrics>,
     pub settings: Settings,
     /// Whether there is no provider, and Karpenter's kinds are not watched.
@@ -166,7 +168,7 @@ impl Context {
             terms.unselected_reservations.clone_from(&known.unselected_reservations);
             cluster.observations.set_terms(name.clone(), terms)
         });
-        self.cache.read(|cluster| cluster.observations.terms(&name))
+        self.cache.read(|cluster| cluster.terms(&name, Timestamp::now()))
     }
 
     pub fn avoid(&self, offerings: &[OfferingId]) {

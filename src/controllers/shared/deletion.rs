@@ -52,8 +52,15 @@ impl Context {
             let (snapshot, config) = (self.cache.snapshot(), &self.settings.decisions);
             self.edit_launches(|history| backoff::after_deletion(history, &snapshot, claim, &deletion, config));
         }
+        let record = self.cache.read(|cluster| {
+            let id = claim.provider_id()?;
+            cluster.nodes.values().find(|node| node.provider_id.as_deref() == Some(id)).cloned()
+        });
         self.delete::<NodeClaim>(&claim.name_any(), claim.uid()).await?;
         let cause = deletion.cause();
+        if claim.provider_id().is_some() && !claim.is_deleting() {
+            self.history.record_node(&Node::new(record, Some(claim.clone().into()), None), cause);
+        }
         tracing::info!(nodeclaim = claim.name_any(), "deleted the claim: {cause}");
         let notice = match cause {
             Cause::Notice(NoticeKind::SpotInterruption) => Some("SpotInterrupted"),

@@ -1,5 +1,6 @@
 //! Closes a node and evicts its pods, through the Eviction API so that PDBs hold.
 
+use std::collections::HashSet;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -8,9 +9,10 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
+use tenon_api::history::What;
 use tenon_api::keys;
 use tenon_cluster::NodeChange;
-use tenon_model::{NodeRecord, Pod};
+use tenon_model::{Node, NodeRecord, Pod};
 use tenon_planner::NodeWrite;
 use tenon_planner::lifecycle::drain::{Refused, Removals, Step};
 use tenon_planner::lifecycle::evictions::Refusals;
@@ -45,8 +47,10 @@ pub fn refused(context: &Context, node: Option<&NodeRecord>) -> Refused {
 }
 
 async fn remove(context: &Context, removals: Removals) -> Result<Option<String>> {
+    let homes = homes(context, &removals.overdue);
     for pod in &removals.overdue {
         delete(context, pod, removals.grace_seconds).await?;
+        home_of(&homes, pod).into_iter().for_each(|node| context.history.record_pod(What::Deleted, pod, node));
         context.events.warning(
             pod.reference(),
             "Deleted",
@@ -80,11 +84,23 @@ pub fn is_due(context: &Context, pod: &Pod) -> bool {
 
 /// The one way in which pods are evicted. Each outcome has the API server's words if it refuses, or lately did.
 pub async fn evict_all(context: &Context, pods: &[Arc<Pod>]) -> Vec<Result<Option<String>>> {
-    let evictions: Vec<_> = pods.iter().map(|pod| evict(context, pod)).collect();
+    let homes = homes(context, pods);
+    let evictions: Vec<_> = pods.iter().map(|pod| evict(context, pod, home_of(&homes, pod))).collect();
     futures::stream::iter(evictions).buffered(CONCURRENT_EVICTIONS).collect().await
 }
 
-async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
+/// The nodes of these pods, which say why they go.
+fn homes(context: &Context, pods: &[Arc<Pod>]) -> Vec<Node> {
+    let names: HashSet<&String> = pods.iter().flat_map(|pod| &pod.node).collect();
+    let snapshot = (!names.is_empty()).then(|| context.cache.snapshot());
+    snapshot.iter().flat_map(|it| &it.nodes).filter(|node| names.contains(&node.name)).cloned().collect()
+}
+
+fn home_of<'a>(homes: &'a [Node], pod: &Pod) -> Option<&'a Node> {
+    homes.iter().find(|node| Some(&node.name) == pod.node.as_ref())
+}
+
+async fn evict(context: &Context, pod: &Pod, home: Option<&Node>) -> Result<Option<String>> {
     if let Some(words) = refusals(context).standing(pod, Timestamp::now()) {
         return Ok(Some(words.to_owned()));
     }
@@ -96,8 +112,11 @@ async fn evict(context: &Context, pod: &Pod) -> Result<Option<String>> {
             if !pod.is_node_bound() {
                 context.cache.update(|cluster| cluster.observations.note_eviction(pod, Timestamp::now()));
             }
-            if let Some(node) = &pod.node {
-                context.events.normal(pod.reference(), "Evicted", &format!("Evicted from {node}"));
+            if let Some(node) = home {
+                let (owner, occasion) = (pod.owner_name(), context.history.occasion(node));
+                let message = format!("Evicted from {}, as a pod of {owner}. {occasion}", node.name);
+                context.events.normal(pod.reference(), "Evicted", &message);
+                context.history.record_pod(What::Evicted, pod, node);
             }
             Ok(None)
         }

@@ -188,6 +188,32 @@ impl Pod {
         }
     }
 
+    /// Its controller's kind and name as people know them: a Deployment's, and not its ReplicaSet's.
+    fn known_owner(&self) -> (&'static str, &str) {
+        let hash = self.labels.get(keys::TEMPLATE_HASH).or_else(|| self.labels.get(keys::SET_ASIDE));
+        let deployment = hash.and_then(|hash| self.workload().strip_suffix(hash.as_str())?.strip_suffix('-'));
+        let kind = match self.owner {
+            Owner::Other(_) if deployment.is_some() => "Deployment",
+            Owner::Other(_) => "Controller",
+            Owner::DaemonSet(_) => "DaemonSet",
+            Owner::Job(_) => "Job",
+            Owner::StatefulSet(_) => "StatefulSet",
+            Owner::None | Owner::Node => "Pod",
+        };
+        (kind, deployment.filter(|_| kind == "Deployment").unwrap_or(self.workload()))
+    }
+
+    /// Such as `Deployment/web`. The kind is `Controller` for any that is not told apart.
+    pub fn owner_name(&self) -> String {
+        let (kind, name) = self.known_owner();
+        format!("{kind}/{name}")
+    }
+
+    /// Such as `shop/web`.
+    pub fn owner_id(&self) -> String {
+        format!("{}/{}", self.namespace, self.known_owner().1)
+    }
+
     /// Daemon, static and helper pods belong to their node, and never move to another.
     pub fn is_node_bound(&self) -> bool {
         matches!(self.owner, Owner::DaemonSet(_) | Owner::Node)

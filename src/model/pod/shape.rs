@@ -100,7 +100,11 @@ impl PodShape {
     }
 
     pub fn shares_a_port_with(&self, other: &Self) -> bool {
-        self.host_ports.iter().any(|ours| other.host_ports.iter().any(|theirs| ours.clashes_with(theirs)))
+        self.port_shared_with(other).is_some()
+    }
+
+    pub fn port_shared_with(&self, other: &Self) -> Option<&HostPort> {
+        self.host_ports.iter().find(|ours| other.host_ports.iter().any(|theirs| ours.clashes_with(theirs)))
     }
 }
 
@@ -184,6 +188,12 @@ impl HostPort {
         self.port == other.port
             && self.protocol == other.protocol
             && (self.ip.is_none() || other.ip.is_none() || self.ip == other.ip)
+    }
+}
+
+impl std::fmt::Display for HostPort {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}/{}", self.port, self.protocol)
     }
 }
 

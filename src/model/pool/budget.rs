@@ -43,6 +43,18 @@ impl Budget {
         })
     }
 
+    pub(crate) fn always(nodes: &str) -> Result<Self, FieldError> {
+        Self::parse(&node_pool::Budget { nodes: nodes.to_owned(), reasons: Vec::new(), schedule: None, duration: None })
+    }
+
+    /// When the window that began last ends. `None` for a budget with no schedule.
+    pub fn window_end(&self, now: Timestamp) -> Option<Timestamp> {
+        let (schedule, lasts) = self.window.as_ref()?;
+        let now = jiff::Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        let began = schedule.find_previous_occurrence(&now, true).ok()?;
+        Timestamp::from_second(began.timestamp().as_second()).ok()?.checked_add(*lasts).ok()
+    }
+
     /// Stands in for a budget that could not be read.
     pub(crate) fn closed() -> Self {
         Self { amount: 0, is_percentage: false, reasons: Vec::new(), window: None }

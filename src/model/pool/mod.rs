@@ -9,6 +9,7 @@ pub mod discount;
 pub mod history;
 pub mod karpenter_hash;
 pub mod observed;
+pub mod orders;
 pub mod overlay;
 pub mod profile;
 pub mod runtime;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use tenon_api::{EC2NodeClass, NodePool, Requirement};
+use tenon_api::{EC2NodeClass, NodePool, Requirement, keys};
 use tenon_provider::{Guesses, InstanceType, Labels, Offering, OfferingId, Resources, Taint, Terms, labels, variant};
 
 use crate::error::FieldError;
@@ -32,6 +33,7 @@ use demand::Demand;
 use devices::PoolDevices;
 use discount::Discount;
 use history::{LaunchBackoff, PoolHistory};
+use orders::Orders;
 use overlay::Overlaid;
 use profile::Profile;
 use runtime::Runtime;
@@ -70,6 +72,8 @@ pub struct Pool {
     pub terms: Arc<Terms>,
     /// Those of the whole cluster that have a commitment and have not ended, in the order in which they apply.
     pub commitments: Arc<[Arc<Discount>]>,
+    /// Those of the whole cluster.
+    pub orders: Arc<Orders>,
     /// Karpenter's, of this generation's template, if that is known.
     pub hash: Option<Arc<str>>,
     /// How many nodes a static pool keeps. `None` also while the feature gate is off.
@@ -111,6 +115,7 @@ impl Pool {
             overlaid: Arc::default(),
             terms: Arc::default(),
             commitments: Arc::default(),
+            orders: Arc::default(),
             hash: None,
             replicas: None,
             name,
@@ -191,6 +196,11 @@ impl Pool {
         self.profile.as_ref().is_none_or(|profile| profile.repairs_daemons)
     }
 
+    /// What daemon repair has in place of its budgets, if it has its own.
+    pub fn repair_budget(&self) -> Option<Result<Budget, FieldError>> {
+        self.source.annotations().get(keys::REPAIR_BUDGET).map(|nodes| Budget::always(nodes.trim()))
+    }
+
     /// A warning, if its nodes wait for an agent on their first boot and for nothing on later ones.
     pub fn unguarded_reboots(&self) -> Option<String> {
         let taint = self.source.spec.template.spec.startup_taints.first()?;
@@ -210,6 +220,7 @@ impl Pool {
         let unreadable = [
             is_left.then(|| format!("spec.replicas: {}", Features::is_off(Features::STATIC_CAPACITY))),
             budgets(spec).err().map(|error| format!("it allows no disruption, as a budget cannot be read: {error}")),
+            self.repair_budget().and_then(Result::err).map(|error| format!("{}: {}", keys::REPAIR_BUDGET, error.cause)),
             consolidate_after(spec).err().map(|error| format!("it is not consolidated: {error}")),
         ];
         unreadable.into_iter().flatten().collect()

@@ -54,7 +54,8 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
     let (replicas, ledger, mut price_lists) = (Replicas::new(snapshot), Ledger::new(snapshot), HashMap::new());
     // What its pods are worth for each dollar that it costs, and how hard they are to be rid of.
     let mut usefulness = |node: &Node| {
-        let pool = snapshot.pool_of(node).filter(|pool| pool.empty_after.is_some())?;
+        let pool =
+            snapshot.pool_of(node).filter(|pool| pool.empty_after.is_some() && snapshot.pause_of(node).is_none())?;
         if node.stage == Stage::Leaving {
             return Some(f64::NEG_INFINITY);
         }

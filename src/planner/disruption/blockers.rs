@@ -1,6 +1,8 @@
 //! What keeps a node from being drained voluntarily.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::iter::{once, once_with};
 
 use tenon_api::keys;
 use tenon_model::{Node, Owner, Pdb, Pod, Snapshot, Stage};
@@ -91,29 +93,38 @@ impl BlockerPolicy {
     /// `beside` has the nodes that are about to be marked too. PDBs come last: theirs are the blockers that a
     /// drain in progress causes and outlasts by itself.
     pub fn blocker_beside(self, snapshot: &Snapshot, node: &Node, beside: &[usize]) -> Option<Blocker> {
-        if self.node && is_protected(snapshot, node) {
-            return Some(Blocker::NodeProtected);
-        }
-        let live = || node.pods.iter().filter(|pod| pod.deleted_at.is_none());
-        let named = |applies: bool, test: &dyn Fn(&Pod) -> bool| {
+        self.each(snapshot, node, beside).next()
+    }
+
+    fn each<'a>(self, snapshot: &'a Snapshot, node: &'a Node, beside: &'a [usize]) -> impl Iterator<Item = Blocker> {
+        let live = move || node.pods.iter().filter(|pod| pod.deleted_at.is_none());
+        let named = move |applies: bool, test: &dyn Fn(&Pod) -> bool| {
             let pods: Vec<String> = live().filter(|pod| applies && test(pod)).map(|pod| pod.id()).collect();
             (!pods.is_empty()).then_some(pods)
         };
         // A pod with no owner that means to stay to the end may have named its node, and would never finish.
-        let is_awaited = |pod: &Pod| {
+        let is_awaited = move |pod: &Pod| {
             is_unfinished(pod) && (self.tolerant || pod.owner != Owner::None || !pod.tolerates_disruption())
         };
-        named(self.pods, &|pod| pod.is_protected(snapshot.now))
-            .map(Blocker::PodsProtected)
-            .or_else(|| named(self.unfinished, &is_awaited).map(Blocker::Unfinished))
-            .or_else(|| self.tolerant.then(|| unspared_tolerant_pod(snapshot, node, beside))?)
-            .or_else(|| live().filter(|pod| self.pods && is_evicted(pod)).find_map(|pod| pdb_blocker(snapshot, pod)))
-            .or_else(|| {
-                // A daemon's pod has no successor, so its PDB never regains what the drain takes.
-                let is_daemon = |pod: &Pod| self.pods && pod.is_node_bound() && is_evicted(pod);
-                overdrawn(snapshot, node, beside, &is_daemon)
-            })
+        // A daemon's pod has no successor, so its PDB never regains what the drain takes.
+        let is_daemon = move |pod: &Pod| self.pods && pod.is_node_bound() && is_evicted(pod);
+        once((self.node && is_protected(snapshot, node)).then_some(Blocker::NodeProtected))
+            .chain(once_with(move || {
+                named(self.pods, &|pod| pod.is_protected(snapshot.now)).map(Blocker::PodsProtected)
+            }))
+            .chain(once_with(move || named(self.unfinished, &is_awaited).map(Blocker::Unfinished)))
+            .chain(once_with(move || self.tolerant.then(|| unspared_tolerant_pod(snapshot, node, beside))?))
+            .chain(live().filter(move |pod| self.pods && is_evicted(pod)).map(move |pod| pdb_blocker(snapshot, pod)))
+            .chain(once_with(move || overdrawn(snapshot, node, beside, &is_daemon)))
+            .flatten()
     }
+}
+
+/// All that keeps a node from a disruption for this reason, with each PDB once.
+pub fn blockers(snapshot: &Snapshot, node: &Node, reason: Reason) -> Vec<Blocker> {
+    let mut seen = HashSet::new();
+    let all = BlockerPolicy::of(snapshot, node, reason).each(snapshot, node, &[]);
+    all.filter(|blocker| !matches!(blocker, Blocker::Pdb(_, pdbs) if !seen.insert(pdbs.clone()))).collect()
 }
 
 /// Karpenter reads only the Node's annotation. A claim's counts unless it is a copy of that, from the template.

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::{NodeClaim, keys};
-use tenon_model::{Node, Pool, Snapshot, Stage};
+use tenon_model::{Budget, Node, Pool, Snapshot, Stage};
 
 use super::Reason;
 use super::obstacle::Obstacle;
+
+/// Windows that follow on each other for longer than this are taken to have no end.
+const MOST_WINDOWS: usize = 10;
 
 pub struct Budgets<'a> {
     snapshot: &'a Snapshot,
@@ -60,7 +63,26 @@ impl<'a> Budgets<'a> {
 
     pub fn allowance_at(&self, pool: &Pool, reason: Reason, time: Timestamp) -> Option<usize> {
         let nodes = self.tally(pool).nodes;
-        pool.budgets.iter().filter_map(|budget| budget.allows(reason.budget(), nodes, time)).min()
+        let allows = |budget: &Budget| budget.allows(reason.budget(), nodes, time);
+        match (reason == Reason::DaemonRepair).then(|| pool.repair_budget()?.ok()).flatten() {
+            Some(own) => allows(&own),
+            None => pool.budgets.iter().filter_map(allows).min(),
+        }
+    }
+
+    /// While schedules allow no disruption: when they next allow one, and the budget that ends then.
+    pub fn opening(&self, pool: &Pool, reason: Reason) -> Option<(Timestamp, String)> {
+        let (nodes, mut time, mut last) = (self.tally(pool).nodes, self.snapshot.now, None::<usize>);
+        for _ in 0..MOST_WINDOWS {
+            let is_shut = |budget: &Budget| budget.allows(reason.budget(), nodes, time) == Some(0);
+            let Some(shut) = pool.budgets.iter().position(is_shut) else {
+                let (index, budget) = last.and_then(|at| Some((at, pool.source.spec.disruption.budgets.get(at)?)))?;
+                let (schedule, lasts) = budget.schedule.as_ref().zip(budget.duration.as_ref())?;
+                return Some((time, format!("budget {} ({schedule}, for {lasts})", index + 1)));
+            };
+            (time, last) = (pool.budgets[shut].window_end(time)?, Some(shut));
+        }
+        None
     }
 
     /// How many more nodes may be disrupted now.
@@ -74,7 +96,8 @@ impl<'a> Budgets<'a> {
         let Tally { disrupted, leaving, .. } = self.tally(pool);
         match self.allowance(pool, reason) {
             Some(allowed) if allowed <= if is_ready(node) { disrupted } else { leaving } => {
-                Err(Obstacle::Budget { pool: pool.name.clone(), allowed, reason })
+                let opening = (allowed == 0).then(|| self.opening(pool, reason)).flatten();
+                Err(Obstacle::Budget { pool: pool.name.clone(), allowed, reason, opening })
             }
             _ => Ok(()),
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tenon_api::{NodeClaim, duration, keys};
-use tenon_model::{ClassFacts, Node, Pool, Snapshot, digests};
+use tenon_model::pool::orders::describe_avoidance;
+use tenon_model::{ClassFacts, Node, NodeLabels, Pool, Snapshot, digests};
 use tenon_provider::labels;
 
 use super::is_supported;
@@ -35,11 +36,12 @@ pub(super) enum DriftCause {
     Authority,
     Profile,
     Stalled,
+    Zone,
 }
 
 impl DriftCause {
     /// Those that only a user's edit brings about.
-    pub const EDITS: [Self; 3] = [Self::Pool, Self::Class, Self::Profile];
+    pub const EDITS: [Self; 4] = [Self::Pool, Self::Class, Self::Profile, Self::Zone];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -55,6 +57,7 @@ impl DriftCause {
             Self::Authority => "CertificateAuthorityDrift",
             Self::Profile => "NodeProfileDrifted",
             Self::Stalled => keys::STARTUP_STALLED,
+            Self::Zone => "ZoneAvoided",
         }
     }
 }
@@ -82,7 +85,10 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
                 || claim.spec.node.node_class_ref.name != class.name
                 || digests::is_behind(claim, pool)
             {
-                drift(DriftCause::Pool, format!("the template of NodePool {} has changed", pool.name))
+                drift(
+                    DriftCause::Pool,
+                    format!("the template of NodePool {} has changed{}", pool.name, edit(claim, pool)),
+                )
             } else if let Some(drift) = of_requirements(claim, pool).or_else(|| of_type(snapshot, claim, pool)) {
                 Some(drift)
             } else if differs(keys::CLASS_DIGEST, &class.digest)
@@ -94,11 +100,37 @@ pub(super) fn survey(snapshot: &Snapshot) -> Vec<(usize, Option<Drift>)> {
                     .or_else(|| of_terms(claim, pool, &class))
                     .or_else(|| of_profile(claim, pool))
                     .or_else(|| of_start(node, claim))
+                    .or_else(|| {
+                        drift(DriftCause::Zone, describe_avoidance(pool.orders.drain_of(node.label(labels::ZONE))?))
+                    })
             };
             verdicts.push((index, verdict));
         }
     }
     verdicts
+}
+
+/// The nodes that have drifted, whether or not their claims say so yet.
+pub fn drifted(snapshot: &Snapshot) -> Vec<(usize, Drift)> {
+    survey(snapshot).into_iter().filter_map(|(index, drift)| Some((index, drift?))).collect()
+}
+
+/// The first change that the claim's own copy of the template shows, in brackets.
+fn edit(claim: &NodeClaim, pool: &Pool) -> String {
+    let (template, old) = (&pool.source.spec.template, &claim.spec.node);
+    let mut labels = template.metadata.iter().flat_map(|metadata| &metadata.labels);
+    let label = labels.find(|(key, value)| claim.labels().get(*key) != Some(value));
+    let taint = template.spec.taints.iter().find(|taint| !old.taints.contains(taint));
+    let fields = [
+        ("taints", old.taints.len() != template.spec.taints.len()),
+        ("startupTaints", old.startup_taints.len() != template.spec.startup_taints.len()),
+        ("nodeClassRef", old.node_class_ref.name != template.spec.node_class_ref.name),
+        ("expireAfter", duration::parse(&old.expire_after).ok() != duration::parse(&template.spec.expire_after).ok()),
+    ];
+    (label.map(|(key, value)| format!("the label {key}={value}")))
+        .or_else(|| taint.map(|taint| format!("the taint {taint}")))
+        .or_else(|| fields.into_iter().find(|(_, differs)| *differs).map(|(field, _)| field.to_owned()))
+        .map_or_else(String::new, |edit| format!(" ({edit})"))
 }
 
 fn of_requirements(claim: &NodeClaim, pool: &Pool) -> Option<Drift> {

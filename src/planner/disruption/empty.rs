@@ -60,9 +60,7 @@ impl Pass<'_> {
             let obstacle = BlockerPolicy::ALL
                 .blocker_beside(snapshot, node, &self.begun)
                 .map(Obstacle::Blocked)
-                .or_else(|| {
-                    self.policy.report_only.contains(&Reason::Empty).then_some(Obstacle::ReportOnly(Reason::Empty))
-                })
+                .or_else(|| self.halt(node, Reason::Empty))
                 .or_else(|| self.budgets.check(node, pool, Reason::Empty).err());
             match obstacle {
                 // It may yet go for another reason, whose budget allows that.
@@ -84,8 +82,8 @@ impl Pass<'_> {
         if let Some(blocker) = blocker(self.snapshot, node) {
             return Some(Step::Abandon(blocker.to_string()));
         }
-        if self.policy.report_only.contains(&Reason::Empty) {
-            return Some(Step::Abandon(Obstacle::ReportOnly(Reason::Empty).to_string()));
+        if let Some(halt) = self.halt(node, Reason::Empty) {
+            return Some(Step::Abandon(halt.to_string()));
         }
         self.remove_when_quiet(node)
     }

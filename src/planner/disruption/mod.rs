@@ -23,7 +23,9 @@ mod overdue;
 mod progress;
 mod repair;
 mod replace;
+pub mod restraints;
 mod room;
+pub mod savings;
 mod static_pools;
 pub mod surge;
 pub(crate) mod unhealthy;
@@ -45,9 +47,9 @@ pub use crate::policy::{Policy, Reason};
 use crate::provision::assign::{self, Assignments};
 use crate::provision::buffers;
 pub(crate) use blockers::is_protected;
-pub use blockers::{Blocker, blocker};
+pub use blockers::{Blocker, blocker, blockers};
 pub use budgets::Budgets;
-pub use drift::Drift;
+pub use drift::{Drift, drifted};
 pub use obstacle::{Obstacle, ObstacleKind};
 use surge::{Successors, Surge};
 
@@ -217,6 +219,12 @@ impl<'a> Pass<'a> {
     fn push(&mut self, node: usize, step: Step) {
         self.judged.insert(node);
         self.decisions.steps.push((node, step));
+    }
+
+    /// Why the user wants no node disrupted for this reason, if so.
+    fn halt(&self, node: &Node, reason: Reason) -> Option<Obstacle> {
+        let only_reported = || self.policy.report_only.contains(&reason).then_some(Obstacle::ReportOnly(reason));
+        Obstacle::pause(self.snapshot, node).or_else(only_reported)
     }
 
     fn is_forced_out(&self, node: usize) -> bool {

@@ -5,7 +5,8 @@ use std::fmt;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenon_api::{NodeClaim, keys};
-use tenon_model::Snapshot;
+use tenon_model::pool::orders;
+use tenon_model::{Node, Snapshot};
 
 use super::blockers::Blocker;
 use crate::plan::Unplaced;
@@ -30,7 +31,17 @@ pub enum Obstacle {
         pool: String,
         allowed: usize,
         reason: Reason,
+        /// Where a schedule allows none: until when, and which budget that is.
+        opening: Option<(Timestamp, String)>,
     },
+    /// A consolidation that would pay, and takes more nodes than may go together.
+    BeyondBudget {
+        pool: String,
+        needed: usize,
+        allowed: usize,
+    },
+    /// In the pause's own words.
+    Paused(String),
     RetryDelay(Timestamp),
     Unplaced {
         workload: String,
@@ -51,11 +62,16 @@ pub enum ObstacleKind {
     Budget,
     ReportOnly,
     Unplaced,
+    Paused,
 }
 
 impl Obstacle {
     pub(super) fn other(why: impl Into<String>) -> Self {
         Self::Other(why.into())
+    }
+
+    pub fn pause(snapshot: &Snapshot, node: &Node) -> Option<Self> {
+        snapshot.pause_of(node).map(|pause| Self::Paused(orders::describe_pause(pause)))
     }
 
     pub(super) fn unplaced(snapshot: &Snapshot, unplaced: &Unplaced) -> Self {
@@ -69,7 +85,8 @@ impl Obstacle {
             Self::Blocked(Blocker::Pdb(..)) => ObstacleKind::Pdb,
             Self::Blocked(Blocker::TolerateDisruption(_)) => ObstacleKind::Toleration,
             Self::ReportOnly(_) | Self::ReportedMove(_) => ObstacleKind::ReportOnly,
-            Self::Budget { .. } => ObstacleKind::Budget,
+            Self::Budget { .. } | Self::BeyondBudget { .. } => ObstacleKind::Budget,
+            Self::Paused(_) => ObstacleKind::Paused,
             Self::Unplaced { .. } => ObstacleKind::Unplaced,
             Self::Blocked(Blocker::Unfinished(_)) | Self::RetryDelay(_) | Self::Other(_) => return None,
         })
@@ -82,16 +99,23 @@ impl fmt::Display for Obstacle {
             Self::Blocked(blocker) => blocker.fmt(formatter),
             Self::ReportOnly(reason) => write!(formatter, "--report-only is set for the reason {}", reason.as_str()),
             Self::ReportedMove(found) => write!(formatter, "{found}, but {}", Self::ReportOnly(Reason::Underutilized)),
-            Self::Budget { pool, allowed, reason } => write!(
+            Self::Budget { pool, allowed, reason, opening } => {
+                let reason = reason.budget();
+                write!(
+                    formatter,
+                    "the budgets of NodePool {pool} allow {allowed} at a time for the reason {reason:?}"
+                )?;
+                opening.iter().try_for_each(|(end, budget)| write!(formatter, " {}, by {budget}", orders::until(*end)))
+            }
+            Self::BeyondBudget { pool, needed, allowed } => write!(
                 formatter,
-                "the budgets of NodePool {pool} allow {allowed} at a time for the reason {:?}",
-                reason.budget()
+                "merging it with others needs {needed} nodes at once, and the budgets of NodePool {pool} allow {allowed}"
             ),
             Self::RetryDelay(until) => {
                 write!(formatter, "its last move was called off, and none is tried before {until}")
             }
             Self::Unplaced { workload, cause } => write!(formatter, "{workload} would have nowhere to go: {cause}"),
-            Self::Other(why) => formatter.write_str(why),
+            Self::Paused(why) | Self::Other(why) => formatter.write_str(why),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Pass<'_> {
     pub(super) fn overdue_obstacle(&mut self, index: usize) -> Option<Delay> {
         let (snapshot, node, reason) = (self.snapshot, &self.snapshot.nodes[index], Reason::Expired);
         let is_forced = is_forced(snapshot, node);
-        let obstacle = (self.policy.report_only.contains(&reason).then_some(Obstacle::ReportOnly(reason)))
+        let obstacle = (self.halt(node, reason))
             .or_else(|| self.budgets.check_overdue(node).err())
             .or_else(|| {
                 BlockerPolicy::of(snapshot, node, reason)

@@ -91,7 +91,8 @@ impl<'a> Pass<'a> {
     ) -> Option<Move> {
         let snapshot = self.snapshot;
         // Until a pool's types and prices are known, a sound move looks like a loss, or like one with nowhere to go.
-        if let Some(pool) = snapshot.pools.iter().find(|pool| pool.is_resolving()) {
+        let is_paused = nodes.iter().any(|index| snapshot.pause_of(&snapshot.nodes[*index]).is_some());
+        if let Some(pool) = snapshot.pools.iter().find(|pool| pool.is_resolving() && !is_paused) {
             let has_unplaced_pod =
                 |index: &usize| plan.and_then(|plan| unplaced_pod(snapshot, plan, &snapshot.nodes[*index])).is_some();
             if self.loss(id, reason, &nodes).is_some() || nodes.iter().any(has_unplaced_pod) {
@@ -178,8 +179,8 @@ impl<'a> Pass<'a> {
         if !is_late && !pool.is_some_and(|pool| is_supported(node, pool)) {
             return Some("Tenon cannot launch for its pool".to_owned());
         }
-        if self.policy.report_only.contains(&reason) {
-            return Some(Obstacle::ReportOnly(reason).to_string());
+        if let Some(halt) = self.halt(node, reason) {
+            return Some(halt.to_string());
         }
         if reason == Reason::DaemonRepair && !pool?.repairs_daemons() {
             return Some("daemon repair is off for its pool".to_owned());

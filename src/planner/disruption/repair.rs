@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
             return Err(Delay::Stuck(Obstacle::Other(self.why_nothing_lasts(node, stuck))));
         }
         let mut earlier = node.room.as_ref().map(|room| room.daemons.clone()).unwrap_or_default();
-        let may_start = !self.policy.report_only.contains(&Reason::DaemonRepair)
+        let may_start = self.halt(node, Reason::DaemonRepair).is_none()
             && BlockerPolicy::NODE_ONLY.blocker(snapshot, node).is_none()
             && !is_covered_by(&earlier)
             && retry_delay(snapshot, node).is_none();

@@ -133,8 +133,8 @@ impl<'a> Pass<'a> {
     /// Why the node cannot be marked as leaving now. If it can, later answers count on its being so.
     pub(super) fn obstacle(&mut self, index: usize, pool: &Pool, reason: Reason) -> Option<Delay> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
-        if self.policy.report_only.contains(&reason) {
-            return Some(Delay::Stuck(Obstacle::ReportOnly(reason)));
+        if let Some(halt) = self.halt(node, reason) {
+            return Some(Delay::Stuck(halt));
         }
         match BlockerPolicy::of(snapshot, node, reason).blocker_beside(snapshot, node, &self.begun) {
             Some(blocker @ Blocker::Unfinished(_)) if self.budgets.allowance(pool, reason) != Some(0) => {

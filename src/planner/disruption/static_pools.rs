@@ -65,7 +65,7 @@ impl Pass<'_> {
         let snapshot = self.snapshot;
         for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, pool.replicas?))) {
             let surplus = staying(snapshot, pool).count().saturating_sub(replicas);
-            if surplus == 0 || pool.invalid.is_some() {
+            if surplus == 0 || pool.invalid.is_some() || pool.orders.pause_of(Some(&pool.name)).is_some() {
                 continue;
             }
             let own = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.pool_name() == Some(&pool.name));

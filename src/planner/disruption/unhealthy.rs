@@ -6,6 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use tenon_api::duration;
 use tenon_model::{Node, NodeRecord, Stage};
 
+use super::obstacle::Obstacle;
 use super::{Pass, Step};
 
 /// Conditions, each with a status that is unhealthy and the minutes for which it is tolerated.
@@ -41,11 +42,12 @@ impl Pass<'_> {
                 }
                 None => self.epidemic(snapshot.nodes.iter()).map(|share| format!("{share} of the cluster")),
             };
-            let Some(stop) = stop else {
+            let pause = Obstacle::pause(snapshot, node).map(|pause| pause.to_string());
+            let Some(stop) = pause.or(stop.map(|share| format!("{share} are unhealthy"))) else {
                 self.push(index, Step::Force(symptom));
                 continue;
             };
-            let message = format!("The node should be replaced, as {symptom}. It stays for now: {stop} are unhealthy");
+            let message = format!("The node should be replaced, as {symptom}. It stays for now: {stop}");
             if node.stage == Stage::Serving && node.move_id().is_none() {
                 self.push(index, Step::Report(message.clone()));
             }

@@ -11,6 +11,7 @@ pub mod evictions;
 mod fresh;
 pub mod interruption;
 pub mod launch;
+pub mod occasion;
 pub mod orphans;
 pub mod registration;
 pub mod reservations;

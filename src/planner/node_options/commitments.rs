@@ -122,7 +122,12 @@ pub fn reprice(snapshot: &Snapshot, nodes: &mut [PlannedNode]) {
 
 /// What these nodes would cost if they were the only ones.
 pub fn bill<'a>(snapshot: &Snapshot, nodes: impl Iterator<Item = &'a Node>) -> Price {
-    Ledger::unspent(snapshot).charge(&Usage::of_nodes(snapshot, nodes)).into_iter().sum()
+    shares(snapshot, nodes).into_iter().sum()
+}
+
+/// That bill, with an item for each of the nodes that has a price.
+pub fn shares<'a>(snapshot: &Snapshot, nodes: impl Iterator<Item = &'a Node>) -> Vec<Price> {
+    Ledger::unspent(snapshot).charge(&Usage::of_nodes(snapshot, nodes))
 }
 
 /// What some nodes add to the bill of those others that stay.

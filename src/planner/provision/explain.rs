@@ -74,8 +74,43 @@ fn first_obstacle(
     workload: &Workload,
     options: Options,
 ) -> Obstacle {
-    let obstacle = obstacle(snapshot, daemons, pool, workload, options).err();
-    obstacle.or_else(|| setback(snapshot, pool, workload)).unwrap_or_else(|| last_resort(snapshot, pool))
+    ranked_obstacle(snapshot, daemons, pool, workload, options).1
+}
+
+/// How near a pool comes to holding a pod.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Nearness {
+    Repels,
+    LacksSetup,
+    LacksLabel,
+    TooSmall,
+    WouldFit,
+    OnlyWaits,
+}
+
+/// The same obstacles, each with its pool's position. The pool that comes nearest to holding the pod is first.
+pub fn nearest_first(snapshot: &Snapshot, workload: &Workload, options: Options) -> Vec<(usize, Obstacle)> {
+    let daemons = Daemons::new(snapshot);
+    let ranked = snapshot.pools.iter().map(|pool| ranked_obstacle(snapshot, &daemons, pool, workload, options));
+    let mut ranked: Vec<_> = ranked.enumerate().collect();
+    ranked.sort_by_key(|(_, (nearness, _))| std::cmp::Reverse(*nearness));
+    ranked.into_iter().map(|(pool, (_, obstacle))| (pool, obstacle)).collect()
+}
+
+fn ranked_obstacle(
+    snapshot: &Snapshot,
+    daemons: &Daemons,
+    pool: &Pool,
+    workload: &Workload,
+    options: Options,
+) -> (Nearness, Obstacle) {
+    let mut nearness = Nearness::Repels;
+    match obstacle(snapshot, daemons, pool, workload, options, &mut nearness) {
+        Err(obstacle) => (nearness, obstacle),
+        Ok(()) => {
+            (Nearness::OnlyWaits, setback(snapshot, pool, workload).unwrap_or_else(|| last_resort(snapshot, pool)))
+        }
+    }
 }
 
 fn setback(snapshot: &Snapshot, pool: &Pool, workload: &Workload) -> Option<Obstacle> {
@@ -98,9 +133,14 @@ fn obstacle(
     pool: &Pool,
     workload: &Workload,
     options: Options,
+    nearness: &mut Nearness,
 ) -> Result<(), Obstacle> {
     let shape = &*workload.shape;
     if let Some(blocker) = pool.blocker() {
+        // What a broken pool would offer is not known, so it may be the one that was meant.
+        if pool.fault().is_some() && shape.repelled_by(pool.taints()).is_none() {
+            *nearness = Nearness::WouldFit;
+        }
         return Err(Obstacle::new(blocker, format!("see `kubectl describe nodepool {}`", pool.name)));
     }
     if let Some(taint) = shape.repelled_by(pool.taints()) {
@@ -109,6 +149,7 @@ fn obstacle(
             format!("give the pod a toleration for {}", taint.key),
         ));
     }
+    *nearness = Nearness::LacksSetup;
     if let Some(class) = shape.runtime_class.as_ref().filter(|_| !node_options::has_runtime(snapshot, pool, shape)) {
         return Err(Obstacle::new(
             format!("no NodeProfile gives it the RuntimeClass {class}"),
@@ -121,6 +162,7 @@ fn obstacle(
             format!("list {name} in the unsafeSysctls of a NodeProfile for this pool"),
         ));
     }
+    *nearness = Nearness::LacksLabel;
     let label_sets = node_options::label_sets(pool, [(&shape.selector, &shape.volume_selector)].into_iter(), &[]);
     let mut nodes: Vec<NodeOption> = node_options::unfiltered(pool, &label_sets).collect();
     for requirement in &pool.requirements {
@@ -159,6 +201,7 @@ fn obstacle(
         clash = clash.or(rival.filter(|_| fits));
         fits && rival.is_none()
     });
+    *nearness = if nodes.is_empty() && clash.is_none() { Nearness::TooSmall } else { Nearness::WouldFit };
     if let Some(obstacle) = closure(snapshot, pool, &nodes) {
         return Err(obstacle);
     }
@@ -182,21 +225,24 @@ fn obstacle(
             format!("EC2 recently had no capacity for the {} that can hold the pod", types(&nodes)),
             "wait a few minutes, or allow more types, zones or capacity types",
         )),
-        Some(daemon) if shape.shares_a_port_with(&daemon.shape) => Err(Obstacle::new(
-            format!("{} takes a host port that the pod needs", daemon.describe()),
+        Some(daemon) if let Some(port) = shape.port_shared_with(&daemon.shape) => Err(Obstacle::new(
+            format!("{} takes the host port {port}, which the pod needs", daemon.describe()),
             "change one of the two ports, or keep the DaemonSet off this pool",
         )),
         Some(daemon) => Err(Obstacle::new(
             format!("the anti-affinity of {} keeps the pod away", daemon.describe()),
             "narrow that rule, or keep the DaemonSet off this pool",
         )),
-        None => Err(Obstacle::new(
-            format!("the pod is too big for the {allowed} allowed: {}", too_big(&shape.requests, &most)),
-            match shape.requests.shortfall(&most) {
-                Some(name) if most.get(name) == 0 => format!("allow instance types that have {name}"),
-                _ => "lower the pod's requests, or allow larger instance types".to_owned(),
-            },
-        )),
+        None => Err(match shape.requests.extended().find(|(name, amount)| *amount > 0 && most.get(name) == 0) {
+            Some((name, _)) => Obstacle::new(
+                format!("the pod requests {name}, which none of the {allowed} allowed has"),
+                format!("allow instance types that have {name}"),
+            ),
+            None => Obstacle::new(
+                format!("the pod is too big for the {allowed} allowed: {}", too_big(&shape.requests, &most)),
+                "lower the pod's requests, or allow larger instance types",
+            ),
+        }),
     }
 }
 

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use tenon_api::keys;
+use tenon_model::snapshot::workloads;
 use tenon_model::{Daemon, Node, Owner, Snapshot, Stage, Workload};
 use tenon_provider::{Price, Resources};
 
@@ -30,13 +31,19 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(snapshot: &Snapshot, options: Options) -> Self {
+        Self::keeping(snapshot, options, |node| is_fixed(snapshot, node))
+    }
+
+    pub fn keeping(snapshot: &Snapshot, options: Options, is_kept: impl Fn(&Node) -> bool) -> Self {
         let is_priced = |node: &Node| node.stage != Stage::Leaving && price_of(snapshot, node).is_some();
         let priced: Vec<usize> = (0..snapshot.nodes.len()).filter(|index| is_priced(&snapshot.nodes[*index])).collect();
         let (fixed, movable): (Vec<usize>, Vec<usize>) =
-            priced.iter().partition(|index| is_fixed(snapshot, &snapshot.nodes[**index]));
+            priced.iter().partition(|index| is_kept(&snapshot.nodes[**index]));
         let bill = |nodes: &[usize]| commitments::bill(snapshot, nodes.iter().map(|index| &snapshot.nodes[*index]));
         let mut emptied = snapshot.with_leaving(&movable);
         emptied.pending.retain(|workload| workload.leaving.is_some());
+        let pods = movable.iter().flat_map(|index| &snapshot.nodes[*index].pods);
+        emptied.pending.extend(workloads(pods.filter(|pod| pod.owner == Owner::None)));
         emptied.pending.iter_mut().for_each(|workload| workload.leaving = None);
         if snapshot.pending.iter().any(Workload::is_buffer) {
             emptied.pending.extend(buffers::seated(snapshot, &crate::assign(snapshot)));

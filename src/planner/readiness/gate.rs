@@ -35,6 +35,7 @@ pub struct GateChecker<'a> {
     pub(crate) daemons: Daemons<'a>,
     /// How long gates may keep their own dependencies from running.
     patience: Duration,
+    is_trusting: bool,
     released_early: OnceCell<Option<(&'a str, String)>>,
     let_in: OnceCell<HashMap<&'a str, String>>,
 }
@@ -45,9 +46,15 @@ impl<'a> GateChecker<'a> {
             snapshot,
             daemons: Daemons::new(snapshot),
             patience,
+            is_trusting: false,
             released_early: OnceCell::new(),
             let_in: OnceCell::new(),
         }
+    }
+
+    /// For a rehearsal, in which no agent runs: the gates, probes and headroom of profiles are taken to pass.
+    pub fn trusting(self) -> Self {
+        Self { is_trusting: true, ..self }
     }
 
     pub fn gate(&self, node: &'a Node) -> Gate {
@@ -73,7 +80,8 @@ impl<'a> GateChecker<'a> {
         });
         let mut missing: Vec<String> =
             expected.iter().map(|daemon| format!("DaemonSet {}", self.snapshot.daemons[*daemon].id())).collect();
-        if !placeholders::is_kept(node, &placeholders::target(self.snapshot, &self.daemons, node)) {
+        if !self.is_trusting && !placeholders::is_kept(node, &placeholders::target(self.snapshot, &self.daemons, node))
+        {
             missing.push("the daemon headroom".to_owned());
         }
         if missing.is_empty() { Gate::Open } else { Gate::Daemons(missing) }
@@ -91,7 +99,7 @@ impl<'a> GateChecker<'a> {
         {
             return Some(Gate::Booting(format!("the taint {taint} has not been removed")));
         }
-        let profile = node.profile.as_ref().filter(|profile| profile.has_checks())?;
+        let profile = node.profile.as_ref().filter(|profile| profile.has_checks() && !self.is_trusting)?;
         let Some(boot) = boot else { return Some(Gate::Booting("the kubelet has not reported this boot".to_owned())) };
         let failing = profile.gates.iter().find_map(|gate| self.obstacle(node, gate, boot));
         let failing = failing.or_else(|| profile.runtimes.iter().find_map(|runtime| runtime_obstacle(runtime, record)));

@@ -118,6 +118,7 @@ impl<'a> RebootGuard<'a> {
             verdict.capped = Some(format!("only its cordon keeps out {pod}, which tolerates its taints"));
             verdict.hold = None;
         }
+        verdict.evictions.retain(|_| self.checker.snapshot.pause_of(node).is_none());
         Verdict { boot: Some(boot), ..verdict }
     }
 

@@ -55,10 +55,13 @@ pub(super) fn open(world: &mut World, records: &[&NodeRecord]) -> Result<()> {
 impl Controller<'_> {
     pub(super) fn advance_claims(&self, world: &mut World) -> Result<()> {
         let (snapshot, mut passed) = (world.snapshot(), Vec::new());
-        let (checker, now) = (GateChecker::new(&snapshot, self.config.brief_hold), world.now);
+        let (checker, now) = (GateChecker::new(&snapshot, self.config.brief_hold).trusting(), world.now);
         for (node, claim) in snapshot.nodes.iter().filter_map(|node| Some((node, node.claim.as_deref()?))) {
             match (next_step(&checker, node, self.config), node.record.as_deref()) {
                 (None, _) if launch::is_due(claim) => launch(world, &snapshot, node, claim)?,
+                (Some(Step::AddFinalizer), _) => {
+                    world.edit_claim(claim, |claim| claim.finalizers_mut().push(keys::FINALIZER.to_owned()));
+                }
                 (Some(Step::Register), Some(record)) => {
                     world.write_node(&node.name, &registration::adoption(claim, record).unwrap_or_default())?;
                     world.edit_claim(claim, |it| {
@@ -111,11 +114,18 @@ fn launch(world: &mut World, snapshot: &Snapshot, node: &Node, claim: &NodeClaim
     let with_class = snapshot.pool_of(node).and_then(|pool| Some((pool, pool.class_facts()?)));
     let (pool, class) = with_class.with_context(|| format!("{} has no pool or no class", node.name))?;
     let supply = Supply { class, instance_types: pool.instance_types.clone(), terms: pool.terms.clone() };
-    let instance = world.launch(pool, supply.request(claim, &snapshot.unavailable), &claim.spec.node.taints)?;
+    let mut request = supply.request(claim, &snapshot.unavailable);
+    if request.offerings.is_empty() {
+        world.terminate(claim);
+        return Ok(());
+    }
+    request.labels.extend(claim.expected_labels());
+    let instance = world.launch(pool, request, &claim.spec.node.taints)?;
     let mut object = json!(claim);
     json_patch::merge(&mut object, &supply.metadata(claim, &instance));
     let mut launched = NodeClaim::deserialize(object)?;
     supply.record(claim, &instance, launched.status.get_or_insert_default(), world.now);
+    world.launched.extend(world.tenants.as_ref().map(|_| (world.now, launched.clone())));
     world.edit_claim(claim, |claim| *claim = launched);
     Ok(())
 }

@@ -71,6 +71,11 @@ impl<'a> Controller<'a> {
         self.batch.is_open() && self.batch.due(self.config) <= self.instant(world)
     }
 
+    /// Whether the last search for a move left nothing to try.
+    pub fn has_searched(&self) -> bool {
+        self.pace.is_settled()
+    }
+
     /// How soon it needs another pass, if it knows.
     pub fn next_pass(&self, world: &World) -> Option<Duration> {
         let is_waiting = world.waiting().next().is_some();

@@ -20,6 +20,8 @@ impl Controller<'_> {
         // With no time limit a replay is the same on every machine.
         let took = started.elapsed().min(self.config.planner.time_limit * 2);
         self.pace.after_search(&findings, took, snapshot.nodes.len(), self.config, now);
+        // They decide nothing, and only a rehearsal shows them.
+        self.kept.extend(findings.kept.into_iter().filter(|_| world.tenants.is_some()));
         let Some(found) = findings.found else {
             self.next_search = now + self.search_pause;
             return;
@@ -41,6 +43,9 @@ impl Controller<'_> {
         }
         for (node, write) in snapshot.nodes.iter().filter_map(|node| Some((node, marks::taint(node, snapshot.now)?))) {
             world.write_node(&node.name, &write)?;
+        }
+        for (node, why) in judgement.surplus.iter().map(|(index, why)| (&snapshot.nodes[*index], why)) {
+            node.claim.iter().for_each(|claim| _ = claims::delete(world, node, claim, Cause::Surplus(why.clone())));
         }
         let (steps, wave) = (&judgement.decisions.steps, &judgement.decisions.wave);
         let (draining, others): (Vec<_>, Vec<_>) = steps.iter().partition(|(_, step)| *step == Step::Evict);

@@ -16,9 +16,9 @@ use tenon_provider::{Effect, Instance, InstanceState, LaunchRequest, Price, Reso
 use super::{Event, World, identity};
 
 pub(super) struct Machine {
-    price: Price,
+    pub price: Price,
     /// The Node, as it is or as it will join.
-    object: Value,
+    pub object: Value,
     pub record: Option<Arc<NodeRecord>>,
     pub free: Resources,
 }
@@ -34,10 +34,14 @@ impl World {
 
     /// Whether no pod waits, and no node is coming or going.
     pub fn is_at_rest(&self) -> bool {
+        self.waiting().next().is_none() && self.has_no_move()
+    }
+
+    pub fn has_no_move(&self) -> bool {
         let serves = |claim: &Arc<NodeClaim>| {
             claim.has_started() && !claim.is_deleting() && claim.annotation(keys::MOVE).is_none()
         };
-        self.queue.is_empty() && self.cluster.claims.values().all(serves)
+        self.cluster.claims.values().all(serves)
     }
 
     pub fn create_claim(&mut self, mut claim: NodeClaim) {
@@ -106,7 +110,7 @@ impl World {
         record.map(|record| write.merged(record)).map_or(Ok(()), |patch| self.patch_node(name, &patch))
     }
 
-    fn patch_node(&mut self, name: &str, patch: &Value) -> Result<()> {
+    pub(super) fn patch_node(&mut self, name: &str, patch: &Value) -> Result<()> {
         let Some(machine) = self.machines.get_mut(name) else { return Ok(()) };
         json_patch::merge(&mut machine.object, patch);
         self.version += u64::from(self.cluster.observe(core::Node::deserialize(&machine.object)?)?);
@@ -116,10 +120,16 @@ impl World {
 
     /// Ends a claim, with its instance, its Node and the pods that are left on that.
     pub fn terminate(&mut self, claim: &NodeClaim) {
-        let name = claim.provider_id().unwrap_or_default();
-        for pod in self.cluster.pods.index().residents(name).to_vec() {
+        let is_its = |node: &&Arc<NodeRecord>| node.provider_id.as_deref() == claim.provider_id();
+        let joined = self.cluster.nodes.values().find(is_its).map(|node| node.name.clone());
+        let name = joined.as_deref().or(claim.provider_id()).unwrap_or_default();
+        // Pods with volumes, and those that are not bound, are not among a node's residents.
+        let others = self.cluster.pods.index().others();
+        let others = others.filter(|pod| pod.node.as_ref().or(pod.daemon_node.as_ref()).is_some_and(|its| its == name));
+        for pod in self.cluster.pods.index().residents(name).iter().chain(others).cloned().collect::<Vec<_>>() {
             self.remove_pod(&pod);
         }
+        self.ended.extend(self.tenants.as_ref().map(|_| (self.now, claim.clone())));
         self.machines.remove(name);
         self.cluster.nodes.observe_deletion(&identity(None, name));
         self.update(|cluster| cluster.claims.observe_deletion(&identity(None, &claim.name_any())));

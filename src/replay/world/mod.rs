@@ -1,8 +1,10 @@
 //! A model of Kubernetes and of the cloud, which keeps its objects in Tenon's own tables.
 
+mod adoption;
 mod machines;
 mod pods;
 mod scheduler;
+mod tenants;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,16 +15,21 @@ use anyhow::Result;
 use fastrand::Rng;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
+use tenon_api::NodeClaim;
 use tenon_cluster::Cluster;
 use tenon_model::Snapshot;
 
 use crate::figures::Figures;
 use crate::load::Load;
 use machines::Machine;
+use tenants::Tenants;
 use workloads::Workload;
 
 /// A Monday's midnight, which is where budgets' schedules begin.
 const START: Timestamp = Timestamp::constant(1_767_571_200, 0);
+
+/// The version of all that the model writes, which so takes the place of what a real cluster had.
+const NEWEST: &str = "18446744073709551615";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Delays {
@@ -36,11 +43,16 @@ enum Event {
     Join(String),
     Ready(usize, String),
     Finish(usize, String),
+    Start(tenants::Key),
 }
 
 pub struct World {
     pub now: Timestamp,
     pub figures: Figures,
+    /// The pods, where they are those of a real cluster and not of a load. Only then are the next two kept.
+    pub tenants: Option<Tenants>,
+    pub launched: Vec<(Timestamp, NodeClaim)>,
+    pub ended: Vec<(Timestamp, NodeClaim)>,
     cluster: Cluster,
     /// Counts the changes to `cluster`.
     version: u64,
@@ -61,7 +73,8 @@ pub struct World {
 }
 
 fn identity(namespace: Option<&str>, name: &str) -> ObjectMeta {
-    ObjectMeta { namespace: namespace.map(str::to_owned), name: Some(name.to_owned()), ..ObjectMeta::default() }
+    let (namespace, name) = (namespace.map(str::to_owned), Some(name.to_owned()));
+    ObjectMeta { namespace, name, resource_version: Some(NEWEST.to_owned()), ..ObjectMeta::default() }
 }
 
 impl World {
@@ -70,6 +83,9 @@ impl World {
         Self {
             now: START,
             figures,
+            tenants: None,
+            launched: Vec::new(),
+            ended: Vec::new(),
             cluster,
             version: 1,
             snapshot: None,
@@ -124,6 +140,7 @@ impl World {
                 Event::Join(machine) => self.join(&machine)?,
                 Event::Ready(workload, pod) => self.set_ready(workload, &pod),
                 Event::Finish(workload, pod) => self.finish(workload, &pod),
+                Event::Start(pod) => self.start_tenant(&pod),
             }
         }
         while let Some(workload) = self.unsettled.pop_first() {
@@ -131,6 +148,7 @@ impl World {
         }
         if self.scheduled != self.version {
             self.schedule();
+            self.schedule_tenants();
             self.scheduled = self.version;
         }
         Ok(())

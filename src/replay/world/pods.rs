@@ -32,12 +32,12 @@ impl World {
         name
     }
 
-    fn workload_of(pod: &Pod) -> Option<usize> {
-        pod.name.split_once('-').filter(|_| !pod.is_node_bound())?.0.parse().ok()
+    fn workload_of(&self, pod: &Pod) -> Option<usize> {
+        pod.name.split_once('-').filter(|_| !pod.is_node_bound() && self.tenants.is_none())?.0.parse().ok()
     }
 
     pub(super) fn store_pod(&mut self, pod: Pod) {
-        let (key, workload) = (identity(Some(&pod.namespace), &pod.name), Self::workload_of(&pod));
+        let (key, workload) = (identity(Some(&pod.namespace), &pod.name), self.workload_of(&pod));
         let name = pod.name.clone();
         self.update(|cluster| cluster.pods.observe(&key, pod));
         if let Some((workload, stored)) = workload.zip(self.cluster.pods.get(NAMESPACE, &name)) {
@@ -58,7 +58,8 @@ impl World {
                 self.figures.count_unbound(pod, self.now);
             }
         }
-        if let Some(workload) = Self::workload_of(pod) {
+        self.note_departure(pod);
+        if let Some(workload) = self.workload_of(pod) {
             self.workloads[workload].pods.remove(&pod.name);
             self.workloads[workload].successors.remove(&pod.name);
             self.unsettled.insert(workload);
@@ -78,8 +79,11 @@ impl World {
 
     /// A nomination, which holds if the pod may run there.
     pub fn steer(&mut self, pod: &Pod, node: &str) -> bool {
+        if self.tenants.is_some() {
+            return self.bind_tenant(pod, node);
+        }
         let is_waiting = |workload: &usize| self.queue.iter().any(|(own, name)| own == workload && *name == pod.name);
-        let workload = Self::workload_of(pod).filter(is_waiting).filter(|it| self.can_run(*it, pod, node));
+        let workload = self.workload_of(pod).filter(is_waiting).filter(|it| self.can_run(*it, pod, node));
         workload.map(|workload| self.bind(workload, pod, node)).is_some()
     }
 
@@ -104,7 +108,10 @@ impl World {
 
     /// Refused where a PDB allows nothing.
     pub fn evict(&mut self, pod: &Pod) {
-        if let Some(workload) = Self::workload_of(pod).map(|index| &mut self.workloads[index]) {
+        if self.tenants.is_some() {
+            return self.evict_tenant(pod);
+        }
+        if let Some(workload) = self.workload_of(pod).map(|index| &mut self.workloads[index]) {
             let Some(pod) = workload.pods.get(&pod.name) else { return };
             if pod.ready && workload.app.has_pdb && workload.disruptions_allowed() == 0 {
                 return;
@@ -121,16 +128,18 @@ impl World {
 
     /// Applies a merge patch to a pod's labels, which its ReplicaSet selects by.
     pub fn relabel(&mut self, pod: &Pod, patch: &Value) -> Result<()> {
-        let Some(index) = Self::workload_of(pod) else { return Ok(()) };
-        let mut labels = json!(pod.labels);
+        let (index, mut labels) = (self.workload_of(pod), json!(pod.labels));
         json_patch::merge(&mut labels, patch);
-        let pod = Pod { labels: Arc::new(Deserialize::deserialize(labels)?), ..pod.clone() };
-        if pod.is_set_aside() {
-            self.cluster.observations.note_eviction(&pod, self.now);
-            self.workloads[index].vacancies.push(self.now);
+        let edited = Pod { labels: Arc::new(Deserialize::deserialize(labels)?), ..pod.clone() };
+        if edited.is_set_aside() {
+            self.cluster.observations.note_eviction(&edited, self.now);
+            match index {
+                Some(index) => self.workloads[index].vacancies.push(self.now),
+                None => self.succeed(pod),
+            }
         }
-        self.store_pod(pod);
-        self.unsettled.insert(index);
+        self.store_pod(edited);
+        self.unsettled.extend(index);
         Ok(())
     }
 
@@ -144,14 +153,20 @@ impl World {
 
     /// Its pod is Ready at once, if it fits.
     pub fn run_daemon(&mut self, daemon: &Daemon, node: &str) -> Result<()> {
+        let pod = self.daemon_pod(daemon, node)?;
+        if let Some(machine) = self.machines.get_mut(node).filter(|machine| pod.shape.requests.fits_in(&machine.free)) {
+            machine.free.subtract(&pod.shape.requests);
+            self.store_pod(pod);
+        }
+        Ok(())
+    }
+
+    pub(super) fn daemon_pod(&mut self, daemon: &Daemon, node: &str) -> Result<Pod> {
         let prototype = self.prototype(json!({"spec": {"containers": []}}), "DaemonSet", &daemon.name)?;
-        let machine = self.machines.get_mut(node).filter(|machine| daemon.shape.requests.fits_in(&machine.free));
-        let Some(machine) = machine else { return Ok(()) };
-        machine.free.subtract(&daemon.shape.requests);
         let name = format!("{}-{node}", daemon.name);
         let shape = PodShape { selector: NodeSelector::default(), ..daemon.shape.clone() };
         let (labels, shape) = self.cluster.shared.share(daemon.labels.clone(), shape);
-        self.store_pod(Pod {
+        Ok(Pod {
             namespace: daemon.namespace.clone(),
             uid: name.clone(),
             name,
@@ -163,12 +178,13 @@ impl World {
             ready: true,
             phase: "Running",
             ..prototype
-        });
-        Ok(())
+        })
     }
 
     /// The pods that have no node.
     pub fn waiting(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.queue.iter().filter_map(|(workload, name)| self.workloads[*workload].pods.get(name))
+        let tenants = self.tenants.iter().flat_map(|tenants| &tenants.queue);
+        let tenants = tenants.filter_map(|(namespace, name)| self.cluster.pods.get(namespace, name));
+        self.queue.iter().filter_map(|(workload, name)| self.workloads[*workload].pods.get(name)).chain(tenants)
     }
 }

@@ -1,6 +1,9 @@
 //! kube-scheduler's default profile, as far as the pods of a load exercise it.
 
+use std::sync::Arc;
+
 use ahash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use fastrand::Rng;
 use tenon_model::{NodeRecord, Pod};
 use tenon_provider::{Effect, Resources, labels};
 
@@ -10,11 +13,11 @@ use crate::load::Spread;
 const TAINT_WEIGHT: i64 = 3;
 const SPREAD_WEIGHT: i64 = 2;
 /// The labels and skews that the scheduler spreads a ReplicaSet by if it asks for nothing itself.
-const DEFAULT_SPREADS: [(&str, usize); 2] = [(labels::HOSTNAME, 3), (labels::ZONE, 5)];
+pub(super) const DEFAULT_SPREADS: [(&str, usize); 2] = [(labels::HOSTNAME, 3), (labels::ZONE, 5)];
 
-struct Site<'a> {
-    record: &'a NodeRecord,
-    free: &'a Resources,
+pub(super) struct Site<'a> {
+    pub record: &'a NodeRecord,
+    pub free: &'a Resources,
 }
 
 fn label<'a>(record: &'a NodeRecord, key: &str) -> &'a str {
@@ -53,10 +56,9 @@ impl World {
         self.machines.values().filter_map(|it| Some(Site { record: it.record.as_deref()?, free: &it.free }))
     }
 
-    /// How many of the workload's pods each domain has.
-    fn counts(&self, workload: usize, key: &str, is_counted: impl Fn(&Pod) -> bool) -> HashMap<&str, usize> {
+    /// How many of these pods each domain has.
+    fn counts<'p>(&self, pods: impl Iterator<Item = &'p Arc<Pod>>, key: &str) -> HashMap<&str, usize> {
         let mut counts = HashMap::new();
-        let pods = self.workloads[workload].pods.values().filter(|pod| is_counted(pod));
         for record in pods.filter_map(|pod| self.machines.get(pod.node.as_ref()?)?.record.as_deref()) {
             *counts.entry(label(record, key)).or_default() += 1;
         }
@@ -69,7 +71,7 @@ impl World {
         };
         let mut sites: Vec<Site> = self.sites().filter(admits).collect();
         if self.workloads[workload].app.spread == Some(Spread::Required) && !sites.is_empty() {
-            let counts = self.counts(workload, labels::ZONE, |_| true);
+            let counts = self.counts(self.workloads[workload].pods.values(), labels::ZONE);
             let count = |site: &Site| counts.get(label(site.record, labels::ZONE)).copied().unwrap_or(0);
             let least = self.sites().map(|site| count(&site)).min();
             sites.retain(|site| Some(count(site)) == least);
@@ -78,12 +80,30 @@ impl World {
     }
 
     fn choose(&mut self, workload: usize, pod: &Pod) -> Option<String> {
-        let (mut rng, sites) = (self.rng.fork(), self.feasible(workload, pod));
+        let (rng, sites, workload) = (self.rng.fork(), self.feasible(workload, pod), &self.workloads[workload]);
+        let spreads: &[(&str, usize)] = match workload.app.spread {
+            Some(Spread::Preferred) => &[(labels::ZONE, 1)],
+            None if workload.app.runs_for.is_none() => &DEFAULT_SPREADS,
+            _ => &[],
+        };
+        let peers = workload.pods.values().filter(|other| workload.app.spread.is_some() || other.owner == pod.owner);
+        self.best(rng, pod, &sites, spreads, &Vec::from_iter(peers))
+    }
+
+    /// `spreads` has the labels and skews by which the pod would rather keep away from its peers.
+    pub(super) fn best(
+        &self,
+        mut rng: Rng,
+        pod: &Pod,
+        sites: &[Site],
+        spreads: &[(&str, usize)],
+        peers: &[&Arc<Pod>],
+    ) -> Option<String> {
         let is_avoided = |site: &Site| {
             site.record.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule).count() as i64
         };
         let most_taints = sites.iter().map(is_avoided).max()?.max(1);
-        let scores = sites.iter().zip(self.spread_scores(workload, pod, &sites)).map(|(site, spread)| {
+        let scores = sites.iter().zip(self.spread_scores(sites, spreads, peers)).map(|(site, spread)| {
             let taints = 100 - 100 * is_avoided(site) / most_taints;
             (room_score(site, &pod.shape.requests) + SPREAD_WEIGHT * spread + TAINT_WEIGHT * taints, rng.u32(..), site)
         });
@@ -91,16 +111,10 @@ impl World {
     }
 
     /// `PodTopologySpread`, from 0 to 100.
-    fn spread_scores(&self, workload: usize, pod: &Pod, sites: &[Site]) -> Vec<i64> {
-        let app = &self.workloads[workload].app;
-        let spreads: &[(&str, usize)] = match app.spread {
-            Some(Spread::Preferred) => &[(labels::ZONE, 1)],
-            None if app.runs_for.is_none() => &DEFAULT_SPREADS,
-            _ => &[],
-        };
+    fn spread_scores(&self, sites: &[Site], spreads: &[(&str, usize)], peers: &[&Arc<Pod>]) -> Vec<i64> {
         let mut crowding = vec![0.0; sites.len()];
         for (key, skew) in spreads {
-            let counts = self.counts(workload, key, |other| app.spread.is_some() || other.owner == pod.owner);
+            let counts = self.counts(peers.iter().copied(), key);
             let domains: Vec<&str> = sites.iter().map(|site| label(site.record, key)).collect();
             let weight = (domains.iter().collect::<HashSet<_>>().len() as f64 + 2.0).ln();
             for (total, domain) in crowding.iter_mut().zip(domains) {

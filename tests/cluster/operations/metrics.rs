@@ -33,7 +33,7 @@ fn promtool(arguments: &[&str], input: &str) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 
-fn dashboard_queries() -> Vec<String> {
+pub fn dashboard_queries() -> Vec<String> {
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     let targets = dashboard.items("/panels").iter().flat_map(|panel| panel.items("/targets"));
     targets.map(|target| target.text("/expr").to_owned()).collect()
@@ -73,6 +73,9 @@ fn promtool_accepts_the_queries_and_each_alert_fires() {
         (r#"controller_runtime_reconcile_errors_total{controller="a"}"#, "40+0x60", "0+1x60"),
         (r#"tenon_watch_failing_seconds{resource="pods"}"#, "0+0x59 20", "0+60x60"),
         ("tenon_webhook_reachable", "1+0x60", "0+0x60"),
+        (r#"tenon_nodepool_drifted_nodes{nodepool="a"}"#, "90-1x60", "3+0x60"),
+        (r#"karpenter_nodepools_allowed_disruptions{nodepool="a",reason="Drifted"}"#, "1+0x60", "1+0x60"),
+        (r#"tenon_nodepool_paused{nodepool="a"}"#, "0+0x60", "0+0x60"),
     ];
     let case = |is_sick: bool, firing: usize| {
         json!({
@@ -145,6 +148,7 @@ async fn a_scrape_has_every_metric_that_is_queried_with_the_right_values() {
         (&["tenon_events_total", r#"reason="DisruptionTerminating""#], 2.0),
         (&["tenon_nodes", r#"stage="starting""#], 1.0),
         (&["tenon_fleet_dollars_per_hour"], 2.0),
+        (&["tenon_nodepool_dollars_per_hour", of_default], 1.0),
         (&["tenon_events_total", r#"reason="NoNodeFits""#], 1.0),
     ];
     for (parts, value) in expected {

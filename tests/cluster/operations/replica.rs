@@ -56,10 +56,14 @@ impl Replica {
         assert!(command("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
-    /// The status and the body. `port` is `metrics` or `health`.
+    /// `port` is `metrics` or `health`.
+    pub fn address(&self, port: &str) -> String {
+        self.lines().iter().find(|line| line["message"] == "listening").unwrap()[port].as_str().unwrap().to_owned()
+    }
+
+    /// The status and the body.
     pub fn get(&self, port: &str, path: &str) -> (u16, String) {
-        let listening = self.lines().into_iter().find(|line| line["message"] == "listening").unwrap();
-        let mut stream = TcpStream::connect(listening[port].as_str().unwrap()).unwrap();
+        let mut stream = TcpStream::connect(self.address(port)).unwrap();
         write!(stream, "GET {path} HTTP/1.1\r\nHost: tenon\r\nConnection: close\r\n\r\n").unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();

@@ -15,7 +15,7 @@ use crate::cost::{self, Payback, PriceList, Replicas};
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
-use crate::disruption::{Reason, Settings, disruptable, local_data, retry_delay};
+use crate::disruption::{Reason, Settings, disruptable, drifted, local_data, retry_delay};
 use crate::provision::{assign, buffers};
 
 pub const NOT_WORTH_IT: &str = "no move that was tried saves enough to be worth its evictions";
@@ -51,7 +51,9 @@ pub fn pool_of<'a>(snapshot: &'a Snapshot, node: &Node) -> Option<&'a Pool> {
 /// What keeps a node out of the search, budgets aside.
 pub fn obstacle(snapshot: &Snapshot, node: &Node, pool: &Pool, settings: Settings) -> Option<Obstacle> {
     let wait = pool.empty_after.unwrap_or_default().max(settings.settle_time);
-    if let Some(blocker) = blocker(snapshot, node) {
+    if let Some(pause) = Obstacle::pause(snapshot, node) {
+        Some(pause)
+    } else if let Some(blocker) = blocker(snapshot, node) {
         Some(Obstacle::Blocked(blocker))
     } else if node.record.as_ref().is_some_and(|record| !record.ready || record.hold().is_some()) {
         Some(Obstacle::other("it is held or not Ready"))
@@ -94,6 +96,8 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
     let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
     let (awaited, homes) = (awaited(snapshot), buffers::homes(snapshot));
+    let mut outdated: HashSet<usize> = drifted(snapshot).into_iter().map(|(index, _)| index).collect();
+    outdated.retain(|_| !config.policy.report_only.contains(&Reason::Drifted));
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let is_used = node.workload_pods().next().is_some() || homes.contains(&index);
         let Some(pool) = pool_of(snapshot, node).filter(|_| is_used) else { continue };
@@ -101,7 +105,12 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
         let closure = || budgets.check(node, pool, Reason::Underutilized).err().filter(|_| is_closed);
         let expectation =
             || awaited.contains(node.name.as_str()).then(|| Obstacle::other("pending pods are counting on its room"));
-        if let Some(why) = closure().or_else(|| obstacle(snapshot, node, pool, settings)).or_else(expectation) {
+        let replacement = || {
+            let is_next = outdated.contains(&index) && budgets.left(pool, Reason::Drifted) > 0;
+            is_next.then(|| Obstacle::other("it has drifted, and its replacement comes first"))
+        };
+        let obstacle = closure().or_else(|| obstacle(snapshot, node, pool, settings));
+        if let Some(why) = obstacle.or_else(expectation).or_else(replacement) {
             kept.push((node.name.clone(), why));
             continue;
         }

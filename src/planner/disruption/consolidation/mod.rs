@@ -12,7 +12,7 @@ mod pace;
 mod sets;
 mod trial;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::{Duration, Instant};
 
@@ -76,8 +76,12 @@ pub struct Search {
     failed: HashMap<u64, u64>,
     /// Nodes, each with why taking it out alone came to nothing.
     verdicts: HashMap<u64, Obstacle>,
-    /// The epoch in which a move was only reported. The next would depend on it, so the search ends there.
-    reported: Option<u64>,
+    /// Nodes by name, each with the move that was only reported for it in this epoch.
+    reported: HashMap<String, Obstacle>,
+    /// The same for the moves that a budget is too small for, once they have been looked for.
+    beyond_budget: Option<HashMap<String, Obstacle>>,
+    /// The nodes that were no candidates last time.
+    excluded: HashSet<String>,
     futile: FutileMoves,
 }
 
@@ -111,23 +115,43 @@ impl Search {
 
     /// Takes up to about twice the planner's time limit.
     pub fn resume(&mut self, snapshot: &Snapshot, config: &Config) -> Findings {
-        let (settings, policy) = (Settings::of(config), &config.policy);
         if is_underway(snapshot) || snapshot.scheduler_lags {
             return Findings::default();
         }
-        self.futile.review(snapshot, settings.planner);
-        let (started, limit) = (Instant::now(), settings.planner.time_limit);
+        self.futile.review(snapshot, config.planner);
         let budgets = Budgets::new(snapshot);
         let (candidates, kept) = candidates::survey(snapshot, config, &budgets);
-        let mut findings = Findings { kept, ..Findings::default() };
+        let mut lapsed = std::mem::replace(&mut self.excluded, kept.iter().map(|(node, _)| node.clone()).collect());
+        let mut findings = self.among(snapshot, config, &budgets, candidates);
+        findings.kept.splice(..0, kept);
+        // Their claims would otherwise go on showing a reason that has passed.
+        findings.kept.iter().for_each(|(node, _)| _ = lapsed.remove(node));
+        findings.kept.extend(lapsed.into_iter().map(|node| (node, Obstacle::other("it has yet to be tried again"))));
+        findings
+    }
+
+    fn among(
+        &mut self,
+        snapshot: &Snapshot,
+        config: &Config,
+        budgets: &Budgets,
+        mut candidates: Vec<Candidate>,
+    ) -> Findings {
+        let (settings, policy) = (Settings::of(config), &config.policy);
+        let (started, limit) = (Instant::now(), settings.planner.time_limit);
+        let mut findings = Findings::default();
         if candidates.is_empty() {
             return Findings { is_exhausted: true, ..findings };
         }
+        self.note_changes(snapshot);
+        // A move that is only reported would have taken its nodes, so the next is sought among the others.
+        let name = |candidate: &Candidate| &snapshot.nodes[candidate.node].name;
+        let reported =
+            |candidate: &Candidate| Some((name(candidate).clone(), self.reported.get(name(candidate))?.clone()));
+        findings.kept.extend(candidates.iter().filter_map(reported));
+        candidates.retain(|candidate| !self.reported.contains_key(name(candidate)));
         let left: Vec<usize> = snapshot.pools.iter().map(|pool| budgets.left(pool, Reason::Underutilized)).collect();
-        let sets = self.untried(snapshot, sets::all(&candidates, &left, settings.planner.seed));
-        if self.reported == Some(self.epoch) {
-            return Findings { is_exhausted: true, ..findings };
-        }
+        let sets = self.untried(sets::all(&candidates, &left, settings.planner.seed));
         let mut rounds = sets.chunks(ROUND).peekable();
         let mut simulation = None;
         while let Some(round) = rounds.next() {
@@ -145,24 +169,34 @@ impl Search {
             }
         }
         if let Some(found) = findings.found.take_if(|_| policy.report_only.contains(&Reason::Underutilized)) {
-            self.reported = Some(self.epoch);
             let why = Obstacle::ReportedMove(found.describe());
-            findings.kept.extend(found.nodes.iter().map(|index| (snapshot.nodes[*index].name.clone(), why.clone())));
+            let nodes = found.nodes.iter().map(|index| (snapshot.nodes[*index].name.clone(), why.clone()));
+            self.reported.extend(nodes.clone());
+            findings.kept.extend(nodes);
+            return Findings { is_exhausted: found.nodes.len() == candidates.len(), ..findings };
         } else if findings.found.is_none() {
             self.verdicts.retain(|node, _| candidates.iter().any(|candidate| candidate.digest == *node));
+            let beyond = self.beyond_budget.get_or_insert_with(|| beyond_budget(snapshot, config, &candidates, &left));
             let verdict = |candidate: &Candidate| {
-                Some((snapshot.nodes[candidate.node].name.clone(), self.verdicts.get(&candidate.digest)?.clone()))
+                let why = beyond.get(name(candidate)).or_else(|| self.verdicts.get(&candidate.digest))?;
+                Some((name(candidate).clone(), why.clone()))
             };
             findings.kept.extend(candidates.iter().filter_map(verdict));
         }
         Findings { is_exhausted: findings.found.is_none(), ..findings }
     }
 
+    fn note_changes(&mut self, snapshot: &Snapshot) {
+        let cluster = trial::digest_of(snapshot);
+        if std::mem::replace(&mut self.cluster, cluster) != cluster {
+            (self.epoch, self.beyond_budget) = (self.epoch + 1, None);
+            self.reported.clear();
+        }
+    }
+
     /// The most promising sets stay in front. Of the rest, those that have waited longest come first,
     /// so that a cluster which never stops changing starves none.
-    fn untried<'c>(&mut self, snapshot: &Snapshot, mut sets: Vec<Set<'c>>) -> Vec<Set<'c>> {
-        let cluster = trial::digest_of(snapshot);
-        self.epoch += u64::from(std::mem::replace(&mut self.cluster, cluster) != cluster);
+    fn untried<'c>(&mut self, mut sets: Vec<Set<'c>>) -> Vec<Set<'c>> {
         self.failed = sets.iter().filter_map(|set| Some((set.digest, *self.failed.get(&set.digest)?))).collect();
         sets.retain(|set| self.failed.get(&set.digest) != Some(&self.epoch));
         if let Some(rest) = sets.get_mut(ROUND / 2..) {
@@ -210,6 +244,28 @@ impl Search {
     }
 }
 
+/// The nodes of the moves that would pay if the budgets were larger. `left` has those, by pool.
+fn beyond_budget(
+    snapshot: &Snapshot,
+    config: &Config,
+    candidates: &[Candidate],
+    left: &[usize],
+) -> HashMap<String, Obstacle> {
+    let (mut verdicts, mut simulation) = (HashMap::new(), None);
+    let options = Options { time_limit: config.planner.time_limit / (ROUND as u32 + 2), ..config.planner };
+    for (pool, set) in sets::over_budget(candidates, left) {
+        let simulation = simulation.get_or_insert_with(|| Simulation::new(snapshot, &config.policy));
+        if simulation.try_out(&set, options).is_ok_and(|trial| trial.gain > 0) {
+            let (needed, allowed) = (set.members.len(), left[pool]);
+            let why = Obstacle::BeyondBudget { pool: snapshot.pools[pool].name.clone(), needed, allowed };
+            for member in &set.members {
+                verdicts.entry(snapshot.nodes[member.node].name.clone()).or_insert_with(|| why.clone());
+            }
+        }
+    }
+    verdicts
+}
+
 impl Move {
     pub fn describe(&self) -> String {
         let pods: u32 = self.snapshot.pending.iter().filter(|it| !it.is_buffer()).map(|workload| workload.count).sum();
@@ -218,18 +274,20 @@ impl Move {
         let instances = commitments::added_by(&self.snapshot, &old, |_| true);
         // The old nodes' price includes --node-cost, so the new ones' must.
         let charge = Price((self.price.0 - instances.0) / self.nodes.len().max(1) as i64);
+        let after = Price(self.plan.price().0 + charge.0 * self.plan.nodes.len() as i64);
         let mut destination = match self.plan.nodes.len() {
             0 => "room that other nodes have free".to_owned(),
-            new => format!("{} at {}", count(new, "new node"), Price(self.plan.price().0 + charge.0 * new as i64)),
+            new => format!("{} at {after}", count(new, "new node")),
         };
         if charge.0 > 0 {
             destination += &format!(", counting {charge} for each node");
         }
         format!(
-            "{} on {} at {} an hour can move to {destination}",
+            "{} on {} at {} an hour can move to {destination}, which saves ${:.2} a month",
             count(pods as usize, "pod"),
             count(self.nodes.len(), "node"),
-            self.price
+            self.price,
+            Price(self.price.0 - after.0).monthly()
         )
     }
 

@@ -60,6 +60,22 @@ pub fn all<'c>(candidates: &'c [Candidate], budgets: &[usize], seed: u64) -> Vec
     sets.filter(|set| !set.members.is_empty() && seen.insert(set.digest)).collect()
 }
 
+/// For each pool that has more candidates than budget: one node too many, and twice that. Each comes with its pool.
+pub fn over_budget<'c>(candidates: &'c [Candidate], budgets: &[usize]) -> Vec<(usize, Set<'c>)> {
+    let mut sets = Vec::new();
+    for (pool, left) in budgets.iter().enumerate().filter(|(_, left)| (1..LARGEST_DRAW).contains(*left)) {
+        for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
+            let group: Vec<&Candidate> =
+                candidates.iter().filter(|it| (it.pool, it.capacity_type) == (pool, capacity_type)).collect();
+            let mut sizes = vec![left + 1, group.len().min(2 * left + 2)];
+            sizes.dedup();
+            let prefixes = sizes.into_iter().filter(|size| size > left).filter_map(|size| group.get(..size));
+            sets.extend(prefixes.map(|members| (pool, Set { members: members.to_vec(), digest: 0 })));
+        }
+    }
+    sets
+}
+
 fn affordable<'c>(
     candidates: impl Iterator<Item = &'c Candidate>,
     budgets: &[usize],

@@ -1,5 +1,7 @@
 //! Plans for the pods of one set of nodes, and judges the answer.
 
+use std::collections::HashSet;
+
 use tenon_api::{Operator, Requirement, duration, keys};
 use tenon_model::{Node, Pool, Snapshot, Stage, Workload, buffer};
 use tenon_provider::{CapacityType, InstanceType, Offering, Price, labels};
@@ -7,7 +9,7 @@ use tenon_provider::{CapacityType, InstanceType, Offering, Price, labels};
 use super::sets::Set;
 use super::{Move, digest, last_movers};
 use crate::disruption::obstacle::Obstacle;
-use crate::disruption::{Policy, blocker, domains, limit};
+use crate::disruption::{Policy, blocker, domains, drifted, limit};
 use crate::options::Options;
 use crate::plan::{Plan, PlannedNode};
 use crate::provision::pack::variety::Shortfall;
@@ -94,7 +96,10 @@ impl Simulation {
         snapshot.pending = seated;
         // A saving cannot rest on an estimate.
         snapshot.unavailable.extend(cluster.pools.iter().flat_map(|pool| pool.guesses().prices.iter().cloned()));
-        for (index, node) in snapshot.nodes.iter_mut().enumerate().filter(|(_, node)| !takes_pods(cluster, node)) {
+        // Just after an edit, their claims do not say so yet.
+        let outdated: HashSet<usize> = drifted(cluster).into_iter().map(|(index, _)| index).collect();
+        let nodes = snapshot.nodes.iter_mut().enumerate();
+        for (index, node) in nodes.filter(|(index, node)| outdated.contains(index) || !takes_pods(cluster, node)) {
             match homes.contains(&index) {
                 true => node.taints.push(buffer::only_buffers()),
                 false => node.allocatable.pods = 0,

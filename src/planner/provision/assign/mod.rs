@@ -156,7 +156,8 @@ impl<'a> Allocation<'a> {
                 .first()
                 .filter(|_| open.is_empty())
                 .and_then(|(_, sample, _)| self.topology.obstacle(roles, Site::New(*sample)));
-            self.obstacles.extend(obstacle.map(|role| (index, self.topology.describe(role))));
+            let sites = closed.iter().map(|(_, sample, _)| Site::New(*sample));
+            self.obstacles.extend(obstacle.map(|role| (index, self.topology.describe(role, sites))));
             if !self.topology.hosts_needed(roles).is_empty() {
                 followers.push(index);
             } else if self.topology.needs_pinning(roles) {

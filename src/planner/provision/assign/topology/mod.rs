@@ -8,7 +8,7 @@ mod peers;
 mod rules;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{Peer, Snapshot, Stage};
@@ -266,7 +266,17 @@ impl<'a> Topology<'a> {
         self.rules.len()
     }
 
-    pub fn describe(&self, role: Role) -> String {
+    /// `sites` are where the pod could be launched but for the rule.
+    pub fn describe(&self, role: Role, sites: impl Iterator<Item = Site>) -> String {
+        let view = &self.views[self.rules[role.rule].view];
+        let domains: BTreeSet<&str> = sites.filter_map(|site| view.domain_name(site)).collect();
+        match domains.is_empty() {
+            true => self.describe_rule(role),
+            false => format!("{}: {}", self.describe_rule(role), Vec::from_iter(domains).join(", ")),
+        }
+    }
+
+    fn describe_rule(&self, role: Role) -> String {
         let rule = &self.rules[role.rule];
         let key = self.views[rule.view].key();
         match (&rule.constraint, role.enforces) {

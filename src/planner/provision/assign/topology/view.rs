@@ -97,6 +97,11 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn domain_name(&self, site: Site) -> Option<&str> {
+        let domain = self.domain(site)?;
+        self.numbers.iter().find(|(_, number)| **number == domain).map(|(name, _)| name.as_str())
+    }
+
     pub fn domains_among(&self, candidates: &FixedBitSet) -> impl Iterator<Item = usize> {
         self.groups.iter().filter(|(_, group)| !group.is_disjoint(candidates)).filter_map(|(domain, _)| *domain)
     }

@@ -1,7 +1,50 @@
-//! Phrases that the answers share.
+//! Phrases that the commands share.
 
+use anstyle::Style;
+use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
-use tenon_provider::{CPU, MEMORY, PODS, Resources};
+use tenon_model::Snapshot;
+use tenon_provider::{CPU, MEMORY, PODS, Price, Resources};
+
+const BOLD: Style = Style::new().bold();
+
+/// With what a terminal would obey, and not show, written out.
+pub fn plain(text: &str) -> String {
+    let is_unsafe =
+        |letter: char| letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|letter| if is_unsafe(letter) { letter.escape_default().to_string() } else { letter.into() })
+        .collect()
+}
+
+/// Each as plain text, and ended.
+pub fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| plain(&line) + "\n").collect()
+}
+
+pub fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    format!("{}{}.", letters.next().unwrap_or_default().to_uppercase(), letters.as_str())
+}
+
+pub fn cost(price: Price) -> String {
+    format!("{BOLD}{price} an hour, ${:.2} a month{BOLD:#}", price.monthly())
+}
+
+pub fn require_pool(snapshot: &Snapshot, name: &str) -> Result<()> {
+    let known = || Vec::from_iter(snapshot.pools.iter().map(|pool| pool.name.as_str())).join(", ");
+    ensure!(snapshot.pool(name).is_some(), "there is no NodePool {name} among: {}", known());
+    Ok(())
+}
+
+/// In two units, as in 5h49m.
+pub fn exact_age(since: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(since).as_secs().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
 
 /// The first few names, and how many more there are.
 pub fn some_of(names: &[String]) -> String {
