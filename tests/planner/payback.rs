@@ -59,6 +59,14 @@ fn shifting_demand_leaves_minutes_to_pay_back_in_and_rising_demand_less() {
 }
 
 #[test]
+fn demand_that_has_just_been_seen_promises_five_minutes_from_the_first_second() {
+    let now = replicas().now;
+    let demand = tenon_model::Demand::default().shifted_to(Default::default(), now).unwrap();
+    let steady = |seconds| demand.steady_for(now + std::time::Duration::from_secs(seconds)).unwrap().as_secs();
+    assert_eq!([0, 1, 299, 900].map(steady), [300, 300, 300, 900]);
+}
+
+#[test]
 fn a_pod_that_has_just_moved_costs_more_and_stays_unless_demand_is_new() {
     let moved = || after_eviction(replicas(), 600, 1);
     assert_eq!([0.2, 0.3].map(|price| moves_at(&moved(), price)), [true, false]);

@@ -97,10 +97,12 @@ impl Demand {
     /// may well have come to rest, so the time that those took counts many times over.
     pub fn steady_for(&self, now: Timestamp) -> Option<Duration> {
         let (shifts, (last, _)) = (self.levels.len().checked_sub(1)?, self.levels.back()?);
+        if shifts == 0 {
+            return Some(since(*last, now).max(Self::FORESEEABLE));
+        }
         let (first, _) = self.levels.get(usize::from(shifts == SHIFTS_IN_A_TREND))?;
         let likely = since(*first, now).mul_f64(((SHIFTS_IN_A_TREND as f64 + 0.5) / (shifts as f64 + 0.5)).powi(2));
-        let rest = since(*last, now) / if shifts == 0 { 1 } else { REST_TO_TRUST };
-        Some(likely.min(Self::FORESEEABLE).max(rest))
+        Some(likely.min(Self::FORESEEABLE).max(since(*last, now) / REST_TO_TRUST))
     }
 
     /// `None` until it has shifted, and again once the next shift is overdue.

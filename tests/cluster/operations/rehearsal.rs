@@ -11,9 +11,8 @@ use crate::harness::Sandbox;
 use crate::objects::Object;
 
 const TIME_LIMIT: &str = "--time-limit=1s";
-/// About as long as a rehearsal waits for another move. What a move must save falls steeply in the first seconds
-/// after pods have changed, so the cluster is left for as long before it is rehearsed.
-const QUIET: Duration = Duration::from_secs(80);
+/// Longer than any wait between two moves.
+const QUIET: Duration = Duration::from_secs(25);
 
 fn services(rng: &mut Rng) -> Vec<Value> {
     let service = |index: usize| {
@@ -77,7 +76,6 @@ async fn rehearse(seed: u64) -> bool {
     let services = if seed % 3 == 2 { services } else { services.iter().map(shrink).collect() };
     sandbox.apply(&services);
     runs(&services, &sandbox).await;
-    until_quiet(&sandbox).await;
     let budget = ["100%", "50%", "2", "1"][rng.usize(..4)];
     let pool = sized(&all, json!({"consolidateAfter": "0s", "budgets": [{"nodes": budget}]}));
     let edits = match seed % 3 {
