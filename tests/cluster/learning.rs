@@ -68,11 +68,10 @@ async fn a_size_learned_from_a_live_pod_outlasts_its_node_and_a_restart() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_estimate_that_is_too_high_costs_one_launch_ever() {
-    let mut sandbox = Sandbox::start().await;
-    // The estimate is 3200Mi, and this reserve, which it cannot see, leaves 3034Mi.
-    let class = class()
-        .set("spec.kubelet.kubeReserved.memory", "4992Mi")
-        .set("spec.userData", "spec: {kubelet: {config: {systemReserved: {memory: 166Mi}}}}");
+    // The estimate is 3202Mi, and the machine, which loses 7.5% of its memory, has 3034Mi.
+    let hopeful = ["--vm-memory-overhead-percent=0.056"];
+    let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await.with_controller(&hopeful);
+    let class = class().set("spec.kubelet.kubeReserved.memory", "5158Mi");
     let web = with_memory(pod("web", "1600m"), "3000Mi");
     sandbox.apply(&[class, pool("default"), with_memory(daemon_set("agent", "0"), "100Mi"), web.clone()]);
     sandbox.running("web", 1).await;
@@ -81,7 +80,7 @@ async fn an_estimate_that_is_too_high_costs_one_launch_ever() {
     scale_to_zero(&sandbox).await;
 
     sandbox.controller = None;
-    sandbox.start_controller(&[]);
+    sandbox.start_controller(&hopeful);
     sandbox.apply(&[web]);
     sandbox.running("web", 1).await;
     assert_eq!(sandbox.launched_types(), [S, M, M]);
