@@ -65,6 +65,8 @@ async fn the_image_provisions_fails_over_and_upgrades() {
     let archive = PathBuf::from(std::env::var("TENON_IMAGE").expect("run `make test-image`"));
     let rig = Rig::without_controller(&[]).await;
     let machine = Machine::isolated(&rig, &[rig.front.port], &[("tenon:old", &archive), ("tenon:new", &archive)]);
+    // The sandbox's own roles have the chart's names.
+    rig.kubectl("delete clusterroles,clusterrolebindings,roles,rolebindings -A -l app.kubernetes.io/name=tenon");
     deploy(&rig, "old");
     rig.apply(&[plain_class()]);
     let first = replicas(&rig, "old").await;

@@ -19,7 +19,8 @@ inside() { nsenter --net="$CNI_NETNS" "$@"; }
   for socket in /run/forwards/*; do
     IFS=: read -r host port <<<"${socket##*/}"
     inside ip address replace "$host/32" dev lo
-    inside socat "TCP-LISTEN:$port,bind=$host,fork" "UNIX-CONNECT:${socket//:/\\:}" &
+    # A function in the background would keep this plugin's output open, and containerd waiting.
+    nsenter --net="$CNI_NETNS" socat "TCP-LISTEN:$port,bind=$host,fork" "UNIX-CONNECT:${socket//:/\\:}" &
   done
 } </dev/null >>/run/pod-network.log 2>&1
 printf '{"cniVersion": "0.3.1", "interfaces": [{"name": "eth0"}], "ips": [{"version": "4", "interface": 0, "address": "%s/24"}]}\n' "$address"

@@ -19,7 +19,8 @@ fake_network
 containerd --config containerd.toml --root "$PWD/containerd" &
 ctr --connect-timeout 60s --namespace k8s.io images import --snapshotter native image.tar
 for archive in images/*; do
-  [[ ! -e $archive ]] || ctr --namespace k8s.io images import --snapshotter native --index-name "localhost/${archive##*/}" "$archive"
+  [[ ! -e $archive ]] || ctr --namespace k8s.io images import --snapshotter native \
+    --base-name localhost/imported --index-name "localhost/${archive##*/}" "$archive"
 done
 kubelet --config kubelet.json --root-dir "$PWD/kubelet" "$@" &
 wait -n
