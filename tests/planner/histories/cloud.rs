@@ -142,7 +142,9 @@ impl Cloud {
 impl Machine {
     pub fn join(&mut self, world: &mut Kubernetes) {
         self.has_joined = true;
-        let (id, room) = (&self.instance.provider_id, self.allocatable.to_quantities());
+        let (id, mut room) = (&self.instance.provider_id, self.allocatable.to_quantities());
+        // No kubelet reports the devices that slices list.
+        room.retain(|name, _| !name.starts_with("devices:"));
         let taints = [&self.taints[..], &[Taint::new(Taint::UNREGISTERED, Effect::NoExecute)]].concat();
         let mut labels = self.labels.clone();
         labels.insert(labels::DO_NOT_SYNC_TAINTS.to_owned(), "true".to_owned());

@@ -145,7 +145,9 @@ impl Driver {
         self.world.run_scheduler();
         assert!(
             waiting > 0 || self.waiting_pods() == 0 || self.lags(),
-            "a pod was evicted with no room for its successor"
+            "a pod was evicted with no room for its successor: {:?}\n{}",
+            Vec::from_iter(pods.iter().map(|pod| &pod.name)),
+            self.world
         );
         Ok(())
     }
