@@ -32,7 +32,9 @@ async fn sysbox_from_zero(mut sandbox: Sandbox, source: &str) -> String {
     sandbox.wait("the probe is gone", async || !sandbox.list("Pod").await.iter().any(is_probe)).await;
     let user_data = sandbox.cloud(&["user-data", sandbox.instances()[0].text("/id")]);
     assert!(user_data.contains("/etc/eks/bootstrap.sh") && user_data.contains("runtimes.sysbox-runc"));
-    let probes_match = |_: &State, pod: &Value| assert!(!is_probe(pod) || pod["spec"]["hostUsers"] == false);
+    // Before Kubernetes 1.33, the API server drops the field from both.
+    let host_users = sandbox.pods("build").await[0]["spec"]["hostUsers"].clone();
+    let probes_match = |_: &State, pod: &Value| assert!(!is_probe(pod) || pod["spec"]["hostUsers"] == host_users);
     assert_eq!(bound_after_probes(&sandbox, history, "build", probes_match).await, 3);
     user_data
 }

@@ -32,7 +32,7 @@ pub async fn steering(sandbox: Sandbox) {
     sandbox.apply(&[
         with_sysctl(deployment("ipv4", 1, "500m"), IPV6),
         with_sysctl(deployment("busy", 3, "1"), BACKLOG),
-        with_sysctl(deployment("safe", 1, "1"), "net.ipv4.tcp_rmem"),
+        with_sysctl(deployment("safe", 1, "1"), "net.ipv4.tcp_keepalive_time"),
     ]);
     for name in [IPV6, BACKLOG] {
         sandbox.event("SysctlNotAllowed", name).await;
