@@ -314,6 +314,12 @@ fn limits_hold_at_every_step_and_everything_is_placed_at_rest() {
 }
 
 #[test]
+fn moves_beside_a_buffer_go_in_no_circle() {
+    // One is called off at each attempt, and the other undone by a later launch.
+    assert!(histories([488, 1078].into_iter()).iter().all(|tally| tally.moves > 0 && tally.launches < 100));
+}
+
+#[test]
 fn no_working_node_is_lost_to_adoption_lag_or_failed_starts() {
     let mut unseen: Vec<fn(&Tally) -> usize> = vec![
         |tally| tally.adopted_in_use,
