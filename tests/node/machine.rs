@@ -109,7 +109,7 @@ impl Machine {
     /// Runs what the boot unit runs.
     pub fn boot_gate(&self, seconds: u32) -> Output {
         let mut script = self.inside();
-        script.args(["python3", &format!("{HERE}/providers/ec2/host/boot_gate.py")]);
+        script.args(["python3", "-B", &format!("{HERE}/providers/ec2/host/boot_gate.py")]);
         script.arg(&self.kubeconfig).arg(seconds.to_string()).output().unwrap()
     }
 
