@@ -107,6 +107,19 @@ fn consolidation_keeps_its_room_and_shrinks_a_node_that_has_nothing_else() {
 }
 
 #[test]
+fn no_pod_is_moved_whose_successor_would_take_its_room_and_so_the_saving() {
+    let outcome = |own_type: &str, home_type: &str| {
+        let keep = |node| edited(node, 1, "metadata.annotations.karpenter~sh/do-not-disrupt", "true");
+        // The pod fits on b, and the scheduler prefers the empty node.
+        let others = [keep(loaded("b", M, &["3"])), keep(loaded("home", home_type, &[]))].concat();
+        moved(&featured(&[vec![eager()], loaded("a", own_type, &["500m"]), others, spare("1700m", 1)].concat()))
+    };
+    assert_eq!(outcome(S, S), [""; 0]);
+    // The buffer still fits, or the move pays for its new node too.
+    assert_eq!([outcome(S, M), outcome(XL, S)], [["a"], ["a"]]);
+}
+
+#[test]
 fn its_node_drifts_and_waits_for_the_new_room() {
     let limited = vec![pool_of(&[M]).set("spec.limits.cpu", 4)];
     assert_eq!(begun(&featured(&[limited, drifted_with("a", &["1"]), spare("1", 9)].concat())), ["a"]);

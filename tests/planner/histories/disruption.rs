@@ -68,6 +68,9 @@ impl Driver {
         if let Some(real) = self.world.pods.get_mut(&pod.name).filter(is_due) {
             real.aside = is_aside.then_some(self.world.now);
             *(if is_aside { &mut self.tally.set_aside } else { &mut self.tally.restored }) += 1;
+            if is_aside {
+                self.tables.cluster.observations.note_eviction(pod, self.world.now);
+            }
         }
         Ok(())
     }

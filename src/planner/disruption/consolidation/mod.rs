@@ -5,6 +5,7 @@
 //! runs out of time resumes where it stopped, and one that has tried everything rests until the
 //! cluster changes.
 
+mod buffer_room;
 mod candidates;
 mod futile;
 mod last_movers;

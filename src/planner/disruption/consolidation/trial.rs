@@ -7,7 +7,7 @@ use tenon_model::{Node, Pool, Snapshot, Stage, Workload, buffer};
 use tenon_provider::{CapacityType, InstanceType, Offering, Price, labels};
 
 use super::sets::Set;
-use super::{Move, digest, last_movers};
+use super::{Move, buffer_room, digest, last_movers};
 use crate::disruption::obstacle::Obstacle;
 use crate::disruption::{Policy, blocker, domains, drifted, limit};
 use crate::options::Options;
@@ -167,6 +167,13 @@ impl Simulation {
             if let Some(obstacle) = (gain > 0).then(hazard).flatten() {
                 return Err(obstacle);
             }
+            let refill = if gain > 0 { buffer_room::refill_cost(snapshot, &plan, options) } else { 0 };
+            if refill >= gain.max(1) {
+                return Err(Obstacle::other(
+                    "its pods would take a buffer's room, and a node for that costs the saving",
+                ));
+            }
+            let gain = gain - refill;
             if best_case > 0 && !spot_to_spot && plan.nodes.iter().any(|node| is_spot_to_spot(set, node)) {
                 return Err(Obstacle::other(
                     "replacing it with other spot nodes needs the feature gate SpotToSpotConsolidation",
