@@ -1,7 +1,8 @@
 //! The scheduler knows of no buffer, and sends each successor to the emptiest node. That is often a buffer's.
 
-use tenon_model::{Node, Snapshot, Stage, Workload};
-use tenon_provider::{Effect, Resources};
+use tenon_api::keys;
+use tenon_model::{Node, Snapshot, Stage, Workload, buffer};
+use tenon_provider::Resources;
 
 use crate::cost;
 use crate::options::Options;
@@ -62,14 +63,17 @@ fn empty_rooms<'a>(snapshot: &'a Snapshot, plan: &Plan) -> Option<Vec<Room<'a>>>
     known.chain(new).collect()
 }
 
-/// A replacement opens only for the pods that were planned for it, which `own` is for these.
+/// Nodes that are starting will be open by then. A replacement opens only for its own pods, as `own` does for these.
 fn schedule(rooms: &mut [Room], workload: &Workload, count: u32, own: usize) {
     let (shape, requests) = (&workload.shape, &workload.shape.requests);
+    let admits = |node: &Node| {
+        let taints = node.taints.iter().filter(|taint| **taint != buffer::only_buffers());
+        shape.is_admitted(node, &Vec::from_iter(taints.cloned()))
+    };
+    let is_spare = |node: &Node| node.record.as_ref().is_some_and(|record| record.has_taint(keys::SPARE));
     let sites = rooms.iter().enumerate().filter_map(|(index, room)| {
-        let taints = room.node.and_then(|node| node.record.as_ref()).map_or(&[][..], |record| &record.taints);
-        let is_open = room.node.is_some_and(|node| node.is_open() && shape.is_admitted(node, taints));
-        let is_wanted = taints.iter().all(|taint| taint.effect != Effect::PreferNoSchedule);
-        (is_open || index == own).then_some((index, is_wanted))
+        let is_open = room.node.map_or(shape.tolerates_disruption(), admits);
+        (is_open || index == own).then(|| (index, !room.node.is_some_and(is_spare) || shape.tolerates_disruption()))
     });
     let sites: Vec<(usize, bool)> = sites.collect();
     let emptiness = |Room { size, free, .. }: &Room| {
