@@ -74,10 +74,17 @@ async fn a_pod_that_tolerates_everything_moves_to_a_cheaper_node_and_a_claimless
     let eager = |types| pool_of(types).set("spec.disruption", json!({"consolidateAfter": "0s"}));
     sandbox.apply(&[class(), eager(&[XL]), tolerant(deployment("operator", 1, "100m"))]);
     let old = sandbox.running("operator", 1).await[0].node().to_owned();
-    sandbox.apply(&[eager(&[S, XL])]);
+    sandbox.apply(&[eager(&[L, XL])]);
     let has_moved = |pod: &Value| pod.is_running() && pod.node() != old;
     sandbox.wait("it has moved", async || sandbox.pods("operator").await.iter().any(has_moved)).await;
-    assert_eq!((sandbox.launched_types(), sandbox.live_instances()), (vec![XL.to_owned(), S.to_owned()], 1));
+    assert_eq!((sandbox.launched_types(), sandbox.live_instances()), (vec![XL.to_owned(), L.to_owned()], 1));
+
+    // It has just been moved, which makes a further saving too small.
+    for (budget, why) in [("0", "budget"), ("1", "worth its evictions")] {
+        sandbox.apply(&[eager(&[S, L, XL]).set("spec.disruption.budgets", json!([{"nodes": budget}]))]);
+        sandbox.claim_saying("DisruptionBlocked", why).await;
+    }
+    assert_eq!(sandbox.launched_types(), [XL, L]);
 
     let theirs = sandbox.join(&[]).await;
     let marks =

@@ -43,7 +43,12 @@ impl Context {
             self.patch_node(node, json!({"metadata": {"finalizers": finalizers}})).await?;
         }
         self.delete::<core::Node>(&node.name, Some(node.uid.clone())).await?;
-        all(left.iter().filter(|pod| !pod.is_node_bound()).map(|pod| drain::delete(self, pod, 0)).collect()).await
+        let workloads = left.iter().filter(|pod| !pod.is_node_bound());
+        // To end with its node is as bad as an eviction, so the successor is spared in the same way.
+        for pod in workloads.clone().filter(|pod| pod.deleted_at.is_none()) {
+            self.cache.update(|cluster| cluster.observations.note_eviction(pod, now()));
+        }
+        all(workloads.map(|pod| drain::delete(self, pod, 0)).collect()).await
     }
 
     pub async fn delete_claim(&self, claim: &NodeClaim, deletion: Deletion) -> Result<()> {

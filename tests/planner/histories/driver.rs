@@ -286,6 +286,9 @@ impl Driver {
         assert!(!self.cloud.is_running(&node.name), "the Node of {} was removed while it ran", node.name);
         self.patch_node(node, &json!({"metadata": {"finalizers": null, "deletionTimestamp": self.world.now}}))?;
         self.may_write()?;
+        for pod in self.pods_on(&node.name).iter().filter(|pod| !pod.is_node_bound() && pod.deleted_at.is_none()) {
+            self.tables.cluster.observations.note_eviction(pod, self.world.now);
+        }
         self.world.pods.retain(|_, pod| !pod.is_workload_of(&node.name));
         self.world.run_controllers();
         Ok(())
