@@ -193,7 +193,11 @@ impl Observations {
         self.activity.evictions.clone()
     }
 
+    /// Ignores a pod that is bound to its node, as that has no successor elsewhere.
     pub fn note_eviction(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        if pod.is_node_bound() {
+            return false;
+        }
         Arc::make_mut(&mut self.activity.evictions).note(pod, now);
         true
     }

@@ -109,9 +109,7 @@ async fn evict(context: &Context, pod: &Pod, home: Option<&Node>) -> Result<Opti
     let _evicting = context.evicting.read().await;
     match timed(pods.evict(&pod.name, &options)).await {
         Ok(_) => {
-            if !pod.is_node_bound() {
-                context.cache.update(|cluster| cluster.observations.note_eviction(pod, Timestamp::now()));
-            }
+            context.cache.update(|cluster| cluster.observations.note_eviction(pod, Timestamp::now()));
             if let Some(node) = home {
                 let (owner, occasion) = (pod.owner_name(), context.history.occasion(node));
                 let message = format!("Evicted from {}, as a pod of {owner}. {occasion}", node.name);

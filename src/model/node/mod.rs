@@ -282,6 +282,11 @@ impl Node {
             && self.overlooked_taints().next().is_none()
     }
 
+    /// Whether attrition is keeping new pods off it.
+    pub fn is_spare(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.has_taint(keys::SPARE))
+    }
+
     /// Taints that keep pods off the Node now, and that the plan expects to go.
     pub fn overlooked_taints(&self) -> impl Iterator<Item = &Taint> {
         let actual = self.record.iter().flat_map(|record| &record.taints);

@@ -42,7 +42,7 @@ fn mean_price(snapshot: &Snapshot, pool: &Pool) -> f64 {
 fn has_begun(snapshot: &Snapshot, costs: &DeletionCosts) -> bool {
     snapshot.pools.iter().any(|pool| pool.demand.has_shifted())
         || costs.values().any(|cost| matches!(cost, DeletionCost::Tenons(_)))
-        || snapshot.nodes.iter().flat_map(|node| &node.record).any(|record| record.has_taint(keys::SPARE))
+        || snapshot.nodes.iter().any(Node::is_spare)
 }
 
 /// The nodes that attrition may empty, the first to go first.

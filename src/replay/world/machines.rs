@@ -127,9 +127,7 @@ impl World {
         let others = self.cluster.pods.index().others();
         let others = others.filter(|pod| pod.node.as_ref().or(pod.daemon_node.as_ref()).is_some_and(|its| its == name));
         for pod in self.cluster.pods.index().residents(name).iter().chain(others).cloned().collect::<Vec<_>>() {
-            if !pod.is_node_bound() {
-                self.cluster.observations.note_eviction(&pod, self.now);
-            }
+            self.cluster.observations.note_eviction(&pod, self.now);
             self.remove_pod(&pod);
         }
         self.ended.extend(self.tenants.as_ref().map(|_| (self.now, claim.clone())));

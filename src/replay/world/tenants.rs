@@ -79,9 +79,7 @@ impl World {
     pub(super) fn evict_tenant(&mut self, pod: &Pod) {
         let stored = self.cluster.pods.get(&pod.namespace, &pod.name).filter(|stored| stored.uid == pod.uid).cloned();
         if let Some(pod) = stored.filter(|pod| !Pdb::refuse(&Vec::from_iter(self.pdbs_of(pod)), pod)) {
-            if !pod.is_node_bound() {
-                self.cluster.observations.note_eviction(&pod, self.now);
-            }
+            self.cluster.observations.note_eviction(&pod, self.now);
             self.remove_pod(&pod);
         }
     }

@@ -266,7 +266,7 @@ impl Driver {
         self.check_removal(&pod.name);
         let is_evicted = self.world.evict(&pod.name);
         self.tally.evictions += usize::from(is_evicted);
-        if is_evicted && !pod.is_node_bound() {
+        if is_evicted {
             self.tables.cluster.observations.note_eviction(pod, self.world.now);
         }
         Ok(is_evicted)
@@ -286,7 +286,7 @@ impl Driver {
         assert!(!self.cloud.is_running(&node.name), "the Node of {} was removed while it ran", node.name);
         self.patch_node(node, &json!({"metadata": {"finalizers": null, "deletionTimestamp": self.world.now}}))?;
         self.may_write()?;
-        for pod in self.pods_on(&node.name).iter().filter(|pod| !pod.is_node_bound() && pod.deleted_at.is_none()) {
+        for pod in self.pods_on(&node.name).iter().filter(|pod| pod.deleted_at.is_none()) {
             self.tables.cluster.observations.note_eviction(pod, self.world.now);
         }
         self.world.pods.retain(|_, pod| !pod.is_workload_of(&node.name));

@@ -1,6 +1,5 @@
 //! The scheduler knows of no buffer, and sends each successor to the emptiest node. That is often a buffer's.
 
-use tenon_api::keys;
 use tenon_model::{Node, Snapshot, Stage, Workload, buffer};
 use tenon_provider::Resources;
 
@@ -70,10 +69,10 @@ fn schedule(rooms: &mut [Room], workload: &Workload, count: u32, own: usize) {
         let taints = node.taints.iter().filter(|taint| **taint != buffer::only_buffers());
         shape.is_admitted(node, &Vec::from_iter(taints.cloned()))
     };
-    let is_spare = |node: &Node| node.record.as_ref().is_some_and(|record| record.has_taint(keys::SPARE));
     let sites = rooms.iter().enumerate().filter_map(|(index, room)| {
         let is_open = room.node.map_or(shape.tolerates_disruption(), admits);
-        (is_open || index == own).then(|| (index, !room.node.is_some_and(is_spare) || shape.tolerates_disruption()))
+        (is_open || index == own)
+            .then(|| (index, !room.node.is_some_and(Node::is_spare) || shape.tolerates_disruption()))
     });
     let sites: Vec<(usize, bool)> = sites.collect();
     let emptiness = |Room { size, free, .. }: &Room| {

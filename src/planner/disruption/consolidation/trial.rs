@@ -39,8 +39,7 @@ pub struct Simulation {
 /// follows a trend few ever settle, so then only a spare one has to.
 fn takes_pods(snapshot: &Snapshot, node: &Node) -> bool {
     let Some(pool) = snapshot.pool_of(node) else { return node.is_open() };
-    let is_spare = node.record.as_ref().is_some_and(|record| record.has_taint(keys::SPARE));
-    let is_excused = || !is_spare && pool.demand.trend(snapshot.now).is_some();
+    let is_excused = || !node.is_spare() && pool.demand.trend(snapshot.now).is_some();
     node.is_open()
         && node.claim.as_ref().is_some_and(|claim| !claim.is(keys::DRIFTED))
         && pool.empty_after.is_none_or(|wait| {
