@@ -272,3 +272,14 @@ fn a_claim_records_the_kind_of_its_obstacle_and_no_decision_reads_its_words() {
     let claim = judged(&[&[json!(reworded)], &stuck[1..], &movable].concat());
     assert_eq!(claim.annotation("tenon.sh/blocked-by"), Some("Budget"));
 }
+
+#[test]
+fn at_its_limit_a_pool_waits_for_a_move_even_while_one_of_its_pods_is_set_aside() {
+    let begins = |limit: u32| {
+        let moving = leaving(drifted_with("a", &["3", "500m"]), "Drifted");
+        let moving = edited(moving, 3, "metadata.labels.tenon~sh/set-aside", "hash");
+        let pool = vec![eager().set("spec.limits.cpu", limit)];
+        begun(&snapshot(&[pool, moving, drifted_with("b", &["3"])].concat())) == ["b"]
+    };
+    assert_eq!([12, 16].map(begins), [false, true]);
+}

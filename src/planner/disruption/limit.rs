@@ -84,7 +84,9 @@ pub(super) fn rival<'a>(
 /// called off beside its replacement, and the pool would stay over its limit.
 pub(super) fn interference(snapshot: &Snapshot, plan: &Plan, node: &Node) -> Option<Obstacle> {
     let pool = snapshot.pool_of(node).filter(|pool| !pool.limits.is_empty())?;
-    let has_pods = |other: &&Node| other.workload_pods().any(|pod| pod.keeps_its_node()) && snapshot.is_going(other);
+    // A move has time limits of its own, so it counts even while one of its pods lingers.
+    let is_going = |other: &Node| snapshot.is_going(other) || (other.move_id().is_some() && !other.is_making_room());
+    let has_pods = |other: &&Node| other.workload_pods().any(|pod| pod.keeps_its_node()) && is_going(other);
     (snapshot.nodes_of(pool).filter(has_pods).count() > 1 && is_over_limit(snapshot, pool, added(snapshot, plan, pool)))
         .then(|| Obstacle::other("its pool has no limit to spare, so nodes go one at a time"))
 }
