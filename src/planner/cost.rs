@@ -18,8 +18,10 @@ const LEAST_SAVING: f64 = 0.03;
 const LONGEST_HORIZON: Duration = Duration::from_secs(8 * 3600);
 /// A node that has been quiet for longer promises no more.
 const LONGEST_QUIET: Duration = Duration::from_secs(600);
-/// While demand rises, the room that a move gives up is soon needed again.
-const HORIZON_WHILE_RISING: f64 = 0.3;
+/// While demand rises, the room that a move gives up is soon needed again. While it falls, attrition soon undoes a move.
+const HORIZON_IN_A_TREND: f64 = 0.3;
+/// Except that of a spare node: nothing will need it, and its last pods are those that scale-downs are slowest to take.
+const HORIZON_OF_A_SPARE: f64 = 2.0;
 /// In ordinary evictions: that of a pod which is missed until it is back, and how much more if it has just moved.
 const MISSED: f64 = 4.0;
 const MOVED_LATELY: f64 = 30.0;
@@ -115,7 +117,7 @@ impl Payback {
             disruption_of(pod) * kind * repeat
         };
         let evictions = node.workload_pods().map(|pod| weight(pod)).sum::<f64>();
-        let hours = horizon(snapshot, node, pool).as_secs_f64() / 3600.0;
+        let hours = horizon(snapshot, node, pool, config).as_secs_f64() / 3600.0;
         let price = of_node(snapshot.price_of(node).unwrap_or_default(), config.planner) as f64;
         let started = node.claim.as_ref().and_then(|claim| {
             Some(claim.true_since(keys::INITIALIZED)?.duration_since(claim.creation_timestamp()?.0).as_secs_f64())
@@ -129,12 +131,16 @@ impl Payback {
 
 /// How long a new layout is likely to last. A node that has stood unchanged will go on so for a while, whatever
 /// its pool does.
-fn horizon(snapshot: &Snapshot, node: &Node, pool: &Pool) -> Duration {
+fn horizon(snapshot: &Snapshot, node: &Node, pool: &Pool, config: &Config) -> Duration {
     let Some(steady) = pool.demand.steady_for(snapshot.now) else { return LONGEST_HORIZON };
     let quiet: Duration = snapshot.now.duration_since(node.quiet_since()).try_into().unwrap_or_default();
-    let is_rising = pool.demand.trend(snapshot.now).is_some_and(|trend| trend.growth.cpu > 0);
-    let likely = steady.max(quiet.min(LONGEST_QUIET));
-    likely.mul_f64(if is_rising { HORIZON_WHILE_RISING } else { 1.0 }).clamp(Duration::from_secs(1), LONGEST_HORIZON)
+    let factor = match pool.demand.trend(snapshot.now) {
+        Some(trend) if trend.growth.cpu > 0 => HORIZON_IN_A_TREND,
+        Some(_) if node.is_spare() => HORIZON_OF_A_SPARE,
+        Some(_) if config.attrition => HORIZON_IN_A_TREND,
+        _ => 1.0,
+    };
+    steady.max(quiet.min(LONGEST_QUIET)).mul_f64(factor).clamp(Duration::from_secs(1), LONGEST_HORIZON)
 }
 
 /// Whether new nodes at this cost still save what any move must.

@@ -120,6 +120,32 @@ fn of_the_spare_nodes_those_with_little_left_get_a_second_taint() {
     assert_eq!(writes.iter().map(|(node, write)| (*node, write.edits.len())).collect::<Vec<_>>(), [(0, 2), (1, 1)]);
 }
 
+/// Whether a scale-down takes first from a node with so many pods, which last changed so many seconds ago.
+fn is_worn_down(disruption: Value, pods: usize, quiet: u64, edit: impl FnOnce(&mut Fleet)) -> bool {
+    let pool = eager().set("spec.disruption", disruption).set("spec.disruption.consolidateAfter", "30s");
+    let mut fleet = Fleet::in_pool(pool, &[with_pods("a", pods), with_pods("b", 4), with_pods("c", 6)], FALLING);
+    fleet.snapshot.nodes[0].pods_changed = Some(now() - std::time::Duration::from_secs(quiet));
+    edit(&mut fleet);
+    fleet.homes().starts_with('a')
+}
+
+#[test]
+fn a_nearly_empty_spare_node_is_left_to_settle_until_a_move_has_had_its_chance() {
+    assert_eq!([0, 39, 40].map(|quiet| is_worn_down(json!({}), 2, quiet, |_| ())), [false, false, true]);
+    assert!(is_worn_down(json!({}), 3, 0, |_| ()));
+}
+
+#[test]
+fn one_that_no_move_could_take_is_worn_down_to_the_end() {
+    assert!(is_worn_down(json!({"consolidationPolicy": "WhenEmpty"}), 2, 0, |_| ()));
+    assert!(is_worn_down(json!({"budgets": [{"nodes": "0", "reasons": ["Underutilized"]}]}), 2, 0, |_| ()));
+    assert!(is_worn_down(json!({}), 2, 0, |fleet| fleet.config.eviction_price = 1.0));
+    let protect = |fleet: &mut Fleet| {
+        Arc::make_mut(&mut fleet.snapshot.nodes[0].pods[0]).protected_until = Some(k8s_openapi::jiff::Timestamp::MAX);
+    };
+    assert!(is_worn_down(json!({}), 2, 0, protect));
+}
+
 #[test]
 fn a_node_with_all_of_a_small_workload_or_a_pod_that_has_just_moved_stands_further_back() {
     let small = loaded("a", M, &["200m", "200m", "500m"]);

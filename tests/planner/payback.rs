@@ -49,13 +49,27 @@ fn a_lone_replica_and_a_statefulsets_pod_cost_four_times_as_much() {
 }
 
 #[test]
-fn shifting_demand_leaves_minutes_to_pay_back_in_and_rising_demand_less() {
+fn shifting_demand_leaves_little_time_to_pay_back_in() {
     let moves = |levels| [0.02, 0.06, 0.1].map(|price| moves_at(&with_demand(replicas(), levels), price));
-    assert_eq!(moves(FALLING), [true, true, false]);
+    assert_eq!(moves(FALLING), [true, false, false]);
     assert_eq!(moves(RISING), [true, false, false]);
     assert_eq!(moves(&[(3600, 100)]), [true; 3]);
     // A day after its last shift, demand is trusted again.
     assert_eq!(moves(&[(90_000, 100), (86_400, 90)]), [true; 3]);
+}
+
+#[test]
+fn in_a_fall_a_spare_node_has_the_most_time_and_without_attrition_each_has_the_trends_own() {
+    let taint = serde_json::json!([{"key": "tenon.sh/spare", "effect": "PreferNoSchedule"}]);
+    let spare = snapshot(&edited(oversized("ReplicaSet", ["web", "web"]), 2, "spec.taints", taint));
+    let moves = |levels| [0.02, 0.15, 0.17].map(|price| moves_at(&with_demand(spare.clone(), levels), price));
+    assert_eq!([FALLING, RISING].map(moves), [[true, true, false], [true, false, false]]);
+    let moves_unworn = |price: f64| {
+        let mut config = Config::new(UNHURRIED);
+        (config.eviction_price, config.attrition) = (price, false);
+        Search::default().resume(&with_demand(replicas(), FALLING), &config).found.is_some()
+    };
+    assert_eq!([0.06, 0.1].map(moves_unworn), [true, false]);
 }
 
 #[test]

@@ -6,6 +6,7 @@
 
 mod costs;
 mod line;
+mod settling;
 mod spare;
 
 use std::collections::HashSet;
@@ -42,8 +43,9 @@ pub fn next_writes(
     config: &Config,
     may_write: impl Fn(&Pod) -> bool,
 ) -> Writes {
-    let line = line::of(snapshot, costs, config);
+    let mut line = line::of(snapshot, costs, config);
     let spare = spare::nodes(snapshot, &line);
+    settling::leave_out(&mut line, snapshot, config, |at| spare.contains(&at) && is_nearly_empty(&snapshot.nodes[at]));
     // Until its pool has prices a node has no place in the line, and its marks are all that a restart leaves.
     let is_unpriced = |node: &Node| snapshot.pool_of(node).is_some_and(Pool::is_resolving);
     let unpriced: HashSet<&str> = snapshot.nodes.iter().filter(|it| is_unpriced(it)).map(|it| &*it.name).collect();
@@ -60,11 +62,14 @@ pub fn next_writes(
     Writes { nodes: nodes.take(MOST_NODE_WRITES).collect(), pods: pods.take(MOST_POD_WRITES).collect() }
 }
 
+fn is_nearly_empty(node: &Node) -> bool {
+    cost::share(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), &node.allocatable) < NEARLY_EMPTY
+}
+
 /// Among tainted nodes the scheduler takes the emptiest, unless that has more taints than the others.
 fn taints(node: &Node, is_spare: bool) -> Vec<Edit> {
     let Some(record) = node.record.as_ref().filter(|_| node.claim.is_some()) else { return Vec::new() };
-    let used = || cost::share(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), &node.allocatable);
-    let wanted = [(keys::SPARE, is_spare), (keys::NEARLY_EMPTY, is_spare && used() < NEARLY_EMPTY)];
+    let wanted = [(keys::SPARE, is_spare), (keys::NEARLY_EMPTY, is_spare && is_nearly_empty(node))];
     let edit = |(key, is_wanted): (&str, bool)| {
         let taint = Taint::new(key, Effect::PreferNoSchedule);
         if is_wanted { Edit::AddTaint(taint) } else { Edit::RemoveTaint(taint) }
