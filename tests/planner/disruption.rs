@@ -78,6 +78,18 @@ fn a_repair_under_way_uses_up_the_budget() {
 }
 
 #[test]
+fn a_repair_that_the_budget_held_back_waits_while_another_node_makes_room() {
+    let mut next = edited(full("b"), 0, "metadata.annotations.tenon~sh/blocked-by", "Budget");
+    next[0] = with_condition(next[0].take(), "DisruptionBlocked", "Blocked", LONG_AGO);
+    let begins = |seconds: u64| {
+        let room = json!({"since": now() - Duration::from_secs(seconds), "daemons": {}, "pods": ["gone"]});
+        let making_room = edited(full("a"), 0, "metadata.annotations.tenon~sh/room", room.to_string());
+        begun(&stuck(&[making_room, next.clone(), vec![budget("2", &[])]].concat())) == ["b"]
+    };
+    assert_eq!([0, 59, 60].map(begins), [false, false, true]);
+}
+
+#[test]
 fn nothing_happens_to_a_node_with_room_or_before_the_daemon_has_settled() {
     assert_eq!(steps(&with_stuck_daemon(&full("a"), "500m", LONG_AGO)), []);
     assert_eq!(steps(&with_stuck_daemon(&full("a"), "1", "2026-01-05T11:59:55Z")), []);

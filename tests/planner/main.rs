@@ -33,6 +33,7 @@ mod reasons;
 mod replacement;
 mod reservations;
 mod room;
+mod rounds;
 mod static_pools;
 mod surge;
 mod termination;

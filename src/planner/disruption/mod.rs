@@ -25,6 +25,7 @@ mod repair;
 mod replace;
 pub mod restraints;
 mod room;
+mod rounds;
 pub mod savings;
 mod static_pools;
 pub mod surge;
@@ -153,6 +154,7 @@ struct Pass<'a> {
     daemons: Daemons<'a>,
     assignments: Assignments,
     budgets: Budgets<'a>,
+    closed_rounds: HashSet<&'a str>,
     decisions: Decisions,
     obstacles: HashMap<usize, Option<ObstacleKind>>,
     successors: Successors<'a>,
@@ -188,6 +190,7 @@ pub fn judge(snapshot: &Snapshot, config: &Config) -> Judgement {
         assignments: assign::assign_with(snapshot, &daemons, settings.planner),
         daemons,
         budgets: Budgets::new(snapshot),
+        closed_rounds: rounds::closed(snapshot, settings.settle_time),
         decisions: Decisions { drift: drift::survey(snapshot), ..Decisions::default() },
         successors: Successors::new(snapshot),
         surge: Surge::default(),

@@ -40,6 +40,10 @@ pub enum Obstacle {
         needed: usize,
         allowed: usize,
     },
+    /// The budgets held it back, and have room again while the nodes before it are still going.
+    NextRound {
+        pool: String,
+    },
     /// In the pause's own words.
     Paused(String),
     RetryDelay(Timestamp),
@@ -85,7 +89,7 @@ impl Obstacle {
             Self::Blocked(Blocker::Pdb(..)) => ObstacleKind::Pdb,
             Self::Blocked(Blocker::TolerateDisruption(_)) => ObstacleKind::Toleration,
             Self::ReportOnly(_) | Self::ReportedMove(_) => ObstacleKind::ReportOnly,
-            Self::Budget { .. } | Self::BeyondBudget { .. } => ObstacleKind::Budget,
+            Self::Budget { .. } | Self::BeyondBudget { .. } | Self::NextRound { .. } => ObstacleKind::Budget,
             Self::Paused(_) => ObstacleKind::Paused,
             Self::Unplaced { .. } => ObstacleKind::Unplaced,
             Self::Blocked(Blocker::Unfinished(_)) | Self::RetryDelay(_) | Self::Other(_) => return None,
@@ -111,6 +115,9 @@ impl fmt::Display for Obstacle {
                 formatter,
                 "merging it with others needs {needed} nodes at once, and the budgets of NodePool {pool} allow {allowed}"
             ),
+            Self::NextRound { pool } => {
+                write!(formatter, "the budgets of NodePool {pool} let nodes go in rounds, and it is not in this one")
+            }
             Self::RetryDelay(until) => {
                 write!(formatter, "its last move was called off, and none is tried before {until}")
             }

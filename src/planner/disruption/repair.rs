@@ -82,7 +82,7 @@ impl<'a> Pass<'a> {
             && retry_delay(snapshot, node).is_none();
         if let Some(pods) = may_start.then(|| room::pods_to_move(snapshot, node, self.shortfall(node, pool))).flatten()
         {
-            self.budgets.check(node, pool, Reason::DaemonRepair).map_err(Delay::Stuck)?;
+            self.check_turn(node, pool, Reason::DaemonRepair).map_err(Delay::Stuck)?;
             earlier.extend(sizes);
             let room = DaemonRoom {
                 since: snapshot.now,

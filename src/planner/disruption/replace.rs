@@ -145,7 +145,7 @@ impl<'a> Pass<'a> {
                 let wait = retry_delay(snapshot, node)
                     .filter(|_| !has_ready_replacement(snapshot, node))
                     .or_else(|| born_drifted(snapshot, node).filter(|_| reason == Reason::Drifted))
-                    .or_else(|| self.budgets.check(node, pool, reason).err());
+                    .or_else(|| self.check_turn(node, pool, reason).err());
                 wait.map(Delay::Stuck).or_else(|| match pool.replicas {
                     Some(_) => self.static_obstacle(index, pool),
                     None => self.simulate(index, None),

@@ -15,7 +15,7 @@ use crate::cost::{self, Payback, PriceList, Replicas};
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
-use crate::disruption::{Reason, Settings, disruptable, drifted, local_data, retry_delay};
+use crate::disruption::{Reason, Settings, disruptable, drifted, local_data, retry_delay, rounds};
 use crate::provision::{assign, buffers};
 
 pub const NOT_WORTH_IT: &str = "no move that was tried saves enough to be worth its evictions";
@@ -98,6 +98,7 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
     let (awaited, homes) = (awaited(snapshot), buffers::homes(snapshot));
     let mut outdated: HashSet<usize> = drifted(snapshot).into_iter().map(|(index, _)| index).collect();
     outdated.retain(|_| !config.policy.report_only.contains(&Reason::Drifted));
+    let rolling = rounds::awaited(snapshot, budgets, &outdated);
     for (index, node) in snapshot.nodes.iter().enumerate() {
         let is_used = node.workload_pods().next().is_some() || homes.contains(&index);
         let Some(pool) = pool_of(snapshot, node).filter(|_| is_used) else { continue };
@@ -109,8 +110,12 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
             let is_next = outdated.contains(&index) && budgets.left(pool, Reason::Drifted) > 0;
             is_next.then(|| Obstacle::other("it has drifted, and its replacement comes first"))
         };
+        let round = || {
+            let is_rolling = rolling.contains(pool.name.as_str());
+            is_rolling.then(|| Obstacle::other("other nodes of its pool are due to be replaced, and come first"))
+        };
         let obstacle = closure().or_else(|| obstacle(snapshot, node, pool, settings));
-        if let Some(why) = obstacle.or_else(expectation).or_else(replacement) {
+        if let Some(why) = obstacle.or_else(expectation).or_else(replacement).or_else(round) {
             kept.push((node.name.clone(), why));
             continue;
         }
