@@ -151,3 +151,23 @@ fn the_rows_of_a_plan_add_up_and_its_saving_is_split() {
         "{text}"
     );
 }
+
+#[test]
+fn where_the_schedulers_ties_decide_the_bill_it_is_the_median_of_several_plays() {
+    // If the pod of `a` goes to `c`, the one of `b` no longer fits there, and needs a larger node than it would.
+    let outdated = |node: Vec<Value>| edited(node, 0, "metadata.annotations.tenon~sh/nodepool-digest", "1:old");
+    let pool = pool("default").set("spec.disruption.budgets", json!([{"nodes": "1"}]));
+    let nodes = [outdated(loaded("a", S, &["1"])), outdated(loaded("b", L, &["4"])), loaded("c", L, &["4"])];
+    let objects = [vec![class(), pool], nodes.concat()].concat();
+    let tied = moves(&objects, &[]);
+    let bills = Vec::from_iter(tied["finalPricesPerHour"].as_array().unwrap().iter().map(|it| it.as_f64().unwrap()));
+    assert!(bills.is_sorted() && (bills.len(), bills[0], bills[8]) == (9, 5.0, 6.0), "{tied}");
+    assert_eq!(tied["finalPricePerHour"], bills[4]);
+    assert_eq!(each(&tied, "launched", "pricePerHour"), json!([bills[4] - 4.0]));
+    let text = plan(&objects, &[], &["--moves"]).stdout;
+    assert!(text.contains("the median of 9 plays, which ended at $5.0000 to $6.0000 an hour"), "{text}");
+
+    assert_eq!(moves(&estate(), &[])["finalPricesPerHour"], json!([12.0, 12.0, 12.0]));
+    assert!(!plan(&estate(), &[], &["--moves"]).stdout.contains("median"));
+    assert_eq!(moves(&small(&[]), &[])["finalPricesPerHour"], json!([1.0]));
+}

@@ -22,6 +22,8 @@ use super::named::Unplaced;
 pub struct Moves {
     pub price_per_hour: Price,
     pub final_price_per_hour: Price,
+    /// Of each play, lowest first. The rest of the report is that of the median.
+    pub final_prices_per_hour: Vec<Price>,
     pub drift: Vec<Drifted>,
     pub removed: Vec<Machine>,
     pub launched: Vec<Machine>,
@@ -87,6 +89,7 @@ impl Moves {
         Self {
             price_per_hour: bill(before),
             final_price_per_hour: bill(after),
+            final_prices_per_hour: rehearsal.bills.clone(),
             drift: Drifted::all(before),
             removed: removed.collect(),
             launched: launched.iter().map(|(time, claim)| Machine::new(before, claim, *time)).collect(),

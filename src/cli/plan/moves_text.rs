@@ -25,6 +25,14 @@ pub fn render(moves: &Moves) -> String {
     let (before, after) = (moves.price_per_hour, moves.final_price_per_hour);
     let ending = if moves.settled { "Ends at" } else { "Stopped before it had settled, at" };
     sections.push(format!("Today: {}.\n{ending} {}, {}.\n", cost(before), cost(after), change(before, after)));
+    if let [lowest, .., highest] = &moves.final_prices_per_hour[..]
+        && lowest != highest
+    {
+        let plays = moves.final_prices_per_hour.len();
+        sections.push(format!(
+            "The scheduler breaks ties at random. This is the median of {plays} plays, which ended at {lowest} to {highest} an hour.\n"
+        ));
+    }
     sections.join("\n")
 }
 

@@ -11,7 +11,7 @@ use tenon_model::{Demand, Node, Pod, RecentEvictions, Snapshot, Stage};
 
 const LONGEST_BURST: Duration = Duration::from_secs(600);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Activity {
     hasher: RandomState,
     /// By node name: a digest of its pods, and when that last changed.

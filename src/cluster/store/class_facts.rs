@@ -12,7 +12,7 @@ use tenon_model::{ClassFacts, FactsCache, digests};
 
 use super::table::Index;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FactsByClass(HashMap<String, Arc<ClassFacts>>);
 
 impl FactsByClass {

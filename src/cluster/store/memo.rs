@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The last inputs and answer of each pair of types.
-#[derive(Default)]
-pub struct Memos(Mutex<HashMap<TypeId, Box<dyn Any + Send>>>);
+#[derive(Clone, Default)]
+pub struct Memos(Arc<Mutex<HashMap<TypeId, Box<dyn Any + Send>>>>);
 
 impl Memos {
     /// `work` must not ask for another.

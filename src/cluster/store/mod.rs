@@ -51,7 +51,7 @@ use pod_sources::{PodSource, Scalable, ScalableId};
 use table::{Index, Table};
 use volume_records::{AttachmentRecord, ClaimRecord, ClassRecord, VolumeRecord};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cluster {
     pub pods: Table<Pod, PodIndex>,
     /// Of the pods that have one. It is current for every pod in `pods`.

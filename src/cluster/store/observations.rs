@@ -14,7 +14,7 @@ use tenon_provider::{Guesses, InstanceType, OfferingId, Terms};
 
 use super::activity::Activity;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observations {
     /// By `namespace/name`. These outlast the pods that they were learned from.
     daemon_sizes: BTreeMap<String, LearnedSize>,

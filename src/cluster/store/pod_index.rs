@@ -10,7 +10,7 @@ use super::table::Index;
 
 type ByAge = BTreeMap<(Timestamp, String), Arc<Pod>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PodIndex {
     /// By node, in name order: the pods that only take room there. Nearly all pods are such.
     residents: HashMap<String, Vec<Arc<Pod>>>,

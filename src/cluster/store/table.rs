@@ -41,6 +41,14 @@ impl<T, I: Default> Default for Table<T, I> {
     }
 }
 
+// A derive would ask that the values be `Clone` too, and they are shared.
+impl<T, I: Clone> Clone for Table<T, I> {
+    fn clone(&self) -> Self {
+        let rows = self.rows.iter().map(|(key, row)| (key.clone(), Row { value: row.value.clone(), ..*row }));
+        Self { rows: rows.collect(), index: self.index.clone(), ..*self }
+    }
+}
+
 fn key(metadata: &ObjectMeta) -> Key {
     (metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default())
 }

@@ -8,7 +8,7 @@ use tenon_provider::Labels;
 
 use super::shape::PodShape;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shared {
     pub(crate) labels: Interner<Labels>,
     pub(crate) shapes: Interner<PodShape>,
@@ -24,7 +24,7 @@ impl Shared {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Interner<T> {
     values: HashSet<Arc<T>>,
     sweep_at: usize,

@@ -10,7 +10,8 @@ use crate::fixtures::*;
 use crate::harness::Sandbox;
 use crate::objects::Object;
 
-const TIME_LIMIT: &str = "--time-limit=1s";
+/// A debug build needs this for the search that a release build ends within the default.
+const TIME_LIMIT: &str = "--time-limit=10s";
 /// Longer than any wait between two moves.
 const QUIET: Duration = Duration::from_secs(25);
 
