@@ -18,10 +18,9 @@ const LEAST_SAVING: f64 = 0.03;
 const LONGEST_HORIZON: Duration = Duration::from_secs(8 * 3600);
 /// A node that has been quiet for longer promises no more.
 const LONGEST_QUIET: Duration = Duration::from_secs(600);
-/// While demand rises, the room that a move gives up is soon needed again. While it falls, attrition soon undoes a move.
+/// While demand rises, the room that a move gives up is soon needed again. While it falls, attrition soon undoes any
+/// move but that of a spare node.
 const HORIZON_IN_A_TREND: f64 = 0.3;
-/// Except that of a spare node: nothing will need it, and its last pods are those that scale-downs are slowest to take.
-const HORIZON_OF_A_SPARE: f64 = 2.0;
 /// In ordinary evictions: that of a pod which is missed until it is back, and how much more if it has just moved.
 const MISSED: f64 = 4.0;
 const MOVED_LATELY: f64 = 30.0;
@@ -134,12 +133,9 @@ impl Payback {
 fn horizon(snapshot: &Snapshot, node: &Node, pool: &Pool, config: &Config) -> Duration {
     let Some(steady) = pool.demand.steady_for(snapshot.now) else { return LONGEST_HORIZON };
     let quiet: Duration = snapshot.now.duration_since(node.quiet_since()).try_into().unwrap_or_default();
-    let factor = match pool.demand.trend(snapshot.now) {
-        Some(trend) if trend.growth.cpu > 0 => HORIZON_IN_A_TREND,
-        Some(_) if node.is_spare() => HORIZON_OF_A_SPARE,
-        Some(_) if config.attrition => HORIZON_IN_A_TREND,
-        _ => 1.0,
-    };
+    let trend = pool.demand.trend(snapshot.now);
+    let is_soon_undone = trend.is_some_and(|trend| trend.growth.cpu > 0 || (config.attrition && !node.is_spare()));
+    let factor = if is_soon_undone { HORIZON_IN_A_TREND } else { 1.0 };
     steady.max(quiet.min(LONGEST_QUIET)).mul_f64(factor).clamp(Duration::from_secs(1), LONGEST_HORIZON)
 }
 

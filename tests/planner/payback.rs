@@ -59,10 +59,10 @@ fn shifting_demand_leaves_little_time_to_pay_back_in() {
 }
 
 #[test]
-fn in_a_fall_a_spare_node_has_the_most_time_and_without_attrition_each_has_the_trends_own() {
+fn in_a_fall_a_spare_node_has_more_time_as_has_each_with_attrition_off() {
     let taint = serde_json::json!([{"key": "tenon.sh/spare", "effect": "PreferNoSchedule"}]);
     let spare = snapshot(&edited(oversized("ReplicaSet", ["web", "web"]), 2, "spec.taints", taint));
-    let moves = |levels| [0.02, 0.15, 0.17].map(|price| moves_at(&with_demand(spare.clone(), levels), price));
+    let moves = |levels| [0.02, 0.06, 0.1].map(|price| moves_at(&with_demand(spare.clone(), levels), price));
     assert_eq!([FALLING, RISING].map(moves), [[true, true, false], [true, false, false]]);
     let moves_unworn = |price: f64| {
         let mut config = Config::new(UNHURRIED);

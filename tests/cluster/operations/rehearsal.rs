@@ -10,8 +10,7 @@ use crate::fixtures::*;
 use crate::harness::Sandbox;
 use crate::objects::Object;
 
-/// A debug build needs this for the search that a release build ends within the default.
-const TIME_LIMIT: &str = "--time-limit=10s";
+const TIME_LIMIT: &str = "--time-limit=1s";
 /// Longer than any wait between two moves.
 const QUIET: Duration = Duration::from_secs(25);
 
