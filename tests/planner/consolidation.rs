@@ -1,10 +1,12 @@
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 use tenon_ec2::Catalog;
 use tenon_manifests::{self as manifests, Source};
 use tenon_model::Snapshot;
-use tenon_planner::Options;
-use tenon_planner::disruption::consolidation::{Move, Outcome, Search};
+use tenon_planner::disruption::consolidation::{Move, Outcome, Pace, Search};
 use tenon_planner::disruption::{self, Policy, Reason, Settings, Step};
+use tenon_planner::{Config, Options};
 
 use crate::fixtures::*;
 use crate::world::*;
@@ -360,4 +362,21 @@ fn nothing_is_begun_or_evicted_while_the_scheduler_is_behind() {
         let found = Search::default().next(&with_untried_pod(&light, created), SETTINGS, &Policy::default()).found;
         assert_eq!((found.is_some(), wave(&with_untried_pod(&moving, created)) == "a-0"), (acts, acts));
     }
+}
+
+#[test]
+fn a_search_waits_for_an_empty_node_that_is_about_to_go_and_not_for_one_that_stays() {
+    let (config, start) = (Config::new(UNHURRIED), Instant::now());
+    let emptied = |seconds: u64| {
+        let since = (now() - Duration::from_secs(seconds)).to_string();
+        let empty = edited(loaded("b", M, &[]), 0, "metadata.annotations.tenon~sh/empty-since", since);
+        snapshot(
+            &[vec![eager().set("spec.disruption.consolidateAfter", "60s")], loaded("a", XL, &["3"]), empty].concat(),
+        )
+    };
+    let is_due = |seconds| Pace::default().is_due(&emptied(seconds), &config, start);
+    assert_eq!([39, 40, 79, 80].map(is_due), [true, false, false, true]);
+    let mut pace = Pace::default();
+    let after = |seconds| pace.is_due(&emptied(50), &config, start + Duration::from_secs(seconds));
+    assert_eq!([0, 19, 20].map(after), [false, false, true]);
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tenon_api::{duration, keys};
-use tenon_model::{Node, Stage};
+use tenon_model::{Node, Pool, Snapshot, Stage};
 use tenon_provider::Taint;
 
 use super::blockers::{BlockerPolicy, blocker};
@@ -17,6 +17,21 @@ const BINDING_TIME: Duration = Duration::from_secs(2);
 /// and one that is only slow serves the next move.
 const SLOW_START: Duration = Duration::from_secs(5 * 60);
 const UNNEEDED: &str = "the pods that it was launched for no longer need it";
+
+/// How long a node must have been empty. A replacement that never opened has no pods to expect back.
+fn wait(node: &Node, pool: &Pool, settle_time: Duration) -> Duration {
+    pool.empty_after.filter(|_| !node.is_held_replacement()).unwrap_or_default().max(settle_time)
+}
+
+/// Whether an empty node's wait ends within `span` of now, before or after. One that outstays that is held back.
+pub(super) fn goes_within(span: Duration, snapshot: &Snapshot, node: &Node, settle_time: Duration) -> bool {
+    let since = node.claim.as_ref().filter(|_| node.is_empty()).and_then(|claim| claim.time(keys::EMPTY_SINCE));
+    since.zip(snapshot.pool_of(node)).is_some_and(|(since, pool)| {
+        let (wait, has_passed) =
+            (wait(node, pool, settle_time), |time| duration::has_passed(time, since, snapshot.now));
+        has_passed(wait.saturating_sub(span)) && !has_passed(wait.saturating_add(span))
+    })
+}
 
 impl Pass<'_> {
     pub(super) fn begin_removals(&mut self) {
@@ -44,12 +59,7 @@ impl Pass<'_> {
         {
             let is_empty = (pool.empty_after.is_some() || node.is_held_replacement()) && is_idle(index, node);
             let since = node.claim.as_ref().and_then(|claim| claim.time(keys::EMPTY_SINCE));
-            // A replacement that never opened has no pods to expect back.
-            let wait = pool
-                .empty_after
-                .filter(|_| !node.is_held_replacement())
-                .unwrap_or_default()
-                .max(self.settings.settle_time);
+            let wait = wait(node, pool, self.settings.settle_time);
             if is_empty != since.is_some() {
                 self.decisions.steps.push((index, Step::SetEmpty(is_empty)));
                 continue;

@@ -7,6 +7,7 @@ use tenon_model::{Node, Snapshot, Stage};
 
 use super::{Findings, is_underway};
 use crate::config::Config;
+use crate::disruption::empty;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// A search that finds nothing is followed by a rest this many times as long.
@@ -52,7 +53,10 @@ impl Pace {
     pub fn is_due(&mut self, snapshot: &Snapshot, config: &Config, now: Instant) -> bool {
         let is_ahead = |until: Option<Instant>| until.is_some_and(|until| now < until);
         let is_unsettled = |node: &Node| {
-            node.stage == Stage::Starting || !duration::has_passed(config.settle_time, node.quiet_since(), snapshot.now)
+            node.stage == Stage::Starting
+                || !duration::has_passed(config.settle_time, node.quiet_since(), snapshot.now)
+                // The scheduler would send the successors of a move there, and so keep it.
+                || empty::goes_within(patience(config), snapshot, node, config.settle_time)
         };
         let mut staying = snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving);
         let is_calm = !staying.any(is_unsettled);
