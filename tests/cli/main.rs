@@ -13,6 +13,7 @@ mod output;
 mod page;
 mod replay;
 mod report;
+mod scheduler;
 mod spelling;
 #[allow(dead_code)]
 #[path = "../planner/world.rs"]

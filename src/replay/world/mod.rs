@@ -2,8 +2,10 @@
 
 mod adoption;
 mod machines;
+mod neighbours;
 mod pods;
 mod scheduler;
+mod tenant_scheduler;
 mod tenants;
 mod workloads;
 

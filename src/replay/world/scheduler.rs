@@ -100,7 +100,8 @@ impl World {
         peers: &[&Arc<Pod>],
     ) -> Option<String> {
         let is_avoided = |site: &Site| {
-            site.record.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule).count() as i64
+            let soft = site.record.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+            soft.filter(|taint| !pod.shape.tolerates(taint)).count() as i64
         };
         let most_taints = sites.iter().map(is_avoided).max()?.max(1);
         let scores = sites.iter().zip(self.spread_scores(sites, spreads, peers)).map(|(site, spread)| {
@@ -133,5 +134,5 @@ fn room_score(Site { record, free }: &Site, requests: &Resources) -> i64 {
         (amount(free) - amount(requests)) as f64 / amount(&record.allocatable).max(1) as f64
     };
     let (cpu, memory) = (left(|it| it.cpu), left(|it| it.memory));
-    (50.0 * (cpu + memory)) as i64 + (100.0 - 50.0 * (cpu - memory).abs()) as i64
+    ((100.0 * cpu) as i64 + (100.0 * memory) as i64) / 2 + (100.0 - 50.0 * (cpu - memory).abs()) as i64
 }

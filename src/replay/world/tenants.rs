@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use tenon_model::{Node, Owner, Pdb, Placement, Pod, Preference, Snapshot};
+use tenon_model::{Owner, Pdb, Pod};
 use tenon_provider::Resources;
 
-use super::scheduler::{DEFAULT_SPREADS, Site};
 use super::{Event, World, identity};
 
 /// A namespace and a name.
@@ -111,78 +110,5 @@ impl World {
             ..Pod::clone(&pod)
         });
         true
-    }
-
-    /// Pods with rules about others go where the planner has found room for them. The rest go by the scheduler's scores.
-    pub(super) fn schedule_tenants(&mut self) {
-        if self.tenants.as_ref().is_none_or(|tenants| tenants.queue.is_empty()) {
-            return;
-        }
-        let snapshot = self.snapshot();
-        for node in &snapshot.nodes {
-            node.waiting_daemons.iter().for_each(|pod| self.bind_daemon(pod, node));
-        }
-        let has_rules = |index: usize| {
-            let shape = &snapshot.pending[index].shape;
-            let Placement { affinity, anti_affinity, spread, .. } = &shape.placement;
-            affinity.len() + anti_affinity.len() + spread.len() + shape.host_ports.len() + shape.claims().count() > 0
-                || shape.requests.extended().next().is_some()
-        };
-        let mut waiting = (0..snapshot.pending.len()).filter(|index| snapshot.pending[*index].is_waiting());
-        let seats = if waiting.clone().any(has_rules) { tenon_planner::assign(&snapshot).seats } else { Vec::new() };
-        for seat in seats.iter().filter(|seat| has_rules(seat.workload) && snapshot.nodes[seat.node].is_open()) {
-            let (node, pods) = (&snapshot.nodes[seat.node].name, snapshot.pending[seat.workload].pods.iter());
-            pods.filter(|pod| self.bind_tenant(pod, node)).take(seat.count as usize).for_each(drop);
-        }
-        while let Some(index) = waiting.find(|index| !has_rules(*index)) {
-            for pod in &snapshot.pending[index].pods {
-                let Some(node) = self.choose_for_tenant(&snapshot, pod) else { break };
-                self.bind_tenant(pod, &node);
-            }
-        }
-    }
-
-    /// It preempts pods of lower priority, the least first, if that makes room.
-    fn bind_daemon(&mut self, pod: &Pod, node: &Node) {
-        let Some(mut room) = self.machines.get(&node.name).map(|machine| machine.free.clone()) else { return };
-        let residents = self.cluster.pods.index().residents(&node.name).iter();
-        let mut lesser: Vec<_> = residents.filter(|it| it.shape.priority < pod.shape.priority).cloned().collect();
-        lesser.sort_by_key(|it| (it.shape.priority, std::cmp::Reverse(it.created)));
-        lesser.retain(|victim| {
-            let is_needed = !victim.is_node_bound() && !pod.shape.requests.fits_in(&room);
-            room.add_times(&victim.shape.requests, is_needed.into());
-            is_needed
-        });
-        if pod.shape.requests.fits_in(&room) {
-            lesser.iter().for_each(|victim| self.remove_pod(victim));
-            self.bind_tenant(pod, &node.name);
-        }
-    }
-
-    fn choose_for_tenant(&mut self, snapshot: &Snapshot, pod: &Pod) -> Option<String> {
-        let repels = |other: &Arc<Pod>| {
-            let mut terms = other.shape.placement.anti_affinity.iter();
-            terms.any(|term| term.matches(&other.namespace, pod.as_peer(), &snapshot.namespaces))
-        };
-        let rng = self.rng.fork();
-        let sites = snapshot.nodes.iter().filter_map(|node| {
-            let machine = self.machines.get(&node.name).filter(|it| pod.shape.requests.fits_in(&it.free))?;
-            let record = machine.record.as_deref().filter(|record| record.ready && !record.cordoned)?;
-            let mut room = machine.free.clone();
-            room.subtract(&node.missing_headroom());
-            let admits = pod.shape.requests.fits_in(&room) && pod.shape.is_admitted(node, &record.taints);
-            (admits && !node.pods.iter().any(repels)).then_some(Site { record, free: &machine.free })
-        });
-        let sites: Vec<Site> = sites.collect();
-        let preferred = pod.shape.placement.preferences.iter().filter_map(|preference| match preference {
-            Preference::Spread(spread) => Some((spread.key.as_str(), spread.max_skew.max(1) as usize)),
-            _ => None,
-        });
-        let mut spreads: Vec<(&str, usize)> = preferred.collect();
-        if spreads.is_empty() && matches!(pod.owner, Owner::Other(_) | Owner::StatefulSet(_)) {
-            spreads.extend(DEFAULT_SPREADS);
-        }
-        let peers = self.cluster.pods.in_namespace(&pod.namespace).filter(|_| sites.len() > 1);
-        self.best(rng, pod, &sites, &spreads, &Vec::from_iter(peers.filter(|other| other.owner == pod.owner)))
     }
 }

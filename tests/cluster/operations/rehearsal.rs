@@ -105,8 +105,8 @@ async fn rehearse(seed: u64) -> bool {
         [predicted["evictions"].as_u64().unwrap() as usize, evictions],
     );
     println!(
-        "| {seed} | {budget} | {} | {:.4} / {:.4} | {} / {} |",
-        predicted["pricePerHour"], bills[0], bills[1], evictions[0], evictions[1]
+        "| {seed} | {budget} | {} | {:.4} / {:.4} | {} / {} | {} |",
+        predicted["pricePerHour"], bills[0], bills[1], evictions[0], evictions[1], predicted["finalPricesPerHour"]
     );
     let is_near = (bills[0] / bills[1] - 1.0).abs() <= 0.03 && 5 * evictions[0].abs_diff(evictions[1]) <= evictions[1];
     if !is_near {
