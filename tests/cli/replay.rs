@@ -37,6 +37,14 @@ fn a_steady_load_costs_its_plan_and_a_job_its_time() {
 }
 
 #[test]
+fn the_pods_of_a_tight_plan_are_steered_to_their_nodes() {
+    // Left to the scheduler, the small pods would take room on both nodes, and the large one would need a third.
+    let figures = replay("small,0,600,500,100,32,,,\nlarge,0,600,15000,100,,,,\n").json();
+    let [bill, fresh] = ["meanPricePerHour", "meanFreshPricePerHour"].map(|name| figure(&figures, name));
+    assert_eq!((bill, figure(&figures, "mostNodes")), (fresh, 2.0), "{figures}");
+}
+
+#[test]
 fn a_scale_down_is_consolidated_and_a_rollout_surges_without_evictions() {
     let fallen = replay("web,0,600,500,100,28,,,\nweb,0,3600,500,100,3,,,\n").json();
     assert_eq!(["finalPricePerHour", "evictions"].map(|name| figure(&fallen, name)), [1.0, 3.0]);

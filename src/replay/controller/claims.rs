@@ -54,7 +54,7 @@ pub(super) fn open(world: &mut World, records: &[&NodeRecord]) -> Result<()> {
 
 impl Controller<'_> {
     pub(super) fn advance_claims(&self, world: &mut World) -> Result<()> {
-        let (snapshot, mut passed) = (world.snapshot(), Vec::new());
+        let (snapshot, mut passed, mut states) = (world.snapshot(), Vec::new(), Vec::new());
         let (checker, now) = (GateChecker::new(&snapshot, self.config.brief_hold).trusting(), world.now);
         for (node, claim) in snapshot.nodes.iter().filter_map(|node| Some((node, node.claim.as_deref()?))) {
             match (next_step(&checker, node, self.config), node.record.as_deref()) {
@@ -77,7 +77,7 @@ impl Controller<'_> {
                         State::Passed { .. } => passed.push(record),
                         State::Waiting { .. } => {}
                     }
-                    world.edit_claim(claim, |claim| state.record(claim.status.get_or_insert_default(), now));
+                    states.push((claim, state));
                 }
                 (Some(Step::Delete(cause)), _) => _ = delete(world, node, claim, cause),
                 (Some(Step::Terminate), _) => self.take_down(world, node, claim)?,
@@ -85,7 +85,12 @@ impl Controller<'_> {
                 _ => {}
             }
         }
-        open(world, &passed)
+        // A node that has started and is still cordoned has no room in the planner's eyes, so none would be steered to.
+        open(world, &passed)?;
+        for (claim, state) in states {
+            world.edit_claim(claim, |claim| state.record(claim.status.get_or_insert_default(), now));
+        }
+        Ok(())
     }
 
     fn take_down(&self, world: &mut World, node: &Node, claim: &NodeClaim) -> Result<()> {
