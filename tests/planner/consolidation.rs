@@ -380,3 +380,17 @@ fn a_search_waits_for_an_empty_node_that_is_about_to_go_and_not_for_one_that_sta
     let after = |seconds| pace.is_due(&emptied(50), &config, start + Duration::from_secs(seconds));
     assert_eq!([0, 19, 20].map(after), [false, false, true]);
 }
+
+#[test]
+fn the_first_search_waits_for_nodes_that_emptied_while_no_controller_ran() {
+    let (config, start) = (Config::new(UNHURRIED), Instant::now());
+    let due_after = |wait: &str| {
+        let pool = eager().set("spec.disruption.consolidateAfter", wait);
+        let (cluster, mut pace) =
+            (snapshot(&[vec![pool], loaded("a", XL, &["3"]), loaded("b", M, &[])].concat()), Pace::default());
+        [0, 9, 10].map(|seconds| pace.is_due(&cluster, &config, start + Duration::from_secs(seconds)))
+    };
+    // One that is still unmarked after a settle time is being kept, as for a buffer.
+    assert_eq!(due_after("0s"), [false, false, true]);
+    assert_eq!([due_after("1h"), due_after("Never")], [[true; 3]; 2]);
+}

@@ -1,8 +1,10 @@
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tenon_model::{Pod, Snapshot};
+use tenon_planner::Config;
+use tenon_planner::disruption::consolidation::Pace;
 use tenon_planner::disruption::{self, Reason, Settings, Step};
 
 use crate::fixtures::*;
@@ -69,6 +71,16 @@ fn repair_starts_on_as_many_nodes_as_the_drifted_budget_allows() {
         [pool("default"), budget("2", &[]), budget("0", &["Drifted"]), budget("0", &["Empty"])].map(begun),
         [1, 2, 0, 3]
     );
+}
+
+#[test]
+fn the_search_for_a_cheaper_fleet_waits_for_a_repair_that_is_about_to_start() {
+    let is_due = |seconds: u64| {
+        let since = (now() - Duration::from_secs(seconds)).to_string();
+        let snapshot = with_stuck_daemon(&[vec![eager()], full("a")].concat(), "1", &since);
+        Pace::default().is_due(&snapshot, &Config::new(UNHURRIED), Instant::now())
+    };
+    assert_eq!([0, 29, 30].map(is_due), [false, false, true]);
 }
 
 #[test]

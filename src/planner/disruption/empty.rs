@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use tenon_api::{duration, keys};
 use tenon_model::{Node, Pool, Snapshot, Stage};
 use tenon_provider::Taint;
@@ -24,9 +25,17 @@ fn wait(node: &Node, pool: &Pool, settle_time: Duration) -> Duration {
 }
 
 /// Whether an empty node's wait ends within `span` of now, before or after. One that outstays that is held back.
-pub(super) fn goes_within(span: Duration, snapshot: &Snapshot, node: &Node, settle_time: Duration) -> bool {
-    let since = node.claim.as_ref().filter(|_| node.is_empty()).and_then(|claim| claim.time(keys::EMPTY_SINCE));
-    since.zip(snapshot.pool_of(node)).is_some_and(|(since, pool)| {
+/// `unmarked` stands for the start of a wait that the claim does not show.
+pub(super) fn goes_within(
+    span: Duration,
+    snapshot: &Snapshot,
+    node: &Node,
+    settle_time: Duration,
+    unmarked: Option<Timestamp>,
+) -> bool {
+    let claim = node.claim.as_ref().filter(|_| node.is_empty());
+    let since = claim.and_then(|claim| claim.time(keys::EMPTY_SINCE).or(unmarked));
+    since.zip(snapshot.pool_of(node).filter(|pool| pool.empty_after.is_some())).is_some_and(|(since, pool)| {
         let (wait, has_passed) =
             (wait(node, pool, settle_time), |time| duration::has_passed(time, since, snapshot.now));
         has_passed(wait.saturating_sub(span)) && !has_passed(wait.saturating_add(span))

@@ -22,6 +22,7 @@ pub struct Pace {
     calm_rests_until: Option<Instant>,
     /// Since when a search has been due, and has waited for the cluster to calm down.
     put_off_since: Option<Instant>,
+    first_look: Option<Instant>,
     is_settled: bool,
 }
 
@@ -52,11 +53,17 @@ impl Pace {
     /// that is never calm is searched all the same, less often.
     pub fn is_due(&mut self, snapshot: &Snapshot, config: &Config, now: Instant) -> bool {
         let is_ahead = |until: Option<Instant>| until.is_some_and(|until| now < until);
+        // Nodes that emptied while no controller ran have yet to be marked.
+        let is_new = now.duration_since(*self.first_look.get_or_insert(now)) < config.settle_time;
+        let unmarked = is_new.then_some(snapshot.now);
+        let repair_time = config.settle_time.saturating_add(patience(config));
         let is_unsettled = |node: &Node| {
             node.stage == Stage::Starting
                 || !duration::has_passed(config.settle_time, node.quiet_since(), snapshot.now)
                 // The scheduler would send the successors of a move there, and so keep it.
-                || empty::goes_within(patience(config), snapshot, node, config.settle_time)
+                || empty::goes_within(patience(config), snapshot, node, config.settle_time, unmarked)
+                // Its repair is about to move pods, into the room that a move would count on.
+                || node.waiting_daemons.iter().any(|pod| !duration::has_passed(repair_time, pod.created, snapshot.now))
         };
         let mut staying = snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.stage != Stage::Leaving);
         let is_calm = !staying.any(is_unsettled);
