@@ -218,10 +218,63 @@ fn a_zone_keeps_its_last_pod_and_room_for_one_that_prefers_it() {
     assert_eq!((fleet.homes(), fleet.taints()), ("baa".into(), vec![]));
     let beside_a_full_node = [with_pods("a", 8), with_pods("b", 0)];
     assert_eq!(Fleet::new(&beside_a_full_node).taints(), ["+b"]);
-    assert_eq!(Fleet::new(&[spreading(beside_a_full_node.concat(), &[ZONE], "ScheduleAnyway")]).taints(), [""; 0]);
+    assert_eq!(Fleet::new(&[spreading(beside_a_full_node.concat(), &[TYPE], "ScheduleAnyway")]).taints(), [""; 0]);
     // The zone that has none of its pods yet is the one that it wants most.
     let elsewhere = spreading(in_zone(loaded("c", M, &["1"]), "us-east-1b"), &[ZONE], "ScheduleAnyway");
     assert_eq!(Fleet::new(&[beside_a_full_node.concat(), elsewhere]).taints(), [""; 0]);
+}
+
+#[test]
+fn a_zone_keeps_no_room_for_a_pod_that_belongs_in_another_or_fits_in_no_other() {
+    let is_spare_beside = |pods: usize| {
+        let elsewhere = in_zone(loaded("c", L, &vec!["500m"; pods]), "us-east-1b");
+        let nodes = [with_pods("a", 8), with_pods("b", 0), elsewhere].concat();
+        Fleet::new(&[spreading(nodes, &[ZONE], "ScheduleAnyway")]).taints() == ["+b"]
+    };
+    assert_eq!([7, 8, 9, 16].map(is_spare_beside), [true, true, false, true]);
+}
+
+#[test]
+fn taints_never_send_the_next_pod_of_a_spread_to_a_fuller_zone() {
+    const SIZES: [(&str, i64); 3] = [("300m", 300), ("700m", 700), ("1500m", 1500)];
+    let mut tainted = 0;
+    for seed in 0..150 {
+        let mut rng = Rng::with_seed(seed);
+        let mut draw = || {
+            let (mut sizes, mut free) = (Vec::new(), 4000);
+            for size in (0..rng.usize(..9)).map(|_| SIZES[rng.usize(..3)]).collect::<Vec<_>>() {
+                if size.1 <= free {
+                    sizes.push(size.0);
+                    free -= size.1;
+                }
+            }
+            (sizes, free)
+        };
+        let nodes: Vec<(Vec<&str>, i64)> = (0..10).map(|_| draw()).collect();
+        let objects = nodes.iter().enumerate().map(|(index, (sizes, _))| {
+            let node =
+                in_zone(loaded(&format!("n{index}"), M, sizes), ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3]);
+            with_each_pod(node, |pod| {
+                let app = pod["metadata"]["ownerReferences"][0]["name"].as_str().unwrap().to_owned();
+                let wish = spread(&app, ZONE, 1).set("whenUnsatisfiable", "ScheduleAnyway");
+                pod.set("metadata.labels.app", app).pod("topologySpreadConstraints", json!([wish]))
+            })
+        });
+        let (fleet, mut taints) = (Fleet::new(&Vec::from_iter(objects)), [0; 10]);
+        for (node, write) in fleet.writes().nodes {
+            taints[fleet.snapshot.nodes[node].name[1..].parse::<usize>().unwrap()] = write.edits.len();
+            tainted += 1;
+        }
+        for (size, millicores) in SIZES {
+            let pods_in = |zone: usize| {
+                nodes.iter().skip(zone).step_by(3).flat_map(|(sizes, _)| sizes).filter(|it| **it == size).count()
+            };
+            let fitting = || (0..10).filter(|index| nodes[*index].1 >= millicores);
+            let chosen = fitting().map(|index| (taints[index], pods_in(index % 3))).min().map(|(_, pods)| pods);
+            assert_eq!(chosen, fitting().map(|index| pods_in(index % 3)).min(), "seed {seed}, {size}");
+        }
+    }
+    assert!(tainted > 300, "{tainted}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod costs;
 mod line;
 mod settling;
 mod spare;
+mod zones;
 
 use std::collections::HashSet;
 use std::sync::Arc;

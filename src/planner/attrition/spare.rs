@@ -1,13 +1,16 @@
 //! Finds the nodes at the front of the line that the others could do without.
 //!
 //! The scheduler weighs a taint above any preference of a pod's. So nodes stand in only for those that are alike
-//! to every preference, and the untainted ones keep room for the next pod that has one.
+//! to every preference, and the untainted ones keep room for the next pod that has one. A spread over zones asks
+//! for less, as it is known where its next pod belongs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use tenon_api::Requirement;
-use tenon_model::{Node, NodeLabels, Preference, Snapshot};
+use tenon_model::{Node, NodeLabels, PodShape, Preference, Snapshot};
 use tenon_provider::{Resources, labels};
+
+use super::zones;
 
 /// The momentum below which a rise is ending.
 const NEAR_PEAK: f64 = 0.8;
@@ -44,16 +47,19 @@ pub fn nodes(snapshot: &Snapshot, line: &[usize]) -> HashSet<usize> {
         return HashSet::new();
     }
     let (distinctions, mut kinds) = (Distinctions::of(snapshot), BTreeMap::<_, Vec<usize>>::new());
-    // By pool, the most that a pod with a preference requests.
+    // By pool, the most that a pod with any other preference requests.
     let mut largest = HashMap::<Option<&str>, Resources>::new();
     for (index, node) in line.iter().map(|index| (*index, &snapshot.nodes[*index])).filter(|(_, node)| node.is_open()) {
         kinds.entry(distinctions.kind(node)).or_default().push(index);
         let most = largest.entry(node.pool_name()).or_default();
-        let choosy = node.workload_pods().filter(|pod| !pod.shape.placement.preferences.is_empty());
-        choosy.for_each(|pod| most.raise_to(&pod.shape.requests));
+        let is_choosy = |shape: &&PodShape| shape.placement.preferences.iter().any(|it| zones::as_spread(it).is_none());
+        node.workload_pods().map(|pod| &*pod.shape).filter(is_choosy).for_each(|shape| most.raise_to(&shape.requests));
     }
     let margin = |line: &[usize]| &largest[&snapshot.nodes[line[0]].pool_name()];
-    kinds.values().flat_map(|line| &line[..spare_count(snapshot, line, margin(line))]).copied().collect()
+    let mut spare =
+        kinds.values().flat_map(|line| &line[..spare_count(snapshot, line, margin(line))]).copied().collect();
+    zones::keep_open(&mut spare, snapshot, line);
+    spare
 }
 
 /// How many nodes at the front have pods that would fit on the rest, one of which has `margin` free now.

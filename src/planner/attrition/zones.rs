@@ -1,0 +1,87 @@
+//! Keeps the taints from deciding the zone of a pod that would rather spread.
+//!
+//! The scheduler weighs a taint above a spread. That does harm only if the zone which a pod should go to next has
+//! room for it on no node with as few taints as another zone has.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use tenon_model::{Node, NodeLabels, PodShape, Preference, Snapshot, Spread};
+use tenon_provider::{Resources, labels};
+
+use super::is_nearly_empty;
+
+pub fn as_spread(preference: &Preference) -> Option<&Spread> {
+    match preference {
+        Preference::Spread(spread) if spread.key == labels::ZONE => Some(spread),
+        _ => None,
+    }
+}
+
+/// The pods that have one spread.
+#[derive(Default)]
+struct Peers<'a> {
+    shapes: BTreeSet<&'a PodShape>,
+    by_zone: BTreeMap<&'a str, usize>,
+}
+
+struct Site<'a> {
+    index: usize,
+    node: &'a Node,
+    free: Resources,
+    /// How many it would have now.
+    taints: u8,
+}
+
+fn peers(snapshot: &Snapshot) -> Vec<Peers<'_>> {
+    let mut all = BTreeMap::<(&str, &Spread), Peers>::new();
+    for (node, zone) in snapshot.nodes.iter().filter_map(|node| Some((node, node.label(labels::ZONE)?))) {
+        for pod in node.workload_pods().filter(|pod| pod.deleted_at.is_none()) {
+            for spread in pod.shape.placement.preferences.iter().filter_map(as_spread) {
+                let peers = all.entry((&pod.namespace, spread)).or_default();
+                *peers.by_zone.entry(zone).or_default() += 1;
+                peers.shapes.insert(&pod.shape);
+            }
+        }
+    }
+    all.into_values().collect()
+}
+
+/// Drops from `spare` the nodes that such pods need, from the back of the line.
+pub fn keep_open(spare: &mut HashSet<usize>, snapshot: &Snapshot, line: &[usize]) {
+    if spare.is_empty() {
+        return;
+    }
+    let others = (0..snapshot.nodes.len()).filter(|index| !spare.contains(index));
+    let mut zones = BTreeMap::<&str, Vec<Site>>::new();
+    for index in others.chain(line.iter().rev().copied().filter(|index| spare.contains(index))) {
+        let node = &snapshot.nodes[index];
+        let Some(zone) = node.label(labels::ZONE).filter(|_| node.is_open()) else { continue };
+        let taints = if spare.contains(&index) { 1 + u8::from(is_nearly_empty(node)) } else { 0 };
+        zones.entry(zone).or_default().push(Site { index, node, free: node.free(), taints });
+    }
+    zones.values_mut().for_each(|sites| sites.sort_by_key(|site| site.taints));
+    let all = peers(snapshot);
+    // A node that opens for one pod may draw another away from its own zone.
+    let mut has_opened = true;
+    while std::mem::take(&mut has_opened) {
+        for (peers, shape) in all.iter().flat_map(|peers| peers.shapes.iter().map(move |shape| (peers, shape))) {
+            let Some((zone, position)) = passed_over(&zones, peers, shape) else { continue };
+            let Some(sites) = zones.get_mut(zone) else { continue };
+            has_opened |= spare.remove(&sites[position].index);
+            sites[position].taints = 0;
+            sites.sort_by_key(|site| site.taints);
+        }
+    }
+}
+
+/// The site that the next pod of this shape should go to, if it would go to a fuller zone.
+fn passed_over<'a>(zones: &BTreeMap<&'a str, Vec<Site>>, peers: &Peers, shape: &PodShape) -> Option<(&'a str, usize)> {
+    let suits = |site: &Site| shape.requests.fits_in(&site.free) && shape.is_admitted(site.node, &site.node.taints);
+    let offers = zones.iter().filter_map(|(zone, sites)| {
+        let position = sites.iter().position(suits)?;
+        Some((peers.by_zone.get(zone).copied().unwrap_or(0), sites[position].taints, *zone, position))
+    });
+    let offers = Vec::from_iter(offers);
+    let (chosen, ..) = offers.iter().min_by_key(|(pods, taints, ..)| (taints, pods))?;
+    offers.iter().min().filter(|(pods, ..)| pods < chosen).map(|(.., zone, position)| (*zone, *position))
+}
