@@ -34,6 +34,7 @@ mod repair;
 mod replacement;
 mod runtimes;
 mod safety;
+mod sandbox;
 mod startup;
 mod surge;
 mod sysctls;

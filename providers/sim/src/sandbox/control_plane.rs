@@ -18,6 +18,7 @@ use crate::process::{Process, STATE, free_ports, locate};
 
 const SERVICE_CIDR: &str = "10.100.0.0/16";
 const START_TIMEOUT: Duration = Duration::from_secs(180);
+const STARTS: usize = 3;
 
 pub struct ControlPlane {
     /// Where the logs go.
@@ -41,6 +42,17 @@ impl ControlPlane {
 
     /// Starts an empty cluster, and returns once it accepts pods.
     pub async fn start(&mut self) -> Result<(Client, ClusterInfo, Authority)> {
+        // Another program, such as a second sandbox, may take a port before its component has bound it.
+        for _ in 1..STARTS {
+            match self.start_on_new_ports().await {
+                Err(error) if error.to_string().contains("address already in use") => self.stop().await,
+                outcome => return outcome,
+            }
+        }
+        self.start_on_new_ports().await
+    }
+
+    async fn start_on_new_ports(&mut self) -> Result<(Client, ClusterInfo, Authority)> {
         if self.state.join("tokens.csv").exists() {
             std::fs::remove_dir_all(&self.state).with_context(|| format!("clearing {}", self.state.display()))?;
         }
