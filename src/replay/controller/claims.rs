@@ -54,7 +54,7 @@ pub(super) fn open(world: &mut World, records: &[&NodeRecord]) -> Result<()> {
 
 impl Controller<'_> {
     pub(super) fn advance_claims(&self, world: &mut World) -> Result<()> {
-        let (snapshot, mut passed, mut states) = (world.snapshot(), Vec::new(), Vec::new());
+        let (snapshot, mut states) = (world.snapshot(), Vec::new());
         let (checker, now) = (GateChecker::new(&snapshot, self.config.brief_hold).trusting(), world.now);
         for (node, claim) in snapshot.nodes.iter().filter_map(|node| Some((node, node.claim.as_deref()?))) {
             match (next_step(&checker, node, self.config), node.record.as_deref()) {
@@ -72,12 +72,10 @@ impl Controller<'_> {
                 }
                 (Some(Step::Start(Start { label: Some(label), .. })), _) => world.write_node(&node.name, &label)?,
                 (Some(Step::Start(Start { state, .. })), Some(record)) => {
-                    match &state {
-                        State::Passed { hold: Some(hold), .. } => world.write_node(&node.name, hold)?,
-                        State::Passed { .. } => passed.push(record),
-                        State::Waiting { .. } => {}
+                    if let State::Passed { hold: Some(hold), .. } = &state {
+                        world.write_node(&node.name, hold)?;
                     }
-                    states.push((claim, state));
+                    states.push((claim, record, state));
                 }
                 (Some(Step::Delete(cause)), _) => _ = delete(world, node, claim, cause),
                 (Some(Step::Terminate), _) => self.take_down(world, node, claim)?,
@@ -86,8 +84,9 @@ impl Controller<'_> {
             }
         }
         // A node that has started and is still cordoned has no room in the planner's eyes, so none would be steered to.
-        open(world, &passed)?;
-        for (claim, state) in states {
+        let passed = states.iter().filter(|(.., state)| matches!(state, State::Passed { hold: None, .. }));
+        open(world, &Vec::from_iter(passed.map(|(_, record, _)| *record)))?;
+        for (claim, _, state) in states {
             world.edit_claim(claim, |claim| state.record(claim.status.get_or_insert_default(), now));
         }
         Ok(())
