@@ -1,14 +1,20 @@
 //! New nodes get room for the growth that a trend promises.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tenon_api::keys;
-use tenon_model::Snapshot;
+use tenon_model::{Demand, Node, Snapshot};
 use tenon_planner::lifecycle::claims;
 use tenon_planner::provision::look_ahead;
 use tenon_planner::{Config, Growth, Plan};
+use tenon_provider::Resources;
 
 use crate::fixtures::*;
 use crate::world::*;
+
+const CREATED: &str = "metadata.creationTimestamp";
 
 /// Six full nodes, a daemon that takes a quarter of the smallest type, and one pod that has no room.
 fn trickle(pool: Value, pending: Value, levels: &[(u64, i64)]) -> Snapshot {
@@ -34,6 +40,32 @@ fn only_rising_demand_buys_a_larger_node() {
     let types = [RISING, FALLING, &[(300, 100)], &[]].map(|levels| bought(eager(), pod("new", "1"), levels));
     assert_eq!(types, [L, S, S, S]);
     assert!(enlarged(&trickle(eager(), pod("new", "1"), RISING), false).1.is_empty());
+}
+
+/// What is bought for a pod that came at 11:59:30 to 93 CPUs of others, if demand has had `level` since 11:50.
+/// One node's claim has these fields.
+fn bought_after(claim: &[(&str, &str)], level: i64) -> String {
+    let mut nodes: Vec<Value> =
+        (0..6).flat_map(|index| loaded(&format!("n{index}"), XL, &["4", "4", "4", "3500m"])).collect();
+    claim.iter().for_each(|(path, value)| nodes[0] = nodes[0].take().set(path, *value));
+    let pending = [pod("new", "1").set(CREATED, "2026-01-05T11:59:30Z")];
+    let objects: Vec<Value> = [eager(), daemon_set("agent", "500m")].into_iter().chain(nodes).collect();
+    let mut snapshot = cluster(&objects, &pending).snapshot(now());
+    let bound: Resources = snapshot.nodes.iter().flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum();
+    let level = Resources::new(level * 1000, bound.memory, 0, 0);
+    snapshot.pools[0].demand = Arc::new(Demand::default().shifted_to(level, now() - Duration::from_secs(600)).unwrap());
+    enlarged(&snapshot, true).0.nodes[0].offering.instance_type.clone()
+}
+
+#[test]
+fn a_second_trickle_soon_after_a_launch_buys_a_larger_node_before_demand_has_shifted() {
+    let launched = |time: &str| bought_after(&[(CREATED, &format!("2026-01-05T{time}Z"))], 90);
+    // The second was too long ago, and the pod is left over from the plan of the third.
+    assert_eq!(["11:59:00", "11:54:00", "11:59:40"].map(launched), [L, S, S]);
+    let lately = (CREATED, "2026-01-05T11:59:00Z");
+    assert_eq!(bought_after(&[lately, ("metadata.annotations.tenon~sh/replaces", "m")], 90), S);
+    // Demand that is no higher than it was, and a burst.
+    assert_eq!([95, 60].map(|level| bought_after(&[lately], level)), [S, S]);
 }
 
 #[test]

@@ -36,6 +36,16 @@ pub struct Trend {
     pub momentum: f64,
 }
 
+impl Trend {
+    /// One at full speed that has gone from one level to another in so many shifts.
+    pub fn of_shifts(before: &Resources, level: &Resources, shifts: usize, lasted: Duration) -> Self {
+        let grown = |amount: fn(&Resources) -> i64| {
+            amount(level).saturating_sub(amount(before)).saturating_mul(SHIFTS_IN_A_TREND as i64) / shifts.max(1) as i64
+        };
+        Self { lasted, growth: Resources::new(grown(|it| it.cpu), grown(|it| it.memory), 0, 0), momentum: 1.0 }
+    }
+}
+
 fn difference(a: &Resources, b: &Resources) -> f64 {
     let share = |a: i64, b: i64| a.abs_diff(b) as f64 / a.max(b).max(1) as f64;
     share(a.cpu, b.cpu).max(share(a.memory, b.memory))
@@ -84,6 +94,11 @@ impl Demand {
         level.cpu.saturating_sub(before.cpu) as f64 / since(*began, now).max(SAME_SHIFT).as_secs_f64()
     }
 
+    /// When it last shifted or began, and to what.
+    pub fn level(&self) -> Option<&(Timestamp, Resources)> {
+        self.levels.back()
+    }
+
     pub fn has_shifted(&self) -> bool {
         self.levels.len() > 1
     }
@@ -109,13 +124,9 @@ impl Demand {
     pub fn trend(&self, now: Timestamp) -> Option<Trend> {
         let ((began, before), (first, _)) = (self.levels.front()?, self.levels.get(1)?);
         let (last, level) = self.levels.back()?;
-        let shifts = self.levels.len() as i64 - 1;
-        let grown = |amount: fn(&Resources) -> i64| {
-            amount(level).saturating_sub(amount(before)).saturating_mul(SHIFTS_IN_A_TREND as i64) / shifts
-        };
-        let growth = Resources::new(grown(|it| it.cpu), grown(|it| it.memory), 0, 0);
         let goes_on = since(*last, now) <= since(*began, *last).min(LONGEST_LULL);
         let momentum = if self.top_speed > 0.0 { (self.speed(now) / self.top_speed).clamp(0.0, 1.0) } else { 1.0 };
-        goes_on.then(|| Trend { lasted: since(*first, now), growth, momentum })
+        goes_on
+            .then(|| Trend { momentum, ..Trend::of_shifts(before, level, self.levels.len() - 1, since(*first, now)) })
     }
 }

@@ -7,11 +7,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use tenon_model::{ATTACHMENTS, Node, NodeLabels, Pool, Preference, Snapshot, Stage};
+use tenon_model::{ATTACHMENTS, Node, NodeLabels, Pool, Preference, Snapshot, Stage, Trend};
 use tenon_provider::{CapacityType, InstanceType, Price, Resources, labels};
 
 use super::pack::alternatives::MOST_TYPES;
 use super::pack::variety::{MOST_PRICE_RATIO, SPOT_TYPES, Shortfall};
+use super::trickle;
 use crate::checker;
 use crate::config::Config;
 use crate::cost::{self, PriceList};
@@ -45,7 +46,10 @@ pub fn enlarge(snapshot: &Snapshot, plan: &mut Plan, config: &Config) -> Vec<Gro
     }
     let (daemons, mut growths) = (Daemons::new(snapshot), Vec::new());
     for index in cheapest.into_values().collect::<BTreeSet<usize>>() {
-        let Some((larger, until)) = larger(snapshot, &daemons, &plan.nodes[index], config) else { continue };
+        let pool = plan.nodes[index].pool;
+        let trend = snapshot.pools[pool].demand.trend(snapshot.now).or_else(|| trickle::trend(snapshot, plan, pool));
+        let larger = trend.and_then(|trend| larger(snapshot, &daemons, &plan.nodes[index], &trend, config));
+        let Some((larger, until)) = larger else { continue };
         let planned = std::mem::replace(&mut plan.nodes[index], larger);
         // Limits and topology rules may forbid what the pods alone would allow.
         match checker::check(snapshot, plan) {
@@ -64,8 +68,7 @@ fn scaled(requests: &Resources, factor: f64) -> Resources {
 }
 
 impl Forecast {
-    fn new(snapshot: &Snapshot, pool: &Pool, zone: &str) -> Option<Self> {
-        let trend = pool.demand.trend(snapshot.now)?;
+    fn new(snapshot: &Snapshot, pool: &Pool, zone: &str, trend: &Trend) -> Option<Self> {
         let staying = || snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
         let total: Resources = staying().flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum();
         // Room for a device is too dear to buy on a guess.
@@ -84,6 +87,7 @@ fn larger(
     snapshot: &Snapshot,
     daemons: &Daemons,
     node: &PlannedNode,
+    trend: &Trend,
     config: &Config,
 ) -> Option<(PlannedNode, Timestamp)> {
     let (pool, planned) = (&snapshot.pools[node.pool], NodeOption::of(snapshot, node)?);
@@ -93,7 +97,7 @@ fn larger(
     if workloads().any(|workload| workload.leaving.is_some()) || planned.instance_type.specialised || is_prepaid {
         return None;
     }
-    let forecast = Forecast::new(snapshot, pool, &node.offering.zone)?;
+    let forecast = Forecast::new(snapshot, pool, &node.offering.zone, trend)?;
     let prices = PriceList::new(pool, node.offering.capacity_type);
     let mut pods = node.requests.clone();
     pods.subtract(&daemons.overhead(pool, &node.daemons));

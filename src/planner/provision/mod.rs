@@ -8,6 +8,7 @@ pub mod look_ahead;
 pub mod pack;
 pub mod review;
 mod rounds;
+mod trickle;
 
 use std::time::{Duration, Instant};
 
