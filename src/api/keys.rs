@@ -93,11 +93,13 @@ pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// Labels on a Pod that is waiting for its successor: its template's hash, and since when, in Unix seconds.
 pub const SET_ASIDE: &str = "tenon.sh/set-aside";
 pub const SET_ASIDE_AT: &str = "tenon.sh/set-aside-at";
-/// A `PreferNoSchedule` taint on a Node that demand can do without.
+/// A `PreferNoSchedule` taint on a Node that is to empty before others.
+pub const NEXT_TO_EMPTY: &str = "tenon.sh/next-to-empty";
+/// A second one, on such a Node if demand can do without it.
 pub const SPARE: &str = "tenon.sh/spare";
-/// A second one, on a spare Node that has little left.
+/// A third, on a spare Node that has little left.
 pub const NEARLY_EMPTY: &str = "tenon.sh/nearly-empty";
-pub const ATTRITION_TAINTS: [&str; 2] = [SPARE, NEARLY_EMPTY];
+pub const ATTRITION_TAINTS: [&str; 3] = [NEXT_TO_EMPTY, SPARE, NEARLY_EMPTY];
 /// On a NodeClaim that is larger than its pods need: until when that room is kept for growth.
 pub const GROWTH_UNTIL: &str = "tenon.sh/growth-until";
 /// On a NodePool and its claims: Karpenter's hash of the template, and the version of its method.

@@ -50,7 +50,8 @@ async fn three_full_nodes_whose_demand_has_shifted() -> Sandbox {
     sandbox.running("web", 24).await;
     sandbox
         .wait("demand has been seen to shift", async || {
-            for replicas in [22, 24] {
+            // Whichever count it first saw, one of these is a shift away.
+            for replicas in [21, 24] {
                 sandbox.scale_web(replicas).await;
             }
             !sandbox.costs().await.is_empty()
@@ -119,5 +120,6 @@ async fn a_node_empties_with_no_eviction_and_the_users_costs_and_the_hand_back_w
     assert!(pods.iter().filter_map(cost).count() > 1);
     sandbox.kubectl(&format!("annotate --overwrite pod {} {}=9", pods[0].name(), keys::DELETION_COST));
     sandbox.hand_back();
-    assert_eq!((sandbox.costs().await, sandbox.spare_nodes().await), (vec![9], vec![]));
+    let is_tainted = |node: &Value| keys::ATTRITION_TAINTS.iter().any(|key| node.has_taint(key));
+    assert_eq!((sandbox.costs().await, sandbox.list("Node").await.iter().any(is_tainted)), (vec![9], false));
 }

@@ -39,7 +39,8 @@ fn spreading(objects: Vec<Value>, keys: &[&str], otherwise: &str) -> Vec<Value> 
 }
 
 fn marked(objects: Vec<Value>) -> Vec<Value> {
-    let objects = edited(objects, 1, "spec.taints", json!([{"key": keys::SPARE, "effect": "PreferNoSchedule"}]));
+    let taints = [keys::NEXT_TO_EMPTY, keys::SPARE].map(|key| json!({"key": key, "effect": "PreferNoSchedule"}));
+    let objects = edited(objects, 1, "spec.taints", json!(taints));
     let cost = json!({keys::DELETION_COST: "-64", keys::OWN_DELETION_COST: "-64"});
     with_each_pod(objects, |pod| pod.set("metadata.annotations", cost.clone()))
 }
@@ -59,11 +60,25 @@ impl Fleet {
         next_writes(&self.snapshot, &self.costs, &self.config, |_| true)
     }
 
-    /// `+name` for a node that gets the taint, and `-name` for one that loses it.
+    /// `+name` for a node that becomes spare, and `-name` for one that is no longer.
     fn taints(&self) -> Vec<String> {
-        let sign = |edit: &NodeEdit| if matches!(edit, NodeEdit::AddTaint(_)) { '+' } else { '-' };
+        let sign = |edit: &NodeEdit| match edit {
+            NodeEdit::AddTaint(taint) if taint.key == keys::SPARE => Some('+'),
+            NodeEdit::RemoveTaint(taint) if taint.key == keys::SPARE => Some('-'),
+            _ => None,
+        };
+        let name = |node: usize| &self.snapshot.nodes[node].name;
         let nodes = self.writes().nodes.into_iter();
-        nodes.map(|(node, write)| format!("{}{}", sign(&write.edits[0]), self.snapshot.nodes[node].name)).collect()
+        nodes
+            .filter_map(|(node, write)| Some(format!("{}{}", write.edits.iter().find_map(sign)?, name(node))))
+            .collect()
+    }
+
+    /// How many taints each node gets, where none has any yet.
+    fn taint_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.snapshot.nodes.len()];
+        self.writes().nodes.into_iter().for_each(|(node, write)| counts[node] = write.edits.len());
+        counts
     }
 
     /// Writes costs until none is called for, and returns the pods that have one, the first to go first.
@@ -115,9 +130,19 @@ fn the_next_node_is_tainted_early_once_demand_falls_or_its_rise_slows() {
 }
 
 #[test]
-fn of_the_spare_nodes_those_with_little_left_get_a_second_taint() {
-    let writes = Fleet::new(&[with_pods("a", 1), with_pods("b", 3), with_pods("c", 4)]).writes().nodes;
-    assert_eq!(writes.iter().map(|(node, write)| (*node, write.edits.len())).collect::<Vec<_>>(), [(0, 2), (1, 1)]);
+fn of_the_spare_nodes_those_with_little_left_get_one_more_taint() {
+    assert_eq!(Fleet::new(&[with_pods("a", 1), with_pods("b", 3), with_pods("c", 4)]).taint_counts(), [3, 2, 0]);
+}
+
+#[test]
+fn in_a_fall_new_pods_fill_the_gaps_at_the_back_of_the_line_before_those_behind_the_spare_nodes() {
+    let nodes = [("a", 6), ("b", 7), ("c", 7), ("d", 7), ("e", 8)].map(|(name, pods)| with_pods(name, pods));
+    assert_eq!(Fleet::new(&nodes).taint_counts(), [2, 1, 1, 0, 0]);
+    assert_eq!(Fleet::new(&nodes[..3]).taint_counts(), [2, 1, 0]);
+    assert_eq!(Fleet::in_pool(eager(), &nodes, RISING).taint_counts(), [0; 5]);
+    // The last node with room for a pod that has a preference stays untainted.
+    let fuller = [("a", 6), ("b", 7), ("c", 7), ("d", 8), ("e", 8)].map(|(name, pods)| with_pods(name, pods));
+    assert_eq!(Fleet::new(&[spreading(fuller.concat(), &[TYPE], "ScheduleAnyway")]).taint_counts(), [2, 1, 0, 0, 0]);
 }
 
 /// Whether a scale-down takes first from a node with so many pods, which last changed so many seconds ago.
@@ -260,11 +285,8 @@ fn taints_never_send_the_next_pod_of_a_spread_to_a_fuller_zone() {
                 pod.set("metadata.labels.app", app).pod("topologySpreadConstraints", json!([wish]))
             })
         });
-        let (fleet, mut taints) = (Fleet::new(&Vec::from_iter(objects)), [0; 10]);
-        for (node, write) in fleet.writes().nodes {
-            taints[fleet.snapshot.nodes[node].name[1..].parse::<usize>().unwrap()] = write.edits.len();
-            tainted += 1;
-        }
+        let taints = Fleet::new(&Vec::from_iter(objects)).taint_counts();
+        tainted += taints.iter().filter(|count| **count > 0).count();
         for (size, millicores) in SIZES {
             let pods_in = |zone: usize| {
                 nodes.iter().skip(zone).step_by(3).flat_map(|(sizes, _)| sizes).filter(|it| **it == size).count()

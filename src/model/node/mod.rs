@@ -155,7 +155,7 @@ impl Node {
         // Kubernetes adds and removes the cordon's taint a moment after the field changes.
         taints.retain(|taint| {
             let is_tenons =
-                [[Taint::CORDON, Taint::DISRUPTED], keys::ATTRITION_TAINTS].as_flattened().contains(&&*taint.key);
+                [Taint::CORDON, Taint::DISRUPTED].iter().chain(&keys::ATTRITION_TAINTS).any(|it| *it == taint.key);
             !(is_tenons || (is_brief && self.is_temporary(taint)))
         });
         let is_lasting = |record: &NodeRecord| !(is_brief || (is_starting && record.is_held_for(&[Hold::Startup])));

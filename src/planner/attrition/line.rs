@@ -14,10 +14,12 @@ use crate::disruption::{self, Reason};
 
 /// A pod that no scale-down will take is worth this share of the price of its pool's average node, on top.
 const LASTING_POD: f64 = 0.15;
-/// These are shares of a node's own price. One that is spare already counts as less, so that two do not take turns.
+/// These are shares of a node's own price. It counts as less for each of its first two taints, so that two do not take turns.
 const HEAD_START: f64 = 0.1;
 /// One that has a pod which has just moved counts as more, as no move will finish it off.
 const HAS_MOVED_POD: f64 = 0.5;
+/// And so much more if it has all of a workload.
+const FALL_NEEDED: f64 = 0.3;
 
 /// From 0 to 1. The fewer replicas a workload has, the further demand must fall to take one.
 fn endurance(pod: &Pod, replicas: &Replicas) -> f64 {
@@ -74,8 +76,10 @@ pub fn of(snapshot: &Snapshot, costs: &DeletionCosts, config: &Config) -> Vec<us
         let price = cost::of_node(paid, config.planner) as f64;
         let lasting = staying.clone().map(|pod| endurance(pod, &replicas)).sum::<f64>() * LASTING_POD * *mean;
         let has_moved = staying.clone().any(|pod| pool.evictions.is_successor(pod, snapshot.now));
-        let head_start = if node.record.as_ref()?.has_taint(keys::SPARE) { HEAD_START } else { 0.0 };
-        let stubbornness = fall_needed(staying, &replicas) + f64::from(has_moved) * HAS_MOVED_POD;
+        let record = node.record.as_ref()?;
+        let head_start =
+            [keys::NEXT_TO_EMPTY, keys::SPARE].iter().filter(|key| record.has_taint(key)).count() as f64 * HEAD_START;
+        let stubbornness = fall_needed(staying, &replicas) * FALL_NEEDED + f64::from(has_moved) * HAS_MOVED_POD;
         Some((prices.worth(&requests) + lasting) / price + stubbornness - head_start)
     };
     let mut line: Vec<(f64, usize)> =

@@ -29,6 +29,15 @@ pub const PAUSE: Duration = Duration::from_secs(2);
 /// The share of a node that its pods take.
 const NEARLY_EMPTY: f64 = 1.0 / 3.0;
 
+/// How many of attrition's taints a node has. The scheduler takes the emptiest of the nodes that have the fewest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Needed,
+    NextToEmpty,
+    Spare,
+    NearlyEmpty,
+}
+
 #[derive(Debug, Default)]
 pub struct Writes {
     pub nodes: Vec<(usize, NodeWrite)>,
@@ -45,18 +54,18 @@ pub fn next_writes(
     may_write: impl Fn(&Pod) -> bool,
 ) -> Writes {
     let mut line = line::of(snapshot, costs, config);
-    let spare = spare::nodes(snapshot, &line);
-    settling::leave_out(&mut line, snapshot, config, |at| spare.contains(&at) && is_nearly_empty(&snapshot.nodes[at]));
+    let standings = spare::standings(snapshot, &line);
+    let is_ending = |at: usize| standings[at] >= Standing::Spare && is_nearly_empty(&snapshot.nodes[at]);
+    settling::leave_out(&mut line, snapshot, config, is_ending);
     // Until its pool has prices a node has no place in the line, and its marks are all that a restart leaves.
     let is_unpriced = |node: &Node| snapshot.pool_of(node).is_some_and(Pool::is_resolving);
     let unpriced: HashSet<&str> = snapshot.nodes.iter().filter(|it| is_unpriced(it)).map(|it| &*it.name).collect();
     let staying =
         snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != Stage::Leaving && !is_unpriced(node));
-    let mut nodes: Vec<(usize, Vec<Edit>)> =
-        staying.map(|(at, node)| (at, taints(node, spare.contains(&at)))).collect();
+    let mut nodes: Vec<(usize, Vec<Edit>)> = staying.map(|(at, node)| (at, taints(node, standings[at]))).collect();
     nodes.retain(|(_, edits)| !edits.is_empty());
     // Room that is needed again comes first.
-    nodes.sort_by_key(|(index, _)| spare.contains(index));
+    nodes.sort_by_key(|(index, _)| standings[*index]);
     let nodes = nodes.into_iter().map(|(index, edits)| (index, NodeWrite::of_edits(edits)));
     let is_writable = |pod: &Pod| may_write(pod) && pod.node.as_deref().is_none_or(|node| !unpriced.contains(node));
     let pods = costs::changes(snapshot, &line, costs).into_iter().filter(|(pod, _)| is_writable(pod));
@@ -67,13 +76,12 @@ fn is_nearly_empty(node: &Node) -> bool {
     cost::share(&node.workload_pods().map(|pod| &pod.shape.requests).sum(), &node.allocatable) < NEARLY_EMPTY
 }
 
-/// Among tainted nodes the scheduler takes the emptiest, unless that has more taints than the others.
-fn taints(node: &Node, is_spare: bool) -> Vec<Edit> {
+fn taints(node: &Node, standing: Standing) -> Vec<Edit> {
     let Some(record) = node.record.as_ref().filter(|_| node.claim.is_some()) else { return Vec::new() };
-    let wanted = [(keys::SPARE, is_spare), (keys::NEARLY_EMPTY, is_spare && is_nearly_empty(node))];
+    let wanted = keys::ATTRITION_TAINTS.into_iter().enumerate().map(|(index, key)| (key, index < standing as usize));
     let edit = |(key, is_wanted): (&str, bool)| {
         let taint = Taint::new(key, Effect::PreferNoSchedule);
         if is_wanted { Edit::AddTaint(taint) } else { Edit::RemoveTaint(taint) }
     };
-    wanted.into_iter().filter(|(key, is_wanted)| record.has_taint(key) != *is_wanted).map(edit).collect()
+    wanted.filter(|(key, is_wanted)| record.has_taint(key) != *is_wanted).map(edit).collect()
 }

@@ -1,19 +1,21 @@
-//! Finds the nodes at the front of the line that the others could do without.
+//! Finds the nodes at the front of the line that the others could do without, and those that come next.
 //!
 //! The scheduler weighs a taint above any preference of a pod's. So nodes stand in only for those that are alike
 //! to every preference, and the untainted ones keep room for the next pod that has one. A spread over zones asks
 //! for less, as it is known where its next pod belongs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tenon_api::Requirement;
 use tenon_model::{Node, NodeLabels, PodShape, Preference, Snapshot};
 use tenon_provider::{Resources, labels};
 
-use super::zones;
+use super::{Standing, is_nearly_empty, zones};
 
 /// The momentum below which a rise is ending.
 const NEAR_PEAK: f64 = 0.8;
+/// How many nodes behind the spare ones a fall keeps new pods off. Those then fill the gaps in the nodes that stay.
+const NEXT_TO_EMPTY: usize = 2;
 
 /// Where the nodes are told apart: by the values of these labels, and by meeting these terms.
 struct Distinctions<'a> {
@@ -42,9 +44,11 @@ impl<'a> Distinctions<'a> {
     }
 }
 
-pub fn nodes(snapshot: &Snapshot, line: &[usize]) -> HashSet<usize> {
+/// By node.
+pub fn standings(snapshot: &Snapshot, line: &[usize]) -> Vec<Standing> {
+    let mut standings = vec![Standing::Needed; snapshot.nodes.len()];
     if line.is_empty() {
-        return HashSet::new();
+        return standings;
     }
     let (distinctions, mut kinds) = (Distinctions::of(snapshot), BTreeMap::<_, Vec<usize>>::new());
     // By pool, the most that a pod with any other preference requests.
@@ -55,33 +59,33 @@ pub fn nodes(snapshot: &Snapshot, line: &[usize]) -> HashSet<usize> {
         let is_choosy = |shape: &&PodShape| shape.placement.preferences.iter().any(|it| zones::as_spread(it).is_none());
         node.workload_pods().map(|pod| &*pod.shape).filter(is_choosy).for_each(|shape| most.raise_to(&shape.requests));
     }
-    let margin = |line: &[usize]| &largest[&snapshot.nodes[line[0]].pool_name()];
-    let mut spare =
-        kinds.values().flat_map(|line| &line[..spare_count(snapshot, line, margin(line))]).copied().collect();
-    zones::keep_open(&mut spare, snapshot, line);
-    spare
+    for line in kinds.values() {
+        let nodes: Vec<&Node> = line.iter().map(|index| &snapshot.nodes[*index]).collect();
+        let front = front(snapshot, &nodes, &largest[&nodes[0].pool_name()]);
+        line.iter().zip(front).for_each(|(index, standing)| standings[*index] = standing);
+    }
+    zones::keep_open(&mut standings, snapshot, line);
+    standings
 }
 
-/// How many nodes at the front have pods that would fit on the rest, one of which has `margin` free now.
-/// Once demand falls, or is about to, the next one's soon will.
-fn spare_count(snapshot: &Snapshot, line: &[usize], margin: &Resources) -> usize {
-    let nodes: Vec<&Node> = line.iter().map(|index| &snapshot.nodes[*index]).collect();
+/// The standings of the first few of these nodes. One of the rest has `margin` free.
+fn front(snapshot: &Snapshot, nodes: &[&Node], margin: &Resources) -> Vec<Standing> {
     let free: Vec<Resources> = nodes.iter().map(|node| node.free()).collect();
-    let has_margin = |count: usize| free[count..].iter().any(|room| margin.fits_in(room));
+    let most = free.iter().rposition(|room| margin.fits_in(room)).unwrap_or(0);
     let can_spare = |count: &usize| {
         let mut rooms = free[*count..].to_vec();
         let pods = nodes[..*count].iter().flat_map(|node| node.workload_pods()).filter(|pod| pod.deleted_at.is_none());
         let mut sizes: Vec<&Resources> = pods.map(|pod| &pod.shape.requests).collect();
         sizes.sort_by(|a, b| b.cmp(a));
-        has_margin(*count)
-            && sizes.into_iter().all(|size| {
-                rooms.iter_mut().rev().find(|room| size.fits_in(room)).map(|room| room.subtract(size)).is_some()
-            })
+        sizes.into_iter().all(|size| {
+            rooms.iter_mut().rev().find(|room| size.fits_in(room)).map(|room| room.subtract(size)).is_some()
+        })
     };
-    let count = (1..nodes.len()).collect::<Vec<usize>>().partition_point(can_spare);
     let trend = snapshot.pool_of(nodes[0]).and_then(|pool| pool.demand.trend(snapshot.now));
-    count
-        + usize::from(
-            trend.is_some_and(|trend| trend.growth.cpu < 0 || trend.momentum < NEAR_PEAK) && has_margin(count + 1),
-        )
+    let is_falling = trend.is_some_and(|trend| trend.growth.cpu < 0 || trend.momentum < NEAR_PEAK);
+    // Once demand falls, or is about to, the pods of one more will soon fit on the rest.
+    let spare = Vec::from_iter(1..=most).partition_point(can_spare) + usize::from(is_falling);
+    let standing = |node: &&Node| if is_nearly_empty(node) { Standing::NearlyEmpty } else { Standing::Spare };
+    let next = std::iter::repeat_n(Standing::NextToEmpty, NEXT_TO_EMPTY).filter(|_| is_falling);
+    nodes.iter().take(spare).map(standing).chain(next).take(most).collect()
 }

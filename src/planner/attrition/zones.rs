@@ -3,12 +3,12 @@
 //! The scheduler weighs a taint above a spread. That does harm only if the zone which a pod should go to next has
 //! room for it on no node with as few taints as another zone has.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{Node, NodeLabels, PodShape, Preference, Snapshot, Spread};
 use tenon_provider::{Resources, labels};
 
-use super::is_nearly_empty;
+use super::Standing;
 
 pub fn as_spread(preference: &Preference) -> Option<&Spread> {
     match preference {
@@ -28,8 +28,7 @@ struct Site<'a> {
     index: usize,
     node: &'a Node,
     free: Resources,
-    /// How many it would have now.
-    taints: u8,
+    standing: Standing,
 }
 
 fn peers(snapshot: &Snapshot) -> Vec<Peers<'_>> {
@@ -46,42 +45,44 @@ fn peers(snapshot: &Snapshot) -> Vec<Peers<'_>> {
     all.into_values().collect()
 }
 
-/// Drops from `spare` the nodes that such pods need, from the back of the line.
-pub fn keep_open(spare: &mut HashSet<usize>, snapshot: &Snapshot, line: &[usize]) {
-    if spare.is_empty() {
+/// Takes taints off the nodes that such pods need, from the back of the line.
+pub fn keep_open(standings: &mut [Standing], snapshot: &Snapshot, line: &[usize]) {
+    let tainted: Vec<usize> = line.iter().rev().copied().filter(|index| standings[*index] > Standing::Needed).collect();
+    let all = if tainted.is_empty() { Vec::new() } else { peers(snapshot) };
+    if all.is_empty() {
         return;
     }
-    let others = (0..snapshot.nodes.len()).filter(|index| !spare.contains(index));
+    let others = (0..snapshot.nodes.len()).filter(|index| standings[*index] == Standing::Needed);
     let mut zones = BTreeMap::<&str, Vec<Site>>::new();
-    for index in others.chain(line.iter().rev().copied().filter(|index| spare.contains(index))) {
-        let node = &snapshot.nodes[index];
+    for (index, node) in others.chain(tainted).map(|index| (index, &snapshot.nodes[index])) {
         let Some(zone) = node.label(labels::ZONE).filter(|_| node.is_open()) else { continue };
-        let taints = if spare.contains(&index) { 1 + u8::from(is_nearly_empty(node)) } else { 0 };
-        zones.entry(zone).or_default().push(Site { index, node, free: node.free(), taints });
+        zones.entry(zone).or_default().push(Site { index, node, free: node.free(), standing: standings[index] });
     }
-    zones.values_mut().for_each(|sites| sites.sort_by_key(|site| site.taints));
-    let all = peers(snapshot);
+    zones.values_mut().for_each(|sites| sites.sort_by_key(|site| site.standing));
     // A node that opens for one pod may draw another away from its own zone.
     let mut has_opened = true;
     while std::mem::take(&mut has_opened) {
         for (peers, shape) in all.iter().flat_map(|peers| peers.shapes.iter().map(move |shape| (peers, shape))) {
-            let Some((zone, position)) = passed_over(&zones, peers, shape) else { continue };
+            let Some((zone, position, rival)) = passed_over(&zones, peers, shape) else { continue };
             let Some(sites) = zones.get_mut(zone) else { continue };
-            has_opened |= spare.remove(&sites[position].index);
-            sites[position].taints = 0;
-            sites.sort_by_key(|site| site.taints);
+            (sites[position].standing, standings[sites[position].index], has_opened) = (rival, rival, true);
+            sites.sort_by_key(|site| site.standing);
         }
     }
 }
 
-/// The site that the next pod of this shape should go to, if it would go to a fuller zone.
-fn passed_over<'a>(zones: &BTreeMap<&'a str, Vec<Site>>, peers: &Peers, shape: &PodShape) -> Option<(&'a str, usize)> {
+/// The site that the next pod of this shape should go to, if it would go to a fuller zone, and the standing there.
+fn passed_over<'a>(
+    zones: &BTreeMap<&'a str, Vec<Site>>,
+    peers: &Peers,
+    shape: &PodShape,
+) -> Option<(&'a str, usize, Standing)> {
     let suits = |site: &Site| shape.requests.fits_in(&site.free) && shape.is_admitted(site.node, &site.node.taints);
     let offers = zones.iter().filter_map(|(zone, sites)| {
         let position = sites.iter().position(suits)?;
-        Some((peers.by_zone.get(zone).copied().unwrap_or(0), sites[position].taints, *zone, position))
+        Some((peers.by_zone.get(zone).copied().unwrap_or(0), sites[position].standing, *zone, position))
     });
     let offers = Vec::from_iter(offers);
-    let (chosen, ..) = offers.iter().min_by_key(|(pods, taints, ..)| (taints, pods))?;
-    offers.iter().min().filter(|(pods, ..)| pods < chosen).map(|(.., zone, position)| (*zone, *position))
+    let (chosen, rival, ..) = offers.iter().min_by_key(|(pods, standing, ..)| (standing, pods))?;
+    offers.iter().min().filter(|(pods, ..)| pods < chosen).map(|(.., zone, position)| (*zone, *position, *rival))
 }
