@@ -96,8 +96,9 @@ impl Rig {
             return self.apply(&[workload::class(), workload.pool.clone()]);
         }
         self.kubectl(&["delete", "crd", "nodepools.karpenter.sh", "nodeclaims.karpenter.sh"], "")?;
+        // The sandbox has its own versions of the peer's other kinds too.
         for path in &args.peer_crds {
-            self.kubectl(&["apply", "--server-side", "-f", &path.to_string_lossy()], "")?;
+            self.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &path.to_string_lossy()], "")?;
         }
         self.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "")?;
         // The peer is given only the types that the pool allows, as it does not know EC2's labels.
