@@ -122,6 +122,21 @@ async fn binding_makes_a_tight_plan_come_true() {
     assert_eq!(sandbox.launched_types(), [M; 8]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn binding_takes_daemons_past_a_scheduler_that_is_behind() {
+    let mut sandbox = staggered().await;
+    sandbox.grant("bind");
+    let objects = [class(), daemon_set("agent", "500m"), deployment("web", 60, "100m")];
+    burst(&mut sandbox, &objects, 60, &["--steering=bind"]).await;
+    // From here on the scheduler can neither bind a pod nor refuse one.
+    sandbox.kubectl("delete clusterrolebinding system:kube-scheduler");
+    sandbox.apply(&[pool_of(&[L])]);
+    sandbox.running("web", 60).await;
+    sandbox.settled(1).await;
+    assert_eq!(sandbox.launched_types(), [L]);
+    assert_eq!(sandbox.events("DaemonNotBound").await.len(), 0);
+}
+
 /// Edge cases that planner tests decide too.
 mod slow {
     use super::*;

@@ -20,7 +20,7 @@ use tenon_planner::readiness::gate::GateChecker;
 use tenon_provider::labels;
 
 use crate::readiness::opening::{self, Opener};
-use crate::readiness::startup;
+use crate::readiness::{startup, steering};
 use crate::shared::context::Context;
 use crate::shared::tasks::{Next, Tasks};
 
@@ -60,6 +60,7 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener,
         let (context, node) = (context.clone(), node.clone());
         tasks.spawn(&claim.name_any(), async move { take(step, &context, &node, &claim, released_for).await });
     }
+    steering::bind_daemons(context, snapshot, tasks);
     opener.advance(context, snapshot, ready, tasks);
 }
 

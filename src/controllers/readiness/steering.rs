@@ -15,15 +15,16 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
-use tenon_model::{NodeRecord, Pod};
+use tenon_model::{NodeRecord, Pod, Snapshot};
 use tenon_planner as planner;
-use tenon_planner::readiness::holds;
+use tenon_planner::readiness::{holds, queued_daemons};
 use tokio::sync::OwnedMutexGuard;
 
 use super::nominations::nominate;
 use crate::requests::{CONCURRENT_WRITES, is_stale, timed};
 use crate::shared::context::Context;
 use crate::shared::settings::Steering;
+use crate::shared::tasks::{Next, Tasks};
 
 /// Rounds of replacing nominations that the scheduler cleared while others were being written.
 const NOMINATION_ROUNDS: usize = 6;
@@ -40,6 +41,19 @@ struct PodToNominate {
 /// Whether the end of its hold lets pods onto a node that they should be steered to.
 pub fn applies_to(context: &Context, node: &NodeRecord) -> bool {
     context.settings.steering != Steering::Off && holds::would_open(node)
+}
+
+/// Takes the daemon pods of new nodes past a long queue, where Tenon may bind pods.
+pub fn bind_daemons(context: &Arc<Context>, snapshot: &Snapshot, tasks: &mut Tasks) {
+    if context.settings.steering != Steering::Bind {
+        return;
+    }
+    for (pod, node) in queued_daemons::to_bind(snapshot) {
+        let (context, pod, node) = (context.clone(), pod.clone(), node.name.clone());
+        tasks.spawn(&format!("Pod {}", pod.id()), async move {
+            bind(&context, &pod, &node).await.map(|()| Next::After(BINDING_WAIT))
+        });
+    }
 }
 
 /// Ends one node's hold. Returns false if it is still held, because others are opening or it has changed.
@@ -59,8 +73,13 @@ pub async fn open_all(
 ) -> Result<Vec<Result<bool>>> {
     let mut nominees = nominees(context, nodes).await?;
     if context.settings.steering == Steering::Bind {
-        each(context, &nominees, |pod, _| is_simple(pod), |pod, node| async move { bind(context, &pod, &node).await })
-            .await;
+        each(
+            context,
+            &nominees,
+            |pod, _| pod.can_skip_scheduler(),
+            |pod, node| async move { bind(context, &pod, &node).await },
+        )
+        .await;
         await_bindings(context, &nominees).await;
     }
     let lacks_nomination =
@@ -98,7 +117,7 @@ async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
 /// A binding's reply is not the pod, so the next nodes could pick these pods again until the watch
 /// shows them bound.
 async fn await_bindings(context: &Context, nominees: &[PodToNominate]) {
-    let is_waiting = |nominee: &PodToNominate| unbound(context, nominee).is_some_and(|pod| is_simple(&pod));
+    let is_waiting = |nominee: &PodToNominate| unbound(context, nominee).is_some_and(|pod| pod.can_skip_scheduler());
     let mut changes = context.cache.changes();
     let all_bound = async { while nominees.iter().rev().any(is_waiting) && changes.changed().await.is_ok() {} };
     tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
@@ -145,15 +164,6 @@ async fn each<Write: Future<Output = Result<()>>>(
         tracing::warn!("could not steer a pod: {error:#}");
     }
     outcomes.len()
-}
-
-/// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
-fn is_simple(pod: &Pod) -> bool {
-    pod.uses_default_scheduler
-        && pod.volumes.is_empty()
-        && pod.shape.blocker.is_none()
-        && pod.nominated.is_none()
-        && !pod.shape.placement.has_rules()
 }
 
 async fn bind(context: &Context, pod: &Pod, node: &str) -> Result<()> {

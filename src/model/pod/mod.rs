@@ -252,6 +252,15 @@ impl Pod {
         self.node.is_none() && !self.unschedulable && is_plain && !is_stuck
     }
 
+    /// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
+    pub fn can_skip_scheduler(&self) -> bool {
+        self.uses_default_scheduler
+            && self.volumes.is_empty()
+            && self.shape.blocker.is_none()
+            && self.nominated.is_none()
+            && !self.shape.placement.has_rules()
+    }
+
     pub fn as_peer(&self) -> Peer<'_> {
         Peer { namespace: &self.namespace, labels: &self.labels }
     }

@@ -6,4 +6,5 @@ pub mod headroom;
 pub mod holds;
 mod let_in;
 mod placeholders;
+pub mod queued_daemons;
 pub mod sysctls;

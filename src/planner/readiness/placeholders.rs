@@ -24,7 +24,7 @@ pub fn target<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>, node: &'a Node)
 }
 
 /// Daemon pods that are waiting, and those that have yet to be created.
-fn claims_on_room<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>, node: &'a Node) -> Vec<&'a Resources> {
+pub(super) fn claims_on_room<'a>(snapshot: &'a Snapshot, daemons: &Daemons<'a>, node: &'a Node) -> Vec<&'a Resources> {
     let expected = daemons.expected_on(node).into_iter().map(|daemon| &snapshot.daemons[daemon]);
     let uncreated = expected.filter(|daemon| !node.waiting_daemons.iter().any(|pod| daemon.owns(pod)));
     node.waiting_daemons
