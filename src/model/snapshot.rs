@@ -99,6 +99,16 @@ impl Snapshot {
         self.nodes.iter().filter(|node| node.pool_name() == Some(&pool.name))
     }
 
+    /// Those of its nodes that are not leaving.
+    pub fn staying_in<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
+        self.nodes_of(pool).filter(|node| node.stage != Stage::Leaving)
+    }
+
+    /// What the workloads on those nodes request.
+    pub fn requests_in(&self, pool: &Pool) -> Resources {
+        self.staying_in(pool).flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum()
+    }
+
     /// Why the pool launches nothing for this workload for now.
     pub fn setback<'a>(&self, pool: &'a Pool, workload: &Workload) -> Option<&'a Setback> {
         let setbacks = Some(&pool.history.setbacks).filter(|setbacks| !setbacks.is_empty())?;

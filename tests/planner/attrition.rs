@@ -60,7 +60,7 @@ impl Fleet {
         next_writes(&self.snapshot, &self.costs, &self.config, |_| true)
     }
 
-    /// `+name` for a node that becomes spare, and `-name` for one that is no longer.
+    /// `+name` for a node that becomes spare, `-name` for one that is no longer, and `~name` for any other change.
     fn taints(&self) -> Vec<String> {
         let sign = |edit: &NodeEdit| match edit {
             NodeEdit::AddTaint(taint) if taint.key == keys::SPARE => Some('+'),
@@ -70,7 +70,7 @@ impl Fleet {
         let name = |node: usize| &self.snapshot.nodes[node].name;
         let nodes = self.writes().nodes.into_iter();
         nodes
-            .filter_map(|(node, write)| Some(format!("{}{}", write.edits.iter().find_map(sign)?, name(node))))
+            .map(|(node, write)| format!("{}{}", write.edits.iter().find_map(sign).unwrap_or('~'), name(node)))
             .collect()
     }
 

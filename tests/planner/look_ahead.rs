@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tenon_api::keys;
-use tenon_model::{Demand, Node, Snapshot};
+use tenon_model::{Demand, Snapshot};
 use tenon_planner::lifecycle::claims;
 use tenon_planner::provision::look_ahead;
 use tenon_planner::{Config, Growth, Plan};
@@ -16,11 +16,14 @@ use crate::world::*;
 
 const CREATED: &str = "metadata.creationTimestamp";
 
-/// Six full nodes, a daemon that takes a quarter of the smallest type, and one pod that has no room.
-fn trickle(pool: Value, pending: Value, levels: &[(u64, i64)]) -> Snapshot {
+/// Six full nodes, and a daemon that takes a quarter of the smallest type. The first object is a claim.
+fn full_fleet(pool: Value) -> Vec<Value> {
     let nodes = (0..6).flat_map(|index| loaded(&format!("n{index}"), XL, &["4", "4", "4", "3500m"]));
-    let objects: Vec<Value> = [pool, daemon_set("agent", "500m"), pending].into_iter().chain(nodes).collect();
-    with_demand(snapshot(&objects), levels)
+    nodes.chain([pool, daemon_set("agent", "500m")]).collect()
+}
+
+fn trickle(pool: Value, pending: Value, levels: &[(u64, i64)]) -> Snapshot {
+    with_demand(snapshot(&[full_fleet(pool), vec![pending]].concat()), levels)
 }
 
 fn enlarged(snapshot: &Snapshot, is_on: bool) -> (Plan, Vec<Growth>) {
@@ -45,14 +48,9 @@ fn only_rising_demand_buys_a_larger_node() {
 /// What is bought for a pod that came at 11:59:30 to 93 CPUs of others, if demand has had `level` since 11:50.
 /// One node's claim has these fields.
 fn bought_after(claim: &[(&str, &str)], level: i64) -> String {
-    let mut nodes: Vec<Value> =
-        (0..6).flat_map(|index| loaded(&format!("n{index}"), XL, &["4", "4", "4", "3500m"])).collect();
-    claim.iter().for_each(|(path, value)| nodes[0] = nodes[0].take().set(path, *value));
-    let pending = [pod("new", "1").set(CREATED, "2026-01-05T11:59:30Z")];
-    let objects: Vec<Value> = [eager(), daemon_set("agent", "500m")].into_iter().chain(nodes).collect();
-    let mut snapshot = cluster(&objects, &pending).snapshot(now());
-    let bound: Resources = snapshot.nodes.iter().flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum();
-    let level = Resources::new(level * 1000, bound.memory, 0, 0);
+    let objects = claim.iter().fold(full_fleet(eager()), |objects, (path, value)| edited(objects, 0, path, *value));
+    let mut snapshot = cluster(&objects, &[pod("new", "1").set(CREATED, "2026-01-05T11:59:30Z")]).snapshot(now());
+    let level = Resources::new(level * 1000, snapshot.requests_in(&snapshot.pools[0]).memory, 0, 0);
     snapshot.pools[0].demand = Arc::new(Demand::default().shifted_to(level, now() - Duration::from_secs(600)).unwrap());
     enlarged(&snapshot, true).0.nodes[0].offering.instance_type.clone()
 }

@@ -63,7 +63,7 @@ impl Demand {
 
     /// `None` if these requests are no news.
     pub fn shifted_to(&self, requests: Resources, now: Timestamp) -> Option<Self> {
-        let Some((time, level)) = self.levels.back() else {
+        let Some((time, level)) = self.level() else {
             return Some(Self { levels: [(now, requests)].into(), top_speed: 0.0 });
         };
         let change = difference(level, &requests);
@@ -90,7 +90,7 @@ impl Demand {
     }
 
     fn speed(&self, now: Timestamp) -> f64 {
-        let Some(((began, before), (_, level))) = self.levels.front().zip(self.levels.back()) else { return 0.0 };
+        let Some(((began, before), (_, level))) = self.levels.front().zip(self.level()) else { return 0.0 };
         level.cpu.saturating_sub(before.cpu) as f64 / since(*began, now).max(SAME_SHIFT).as_secs_f64()
     }
 
@@ -111,7 +111,7 @@ impl Demand {
     /// How long it is likely to stay near its level, if it has been seen at all. With few shifts on record it
     /// may well have come to rest, so the time that those took counts many times over.
     pub fn steady_for(&self, now: Timestamp) -> Option<Duration> {
-        let (shifts, (last, _)) = (self.levels.len().checked_sub(1)?, self.levels.back()?);
+        let (shifts, (last, _)) = (self.levels.len().checked_sub(1)?, self.level()?);
         if shifts == 0 {
             return Some(since(*last, now).max(Self::FORESEEABLE));
         }
@@ -123,7 +123,7 @@ impl Demand {
     /// `None` until it has shifted, and again once the next shift is overdue.
     pub fn trend(&self, now: Timestamp) -> Option<Trend> {
         let ((began, before), (first, _)) = (self.levels.front()?, self.levels.get(1)?);
-        let (last, level) = self.levels.back()?;
+        let (last, level) = self.level()?;
         let goes_on = since(*last, now) <= since(*began, *last).min(LONGEST_LULL);
         let momentum = if self.top_speed > 0.0 { (self.speed(now) / self.top_speed).clamp(0.0, 1.0) } else { 1.0 };
         goes_on

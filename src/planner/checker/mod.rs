@@ -234,7 +234,7 @@ fn check_limits<'a>(
             node.instance_types.iter().filter_map(|name| capacities.get(name).copied()).max().unwrap_or(0)
         };
         let added: i128 = nodes.clone().map(largest).sum();
-        let staying = snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
+        let staying = snapshot.staying_in(pool);
         let existing: i128 = staying.map(|node| amount(&node.capacity)).sum();
         require!(
             added == 0 || added + existing <= i128::from(*limit),

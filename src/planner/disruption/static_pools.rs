@@ -13,7 +13,7 @@ use super::Pass;
 use super::blockers::is_protected;
 use super::obstacle::{Delay, Obstacle};
 use crate::cost;
-use crate::node_options::static_nodes::{self, Choices, staying};
+use crate::node_options::static_nodes::{self, Choices};
 
 /// What is lost with a node: first by kind, and then by its pods and the share of its life that is left.
 fn loss(snapshot: &Snapshot, node: &Node) -> ([bool; 5], f64) {
@@ -64,7 +64,7 @@ impl Pass<'_> {
     pub(super) fn remove_surplus(&mut self) {
         let snapshot = self.snapshot;
         for (pool, replicas) in snapshot.pools.iter().filter_map(|pool| Some((pool, pool.replicas?))) {
-            let surplus = staying(snapshot, pool).count().saturating_sub(replicas);
+            let surplus = snapshot.staying_in(pool).count().saturating_sub(replicas);
             if surplus == 0 || pool.invalid.is_some() || pool.orders.pause_of(Some(&pool.name)).is_some() {
                 continue;
             }
@@ -87,7 +87,7 @@ impl Pass<'_> {
     /// Why a node of a static pool cannot be marked as leaving now.
     pub(super) fn static_obstacle(&mut self, index: usize, pool: &Pool) -> Option<Delay> {
         let (snapshot, node) = (self.snapshot, &self.snapshot.nodes[index]);
-        if Some(staying(snapshot, pool).count()) > pool.replicas {
+        if Some(snapshot.staying_in(pool).count()) > pool.replicas {
             return Some(Delay::Later);
         }
         if !self.has_room_for_replacement(pool) {

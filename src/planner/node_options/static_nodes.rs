@@ -20,13 +20,9 @@ pub struct StaticNode<'a> {
     pub replaces: Option<&'a Node>,
 }
 
-/// A node that is marked as leaving does not stay, so its replacement is one of those that the pool lacks.
-pub fn staying<'a>(snapshot: &'a Snapshot, pool: &'a Pool) -> impl Iterator<Item = &'a Node> {
-    snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving)
-}
-
+/// A node that is marked as leaving does not stay, so its replacement is one of these.
 pub fn lacking(snapshot: &Snapshot, pool: &Pool) -> usize {
-    pool.replicas.unwrap_or(0).saturating_sub(staying(snapshot, pool).count())
+    pool.replicas.unwrap_or(0).saturating_sub(snapshot.staying_in(pool).count())
 }
 
 /// How many more claims `limits.nodes` allows. It counts those that are being deleted too.
@@ -76,7 +72,8 @@ impl<'a> Choices<'a> {
             (offering.price, instance_type.specialised, offering.capacity_type, Reverse(size))
         });
         let mut zones = HashMap::new();
-        staying(snapshot, pool)
+        snapshot
+            .staying_in(pool)
             .filter_map(|node| node.label(labels::ZONE))
             .for_each(|zone| *zones.entry(zone).or_default() += 1);
         Ok(Self { snapshot, options, zones, free_places: free })

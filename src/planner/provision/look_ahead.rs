@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use tenon_model::{ATTACHMENTS, Node, NodeLabels, Pool, Preference, Snapshot, Stage, Trend};
+use tenon_model::{ATTACHMENTS, NodeLabels, Pool, Preference, Snapshot, Trend};
 use tenon_provider::{CapacityType, InstanceType, Price, Resources, labels};
 
 use super::pack::alternatives::MOST_TYPES;
@@ -44,11 +44,13 @@ pub fn enlarge(snapshot: &Snapshot, plan: &mut Plan, config: &Config) -> Vec<Gro
         let best = cheapest.entry((node.pool, &node.offering.zone)).or_insert(index);
         *best = if node.price < plan.nodes[*best].price { index } else { *best };
     }
-    let (daemons, mut growths) = (Daemons::new(snapshot), Vec::new());
+    let (daemons, mut trends, mut growths) = (Daemons::new(snapshot), HashMap::new(), Vec::new());
     for index in cheapest.into_values().collect::<BTreeSet<usize>>() {
         let pool = plan.nodes[index].pool;
-        let trend = snapshot.pools[pool].demand.trend(snapshot.now).or_else(|| trickle::trend(snapshot, plan, pool));
-        let larger = trend.and_then(|trend| larger(snapshot, &daemons, &plan.nodes[index], &trend, config));
+        let trend = trends.entry(pool).or_insert_with(|| {
+            snapshot.pools[pool].demand.trend(snapshot.now).or_else(|| trickle::trend(snapshot, plan, pool))
+        });
+        let larger = trend.as_ref().and_then(|trend| larger(snapshot, &daemons, &plan.nodes[index], trend, config));
         let Some((larger, until)) = larger else { continue };
         let planned = std::mem::replace(&mut plan.nodes[index], larger);
         // Limits and topology rules may forbid what the pods alone would allow.
@@ -69,15 +71,15 @@ fn scaled(requests: &Resources, factor: f64) -> Resources {
 
 impl Forecast {
     fn new(snapshot: &Snapshot, pool: &Pool, zone: &str, trend: &Trend) -> Option<Self> {
-        let staying = || snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
-        let total: Resources = staying().flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum();
+        let total = snapshot.requests_in(pool);
         // Room for a device is too dear to buy on a guess.
         if total.extended().any(|(name, _)| !name.starts_with(ATTACHMENTS)) {
             return None;
         }
         let rise = |grown: i64, total: i64| grown as f64 / total.max(1) as f64;
         let rise = rise(trend.growth.cpu, total.cpu).max(rise(trend.growth.memory, total.memory)).min(1.0);
-        let zones: BTreeSet<&str> = staying().filter_map(|node| node.label(labels::ZONE)).chain([zone]).collect();
+        let zones: BTreeSet<&str> =
+            snapshot.staying_in(pool).filter_map(|node| node.label(labels::ZONE)).chain([zone]).collect();
         let requests = scaled(&total, rise * TRENDS_AHEAD * trend.momentum.powf(SLOWING) / zones.len() as f64);
         (requests.pods > 0).then(|| Self { requests, within: trend.lasted.mul_f64(TRENDS_AHEAD) })
     }

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tenon_api::duration;
-use tenon_model::{Demand, Node, Snapshot, Stage, Trend};
-use tenon_provider::Resources;
+use tenon_model::{Demand, Snapshot, Trend};
 
 use crate::plan::Plan;
 
@@ -25,14 +24,13 @@ pub fn trend(snapshot: &Snapshot, plan: &Plan, pool: usize) -> Option<Trend> {
     let (launched_for, pool) = (launched_for.filter(is_real), &snapshot.pools[pool]);
     let arrived = launched_for.clone().flat_map(|(workload, _)| &snapshot.pending[workload].pods).map(|it| it.created);
     let (arrived, (shifted, level)) = (arrived.max()?, pool.demand.level()?);
-    let staying = || snapshot.nodes_of(pool).filter(|node| node.stage != Stage::Leaving);
-    let added = staying().filter(|node| node.replaces().next().is_none());
+    let added = snapshot.staying_in(pool).filter(|node| node.replaces().next().is_none());
     let launches = added.filter_map(|node| Some(node.claim.as_ref()?.creation_timestamp()?.0));
     let began = launches
         .filter(|time| shifted < time && *time < arrived && !duration::has_passed(RECENT, *time, snapshot.now))
         .min()?;
 
-    let mut wanted: Resources = staying().flat_map(Node::workload_pods).map(|pod| &pod.shape.requests).sum();
+    let mut wanted = snapshot.requests_in(pool);
     let seats = plan.seats.iter().filter(|seat| snapshot.nodes[seat.node].pool_name() == Some(&pool.name));
     for (workload, count) in seats.map(|seat| (seat.workload, seat.count)).filter(is_real).chain(launched_for) {
         wanted.add_times(&snapshot.pending[workload].shape.requests, count.into());
