@@ -21,20 +21,11 @@ pub struct Coarse<'a> {
     members: Vec<Vec<usize>>,
 }
 
-/// How many of an item its own rules allow in one bin.
-fn most_together(item: &Item) -> u32 {
-    item.rules.iter().filter_map(|used| used.cap.checked_div(used.adds)).min().unwrap_or(u32::MAX).max(1)
-}
-
-fn bins_needed(item: &Item, count: u32) -> u32 {
-    count.div_ceil(most_together(item))
-}
-
 impl<'a> Coarse<'a> {
     /// `None` unless it is much smaller. `known` is any packing of the whole.
     pub fn new(whole: &'a Problem, known: &Packing) -> Option<Self> {
         let (items, bins) = (&whole.items, known.0.values().map(|nodes| *nodes as usize).sum::<usize>());
-        let needed = |index: usize| bins_needed(&items[index], items[index].count) as usize;
+        let needed = |index: usize| items[index].bins_needed(items[index].count) as usize;
         let mut order: Vec<usize> = (0..items.len()).filter(|_| items.len() >= LEAST_ITEMS).collect();
         order.sort_by_key(|index| Reverse(needed(*index)));
         let (mut members, mut positions, mut ranks) = (Vec::new(), HashMap::new(), HashMap::<usize, usize>::new());
@@ -63,12 +54,12 @@ impl<'a> Coarse<'a> {
 
     /// Every packing of the whole is one of this, so a bound on this is a bound on the whole.
     pub fn relaxed(&self) -> Problem {
-        self.problem(|items, _| items.fold(0_u32, |sum, item| sum.saturating_add(most_together(item).min(item.count))))
+        self.problem(|items, _| items.fold(0_u32, |sum, item| sum.saturating_add(item.most_together().min(item.count))))
     }
 
     /// Each merged item is spread over as many bins as any member needs, so that a packing can be shared out.
     pub fn strict(&self) -> Problem {
-        self.problem(|items, count| count / items.map(|item| bins_needed(item, item.count)).fold(1, u32::max))
+        self.problem(|items, count| count / items.map(|item| item.bins_needed(item.count)).fold(1, u32::max))
     }
 
     /// The value of each item of the whole.
@@ -84,7 +75,7 @@ impl<'a> Coarse<'a> {
     /// Rules between different items may leave some over.
     pub fn share_out(&self, merged: &Packing) -> Partial {
         let (items, mut partial) = (&self.whole.items, Partial::new(self.whole));
-        let turn = |index: usize, left: u32| (bins_needed(&items[index], left), left, index);
+        let turn = |index: usize, left: u32| (items[index].bins_needed(left), left, index);
         let queue = |members: &Vec<usize>| members.iter().map(|index| turn(*index, items[*index].count)).collect();
         let mut queues: Vec<BinaryHeap<_>> = self.members.iter().map(queue).collect();
         for pattern in merged.0.iter().flat_map(|(pattern, nodes)| std::iter::repeat_n(pattern, *nodes as usize)) {

@@ -11,6 +11,17 @@ pub struct Item {
     pub rules: Vec<RuleUse>,
 }
 
+impl Item {
+    /// How many of it its own rules allow in one bin.
+    pub(crate) fn most_together(&self) -> u32 {
+        self.rules.iter().filter_map(|used| used.cap.checked_div(used.adds)).min().unwrap_or(u32::MAX).max(1)
+    }
+
+    pub(crate) fn bins_needed(&self, count: u32) -> u32 {
+        count.div_ceil(self.most_together())
+    }
+}
+
 /// An item's part in a rule that limits how many of certain items share a bin.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RuleUse {

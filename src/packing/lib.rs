@@ -12,6 +12,7 @@ mod fractional;
 pub mod greedy;
 mod item;
 mod knapsack;
+mod liquid;
 mod load;
 mod master;
 mod problem;

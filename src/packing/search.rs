@@ -8,7 +8,7 @@ use crate::coarse::Coarse;
 use crate::columns::{Generator, THOROUGH_ROUNDS};
 use crate::master::{self, Relaxation};
 use crate::problem::{Packing, Partial, Pattern, Problem};
-use crate::{bound, greedy};
+use crate::{bound, greedy, liquid};
 
 /// Past this many kinds of item, too few rounds fit in the time to be of use.
 const MOST_ITEMS_FOR_COLUMNS: usize = 600;
@@ -33,8 +33,9 @@ pub fn optimise(problem: &Problem, start: Packing, seed: u64, ceiling: f64, dead
     let mut search = Search { ceiling, ..Search::new(problem, start, deadline) };
     match coarse {
         Some(coarse) => search.use_coarse(&coarse),
+        None if problem.items.len() > MOST_ITEMS_FOR_COLUMNS => search.use_volume(&liquid::tightened(problem)),
         None => {
-            search.use_volume();
+            search.use_volume(problem);
             search.use_columns();
         }
     }
@@ -64,7 +65,7 @@ pub fn best_bound(problem: &Problem, deadline: Instant) -> f64 {
 
 fn bound_of(problem: &Problem, known: Packing, deadline: Instant) -> f64 {
     let mut search = Search::new(problem, known, deadline);
-    search.use_volume();
+    search.use_volume(&liquid::tightened(problem));
     if let Some((generator, _)) = search.relax(0.9, true) {
         search.bound =
             search.bound.max(bound::from_values(problem, &generator.values, &generator.limit_prices, deadline));
@@ -112,14 +113,15 @@ impl<'a> Search<'a> {
         now + self.deadline.saturating_duration_since(now).mul_f64(share)
     }
 
-    fn use_volume(&mut self) {
+    /// `liquid` is the problem, or its tightened form.
+    fn use_volume(&mut self, liquid: &Problem) {
         let problem = self.problem;
         if self.is_done() {
             return;
         }
-        let Some((unit_prices, limit_prices)) = master::unit_prices(problem, self.deadline) else { return };
-        let values = bound::linear_values(problem, &unit_prices);
-        self.bound = self.bound.max(bound::from_unit_prices(problem, &unit_prices, &limit_prices));
+        let Some((unit_prices, limit_prices)) = master::unit_prices(liquid, self.deadline) else { return };
+        let values = bound::linear_values(liquid, &unit_prices);
+        self.bound = self.bound.max(bound::from_unit_prices(liquid, &unit_prices, &limit_prices));
         self.offer(guided(problem, &values));
         (self.values, self.limit_prices) = (values, limit_prices);
     }
@@ -161,7 +163,7 @@ impl<'a> Search<'a> {
         if search.best.counts(&strict) != strict.counts() {
             return;
         }
-        search.use_volume();
+        search.use_volume(&strict);
         search.use_columns();
         self.values = coarse.values(&search.values);
         let mut partial = coarse.share_out(&search.best);
