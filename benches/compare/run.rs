@@ -164,9 +164,16 @@ impl Run<'_> {
         self.note_usage(stage)
     }
 
+    /// Attrition may go on writing for minutes after the last pod runs, so this waits for a spell with no write.
     async fn idle(&mut self) -> Result<()> {
-        let (cpu, writes) = (self.rig.cpu_seconds()?, self.rig.writes()?);
-        tokio::time::sleep(self.args.quiet).await;
+        let began = Instant::now();
+        let (cpu, writes) = loop {
+            let before = (self.rig.cpu_seconds()?, self.rig.writes()?);
+            tokio::time::sleep(self.args.quiet).await;
+            if self.rig.writes()? == before.1 || began.elapsed() >= self.args.settle_limit {
+                break before;
+            }
+        };
         self.note("Idle: % of a core", 100.0 * (self.rig.cpu_seconds()? - cpu) / self.args.quiet.as_secs_f64());
         let mut total = 0.0;
         for (resource, count) in self.rig.writes()? {
