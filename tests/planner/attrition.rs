@@ -123,7 +123,7 @@ fn scale_downs_take_the_least_used_node_first_and_it_is_tainted_once_the_others_
 fn the_next_node_is_tainted_early_once_demand_falls_or_its_rise_slows() {
     let tight = [with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)];
     for levels in [FALLING, SLOWING] {
-        assert_eq!(Fleet::in_pool(eager(), &tight, levels).taints(), ["+b"]);
+        assert_eq!(Fleet::in_pool(eager(), &tight, levels).taints(), ["~c", "+b"]);
     }
     // A lone node stands in for no other.
     assert_eq!(Fleet::new(&[with_pods("a", 1)]).taints(), [""; 0]);
