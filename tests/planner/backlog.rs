@@ -36,6 +36,10 @@ fn daemon(pod: Value) -> Value {
 fn observed(pods: &[Value]) -> Snapshot {
     let mut cluster = Cluster::default();
     cluster.observe(serde_json::from_str::<core::Node>(&node("a", 4).to_string()).unwrap()).unwrap();
+    with_pods(cluster, pods)
+}
+
+fn with_pods(mut cluster: Cluster, pods: &[Value]) -> Snapshot {
     for pod in pods {
         let text = pod.clone().set("metadata.namespace", "default").to_string();
         cluster.observe(serde_json::from_str::<core::Pod>(&text).unwrap()).unwrap();
@@ -84,12 +88,7 @@ fn held() -> Vec<Value> {
 
 /// The daemon pods that may go past a queue of so many others.
 fn bound_past(queue: usize, objects: &[Value], pods: &[Value]) -> Vec<String> {
-    let mut cluster = cluster(objects, &burst(queue));
-    for pod in pods {
-        let text = pod.clone().set("metadata.namespace", "default").to_string();
-        cluster.observe(serde_json::from_str::<core::Pod>(&text).unwrap()).unwrap();
-    }
-    let snapshot = cluster.snapshot(now());
+    let snapshot = with_pods(cluster(objects, &burst(queue)), pods);
     queued_daemons::to_bind(&snapshot).into_iter().map(|(pod, _)| pod.name.clone()).collect()
 }
 

@@ -83,7 +83,7 @@ impl Daemon {
 
     /// Whether its own anti-affinity keeps this pod off its nodes.
     pub fn repels(&self, pod: Peer, namespaces: &BTreeMap<String, Labels>) -> bool {
-        self.shape.placement.anti_affinity.iter().any(|term| term.matches(&self.namespace, pod, namespaces))
+        self.shape.placement.repels(&self.namespace, pod, namespaces)
     }
 
     pub fn lands_on(&self, node: &impl NodeLabels, taints: &[Taint]) -> bool {

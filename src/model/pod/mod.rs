@@ -247,18 +247,17 @@ impl Pod {
     /// Whether nothing but the scheduler's queue keeps it from being tried. Volumes take their own time,
     /// and a pod that stays untried for long has some other trouble.
     pub fn is_queued(&self, now: Timestamp) -> bool {
-        let is_plain = self.uses_default_scheduler && self.volumes.is_empty() && self.shape.blocker.is_none();
         let is_stuck = duration::has_passed(Duration::from_secs(600), self.created, now);
-        self.node.is_none() && !self.unschedulable && is_plain && !is_stuck
+        self.node.is_none() && !self.unschedulable && self.is_plain() && !is_stuck
     }
 
     /// Binding skips the scheduler's own steps, so it is only for pods that need none of them.
     pub fn can_skip_scheduler(&self) -> bool {
-        self.uses_default_scheduler
-            && self.volumes.is_empty()
-            && self.shape.blocker.is_none()
-            && self.nominated.is_none()
-            && !self.shape.placement.has_rules()
+        self.is_plain() && self.nominated.is_none() && !self.shape.placement.has_rules()
+    }
+
+    fn is_plain(&self) -> bool {
+        self.uses_default_scheduler && self.volumes.is_empty() && self.shape.blocker.is_none()
     }
 
     pub fn as_peer(&self) -> Peer<'_> {

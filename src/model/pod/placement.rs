@@ -158,6 +158,11 @@ impl Placement {
         !(self.spread.is_empty() && self.affinity.is_empty() && self.anti_affinity.is_empty())
     }
 
+    /// Whether its required anti-affinity selects the peer. `own` is its pod's namespace.
+    pub fn repels(&self, own: &str, peer: Peer, namespaces: &BTreeMap<String, Labels>) -> bool {
+        self.anti_affinity.iter().any(|term| term.matches(own, peer, namespaces))
+    }
+
     /// `own` is the pod's labels.
     pub(crate) fn parse(spec: &PodSpec, own: &Labels) -> Result<Self, FieldError> {
         let affinity = spec.affinity.as_ref();

@@ -30,10 +30,8 @@ pub fn to_bind(snapshot: &Snapshot) -> Vec<(&Arc<Pod>, &Node)> {
         }
         let is_free_to_go = |pod: &&Arc<Pod>| {
             let mut others = node.pods.iter().chain(&node.waiting_daemons).filter(|other| !Arc::ptr_eq(other, pod));
-            let repels = |other: &&Arc<Pod>| {
-                let mut terms = other.shape.placement.anti_affinity.iter();
-                terms.any(|term| term.matches(&other.namespace, pod.as_peer(), &snapshot.namespaces))
-            };
+            let repels =
+                |other: &&Arc<Pod>| other.shape.placement.repels(&other.namespace, pod.as_peer(), &snapshot.namespaces);
             pod.is_queued(snapshot.now)
                 && pod.can_skip_scheduler()
                 && pod.shape.repelled_by(&record.taints).is_none()
