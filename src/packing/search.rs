@@ -33,7 +33,7 @@ pub fn optimise(problem: &Problem, start: Packing, seed: u64, ceiling: f64, dead
     let mut search = Search { ceiling, ..Search::new(problem, start, deadline) };
     match coarse {
         Some(coarse) => search.use_coarse(&coarse),
-        None if problem.items.len() > MOST_ITEMS_FOR_COLUMNS => search.use_volume(&liquid::tightened(problem)),
+        None if problem.items.len() > MOST_ITEMS_FOR_COLUMNS => search.use_tight_volume(),
         None => {
             search.use_volume(problem);
             search.use_columns();
@@ -65,7 +65,7 @@ pub fn best_bound(problem: &Problem, deadline: Instant) -> f64 {
 
 fn bound_of(problem: &Problem, known: Packing, deadline: Instant) -> f64 {
     let mut search = Search::new(problem, known, deadline);
-    search.use_volume(&liquid::tightened(problem));
+    search.use_tight_volume();
     if let Some((generator, _)) = search.relax(0.9, true) {
         search.bound =
             search.bound.max(bound::from_values(problem, &generator.values, &generator.limit_prices, deadline));
@@ -111,6 +111,12 @@ impl<'a> Search<'a> {
     fn after(&self, share: f64) -> Instant {
         let now = Instant::now();
         now + self.deadline.saturating_duration_since(now).mul_f64(share)
+    }
+
+    fn use_tight_volume(&mut self) {
+        if !self.is_done() {
+            self.use_volume(&liquid::tightened(self.problem));
+        }
     }
 
     /// `liquid` is the problem, or its tightened form.

@@ -4,6 +4,7 @@
 //! wait behind them all. The node is held for as long. A daemon pod has only one node to go to, so nothing is
 //! left to choose, as long as the node has room for all of them.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ pub fn to_bind(snapshot: &Snapshot) -> Vec<(&Arc<Pod>, &Node)> {
     if snapshot.queue_time().is_zero() {
         return Vec::new();
     }
-    let (daemons, repellers, mut bindings) = (Daemons::new(snapshot), repellers(snapshot), Vec::new());
+    let (daemons, repellers, mut bindings) =
+        (Daemons::new(snapshot), LazyCell::new(|| repellers(snapshot)), Vec::new());
     for node in snapshot.nodes.iter().filter(|node| node.stage == Stage::Starting && !node.waiting_daemons.is_empty()) {
         let Some(record) = node.record.as_ref().filter(|record| record.is_held_for(&[Hold::Startup])) else { continue };
         // The scheduler may bind any of the others at the same time.
