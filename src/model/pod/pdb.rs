@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ahash::HashSet;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
@@ -31,6 +32,10 @@ pub struct Pdb {
 
 fn digest(namespace: &str, key: &str, value: &str) -> u64 {
     ahash::RandomState::with_seeds(0, 0, 0, 0).hash_one((namespace, key, value))
+}
+
+fn digests(pod: &Pod) -> Vec<u64> {
+    pod.labels.iter().map(|(key, value)| digest(&pod.namespace, key, value)).collect()
 }
 
 impl Pdb {
@@ -67,10 +72,28 @@ impl Pdb {
 
     /// The positions of those that cover a pod. Digests rule out most, as there may be thousands.
     pub fn covering(all: &[Arc<Self>], pod: &Pod) -> impl Iterator<Item = usize> {
-        let labels = pod.labels.iter().filter(|_| !all.is_empty());
-        let digests: Vec<u64> = labels.map(|(key, value)| digest(&pod.namespace, key, value)).collect();
-        let covers = move |pdb: &Arc<Self>| pdb.telltale.is_none_or(|it| digests.contains(&it)) && pdb.covers(pod);
-        all.iter().enumerate().filter(move |(_, pdb)| covers(pdb)).map(|(position, _)| position)
+        let digests = if all.is_empty() { Vec::new() } else { digests(pod) };
+        all.iter().enumerate().filter(move |(_, pdb)| pdb.covers_given(pod, &digests)).map(|(position, _)| position)
+    }
+
+    /// The pods that some cover, each with those. It goes through `all` once, however many pods there are.
+    pub fn covering_each<'a>(
+        all: &'a [Arc<Self>],
+        pods: impl Iterator<Item = &'a Pod>,
+    ) -> impl Iterator<Item = (&'a Pod, Vec<&'a Self>)> {
+        let pods: Vec<(&Pod, Vec<u64>)> = pods.take_while(|_| !all.is_empty()).map(|pod| (pod, digests(pod))).collect();
+        let present: HashSet<u64> = pods.iter().flat_map(|(_, digests)| digests).copied().collect();
+        let near = all.iter().take_while(|_| !pods.is_empty());
+        let near: Vec<&Self> =
+            near.filter(|pdb| pdb.telltale.is_none_or(|it| present.contains(&it))).map(|it| &**it).collect();
+        pods.into_iter().filter_map(move |(pod, digests)| {
+            let covering: Vec<&Self> = near.iter().copied().filter(|pdb| pdb.covers_given(pod, &digests)).collect();
+            (!covering.is_empty()).then_some((pod, covering))
+        })
+    }
+
+    fn covers_given(&self, pod: &Pod, digests: &[u64]) -> bool {
+        self.telltale.is_none_or(|it| digests.contains(&it)) && self.covers(pod)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -90,5 +113,35 @@ impl Pdb {
             [pdb] => pdb.disruptions_allowed < 1 && (pod.ready || !(pdb.always_allows_unready || pdb.is_met)),
             _ => true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn pods_that_are_looked_up_together_each_get_their_own() {
+        let either = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["web", "api"]}]});
+        let pdbs = [
+            ("shop", "web", json!({"matchLabels": {"app": "web"}})),
+            ("shop", "either", either),
+            ("shop", "front", json!({"matchLabels": {"app": "web", "tier": "front"}})),
+            ("shop", "none", json!(null)),
+            ("lab", "all", json!({})),
+        ]
+        .map(|(namespace, name, selector)| {
+            let pdb = json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"selector": selector}});
+            Arc::new(Pdb::parse(&from_value(pdb).unwrap()).unwrap())
+        });
+        let pods = [("shop", "web"), ("shop", "db"), ("shop", "api"), ("lab", "web")].map(|(namespace, app)| {
+            let metadata = json!({"namespace": namespace, "name": app, "labels": {"app": app}});
+            Pod::read(&from_value(json!({"metadata": metadata, "spec": {"containers": []}})).unwrap()).unwrap()
+        });
+        let found = Pdb::covering_each(&pdbs, pods.iter())
+            .map(|(pod, pdbs)| format!("{}: {}", pod.id(), Vec::from_iter(pdbs.iter().map(|it| &*it.name)).join(" ")));
+        assert_eq!(Vec::from_iter(found), ["shop/web: web either", "shop/api: either", "lab/web: all"]);
     }
 }

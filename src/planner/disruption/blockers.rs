@@ -108,13 +108,15 @@ impl BlockerPolicy {
         };
         // A daemon's pod has no successor, so its PDB never regains what the drain takes.
         let is_daemon = move |pod: &Pod| self.pods && pod.is_node_bound() && is_evicted(pod);
+        let evicted = live().map(|pod| &**pod).filter(move |pod| self.pods && is_evicted(pod));
+        let covered = move || Pdb::covering_each(&snapshot.pdbs, evicted);
         once((self.node && is_protected(snapshot, node)).then_some(Blocker::NodeProtected))
             .chain(once_with(move || {
                 named(self.pods, &|pod| pod.is_protected(snapshot.now)).map(Blocker::PodsProtected)
             }))
             .chain(once_with(move || named(self.unfinished, &is_awaited).map(Blocker::Unfinished)))
             .chain(once_with(move || self.tolerant.then(|| unspared_tolerant_pod(snapshot, node, beside))?))
-            .chain(live().filter(move |pod| self.pods && is_evicted(pod)).map(move |pod| pdb_blocker(snapshot, pod)))
+            .chain(once_with(covered).flatten().map(|(pod, covering)| blocker_among(&covering, pod)))
             .chain(once_with(move || overdrawn(snapshot, node, beside, &is_daemon)))
             .flatten()
     }
@@ -158,13 +160,16 @@ fn refused(pod: &Pod, pdbs: &[&Pdb]) -> Blocker {
 
 /// For the choice of a node. A pod that is not Ready may be by the time that it is evicted.
 pub(super) fn pdb_blocker(snapshot: &Snapshot, pod: &Pod) -> Option<Blocker> {
-    let covering = snapshot.pdbs_of(pod);
-    let blocks = match covering.as_slice() {
+    blocker_among(&snapshot.pdbs_of(pod), pod)
+}
+
+fn blocker_among(covering: &[&Pdb], pod: &Pod) -> Option<Blocker> {
+    let blocks = match covering {
         [] => false,
         [pdb] => pdb.disruptions_allowed < 1 && (pod.ready || !pdb.always_allows_unready),
         _ => true,
     };
-    (blocks && !Pdb::yield_to_surge(&covering, pod)).then(|| refused(pod, &covering))
+    (blocks && !Pdb::yield_to_surge(covering, pod)).then(|| refused(pod, covering))
 }
 
 /// What the Eviction API would answer now, or for a pod that is to be set aside, once its successor is Ready.
@@ -184,8 +189,9 @@ pub(super) fn overdrawn(
     let goes = |(index, other): &(usize, &Node)| {
         other.stage == Stage::Leaving || other.name == node.name || beside.contains(index)
     };
-    node.pods.iter().filter(|pod| !snapshot.pdbs.is_empty() && counts(pod)).find_map(|pod| {
-        let pdb = &*snapshot.pdbs[Pdb::covering(&snapshot.pdbs, pod).next()?];
+    let counted = node.pods.iter().map(|pod| &**pod).filter(|pod| counts(pod));
+    Pdb::covering_each(&snapshot.pdbs, counted).find_map(|(pod, covering)| {
+        let pdb = *covering.first()?;
         let going = snapshot.nodes.iter().enumerate().filter(goes).flat_map(|(_, other)| &other.pods);
         let taken = going.filter(|other| pdb.covers(other) && counts(other)).count();
         (taken as i64 > pdb.disruptions_allowed.into()).then(|| refused(pod, &[pdb]))
