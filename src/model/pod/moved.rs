@@ -44,6 +44,8 @@ impl RecentEvictions {
                 && (keeps_its_name(pod)
                     || SECONDS_TO_SUCCESSOR.contains(&pod.created.duration_since(*evicted).as_secs()))
         };
-        !self.0.is_empty() && self.0.get(&key(pod)).is_some_and(|times| times.iter().any(follows))
+        // This spares most pods the lookup.
+        let is_too_old = !keeps_its_name(pod) && duration::has_passed(2 * REMEMBERED_FOR, pod.created, now);
+        !self.0.is_empty() && !is_too_old && self.0.get(&key(pod)).is_some_and(|times| times.iter().any(follows))
     }
 }

@@ -4,23 +4,26 @@
 //! ever empties without evictions. Here each pool's nodes stand in a line, the least used first. Scale-downs take
 //! pods from its front, and new pods are kept off the nodes there that the others could do without.
 
+mod census;
 mod costs;
 mod line;
 mod settling;
 mod spare;
 mod zones;
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::keys;
-use tenon_model::{DeletionCosts, Node, Pod, Pool, Snapshot, Stage};
+use tenon_model::{DeletionCost, DeletionCosts, Node, Pod, Pool, Snapshot, Stage};
 use tenon_provider::{Effect, Taint};
 
 use crate::config::Config;
 use crate::cost;
 use crate::node_write::{Edit, NodeWrite};
+use census::Census;
 
 /// Each pass makes at most so many writes, and is followed by this pause.
 const MOST_NODE_WRITES: usize = 10;
@@ -53,7 +56,9 @@ pub fn next_writes(
     config: &Config,
     may_write: impl Fn(&Pod) -> bool,
 ) -> Writes {
-    let mut line = line::of(snapshot, costs, config);
+    let census = LazyCell::new(|| Census::new(snapshot));
+    let mut line =
+        if line::is_wanted(snapshot, costs, config) { line::of(snapshot, &census, config) } else { Vec::new() };
     let standings = spare::standings(snapshot, &line);
     let is_ending = |at: usize| standings[at] >= Standing::Spare && is_nearly_empty(&snapshot.nodes[at]);
     settling::leave_out(&mut line, snapshot, config, is_ending);
@@ -68,8 +73,14 @@ pub fn next_writes(
     nodes.sort_by_key(|(index, _)| standings[*index]);
     let nodes = nodes.into_iter().map(|(index, edits)| (index, NodeWrite::of_edits(edits)));
     let is_writable = |pod: &Pod| may_write(pod) && pod.node.as_deref().is_none_or(|node| !unpriced.contains(node));
-    let pods = costs::changes(snapshot, &line, costs).into_iter().filter(|(pod, _)| is_writable(pod));
+    let has_costs = !line.is_empty() || has_own(costs);
+    let pods = has_costs.then(|| costs::changes(snapshot, &census, &line, costs));
+    let pods = pods.into_iter().flatten().filter(|(pod, _)| is_writable(pod));
     Writes { nodes: nodes.take(MOST_NODE_WRITES).collect(), pods: pods.take(MOST_POD_WRITES).collect() }
+}
+
+fn has_own(costs: &DeletionCosts) -> bool {
+    costs.values().any(|cost| matches!(cost, DeletionCost::Tenons(_)))
 }
 
 fn is_nearly_empty(node: &Node) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! Each pod that a scale-down takes starts `consolidateAfter` again, and the last few are the slowest to go.
 
+use std::cell::LazyCell;
+
 use tenon_api::duration;
 use tenon_model::{Node, Snapshot};
 
@@ -14,7 +16,7 @@ pub fn leave_out(line: &mut Vec<usize>, snapshot: &Snapshot, config: &Config, is
     if !line.iter().any(|index| is_ending(*index)) {
         return;
     }
-    let (replicas, budgets) = (Replicas::new(snapshot), Budgets::new(snapshot));
+    let (replicas, budgets) = (LazyCell::new(|| Replicas::new(snapshot)), Budgets::new(snapshot));
     let is_settling = |node: &Node| {
         let pool = snapshot.pool_of(node).filter(|_| consolidation::applies_to(snapshot, node))?;
         let wait = pool.empty_after?.max(config.settle_time).saturating_add(config.settle_time);

@@ -4,7 +4,9 @@
 //! room for it on no node with as few taints as another zone has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use ahash::HashMap;
 use tenon_model::{Node, NodeLabels, PodShape, Preference, Snapshot, Spread};
 use tenon_provider::{Resources, labels};
 
@@ -32,14 +34,21 @@ struct Site<'a> {
 }
 
 fn peers(snapshot: &Snapshot) -> Vec<Peers<'_>> {
-    let mut all = BTreeMap::<(&str, &Spread), Peers>::new();
+    // Equal shapes are one allocation, so its address can stand for one. Comparing them for each pod is slow.
+    let mut alike = HashMap::<(&str, *const PodShape, &str), (&PodShape, usize)>::default();
     for (node, zone) in snapshot.nodes.iter().filter_map(|node| Some((node, node.label(labels::ZONE)?))) {
-        for pod in node.workload_pods().filter(|pod| pod.deleted_at.is_none()) {
-            for spread in pod.shape.placement.preferences.iter().filter_map(as_spread) {
-                let peers = all.entry((&pod.namespace, spread)).or_default();
-                *peers.by_zone.entry(zone).or_default() += 1;
-                peers.shapes.insert(&pod.shape);
-            }
+        for pod in
+            node.workload_pods().filter(|pod| pod.deleted_at.is_none() && !pod.shape.placement.preferences.is_empty())
+        {
+            alike.entry((&pod.namespace, Arc::as_ptr(&pod.shape), zone)).or_insert((&pod.shape, 0)).1 += 1;
+        }
+    }
+    let mut all = BTreeMap::<(&str, &Spread), Peers>::new();
+    for ((namespace, _, zone), (shape, count)) in alike {
+        for spread in shape.placement.preferences.iter().filter_map(as_spread) {
+            let peers = all.entry((namespace, spread)).or_default();
+            *peers.by_zone.entry(zone).or_default() += count;
+            peers.shapes.insert(shape);
         }
     }
     all.into_values().collect()
