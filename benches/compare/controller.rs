@@ -164,13 +164,18 @@ impl Rig {
         Ok(sum_of(&text, |line| line.starts_with(name) && line.contains(label)))
     }
 
-    /// How often anyone has written to each resource, leases aside.
+    pub fn heartbeats(&self) -> Result<f64> {
+        Ok(sum_of(&self.kubectl(&["get", "--raw", "/metrics"], "")?, is_heartbeat))
+    }
+
+    /// How often anyone has written to each resource, leases and heartbeats aside.
     pub fn writes(&self) -> Result<BTreeMap<String, f64>> {
         let is_write = |line: &str| {
             ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
         };
-        let is_review = |line: &str| {
+        let is_routine = |line: &str| {
             line.contains("resource=\"leases\"")
+                || is_heartbeat(line)
                 || line.contains("dry_run=\"All\"")
                 || line.contains("subresource=\"token\"")
         };
@@ -178,13 +183,18 @@ impl Rig {
         let mut writes = BTreeMap::new();
         for line in text
             .lines()
-            .filter(|line| line.starts_with("apiserver_request_total") && is_write(line) && !is_review(line))
+            .filter(|line| line.starts_with("apiserver_request_total") && is_write(line) && !is_routine(line))
         {
             let resource = line.split(",resource=\"").nth(1).and_then(|rest| rest.split('"').next());
             *writes.entry(resource.unwrap_or_default().to_owned()).or_default() += sum_of(line, |_| true);
         }
         Ok(writes)
     }
+}
+
+fn is_heartbeat(line: &str) -> bool {
+    let marks = ["apiserver_request_total{", ",resource=\"nodes\"", "subresource=\"status\"", "verb=\"PATCH\""];
+    marks.iter().all(|mark| line.contains(mark))
 }
 
 fn sum_of(metrics: &str, is_wanted: impl Fn(&str) -> bool) -> f64 {

@@ -12,6 +12,9 @@ use super::observer::{Observer, Seen};
 use super::workload::{self, Workload};
 use super::{Args, Figures, Sequel};
 
+/// Each kubelet reports once in this time.
+const HEARTBEAT: Duration = Duration::from_secs(300);
+
 struct Run<'a> {
     args: &'a Args,
     observer: Observer,
@@ -164,7 +167,7 @@ impl Run<'_> {
         self.note_usage(stage)
     }
 
-    /// Attrition may go on writing for minutes after the last pod runs, so this waits for a spell with no write.
+    /// Attrition may go on writing for minutes after the last pod runs, so this first waits for a spell with no write.
     async fn idle(&mut self) -> Result<()> {
         let began = Instant::now();
         let (cpu, writes) = loop {
@@ -174,14 +177,21 @@ impl Run<'_> {
                 break before;
             }
         };
-        self.note("Idle: % of a core", 100.0 * (self.rig.cpu_seconds()? - cpu) / self.args.quiet.as_secs_f64());
+        let (rested, heartbeats) = (self.rig.cpu_seconds()?, self.rig.heartbeats()?);
+        self.note(
+            "Idle: % of a core, in the first quiet spell",
+            100.0 * (rested - cpu) / self.args.quiet.as_secs_f64(),
+        );
+        tokio::time::sleep(HEARTBEAT).await;
+        self.note("Idle: % of a core", 100.0 * (self.rig.cpu_seconds()? - rested) / HEARTBEAT.as_secs_f64());
+        self.note("Idle: heartbeats", self.rig.heartbeats()? - heartbeats);
         let mut total = 0.0;
         for (resource, count) in self.rig.writes()? {
             let new = count - writes.get(&resource).unwrap_or(&0.0);
             total += new;
             self.figures.extend((new > 0.0).then(|| (format!("Idle: writes to {resource}"), new)));
         }
-        self.note("Idle: writes by anyone, other than leases", total);
+        self.note("Idle: writes by anyone, other than leases and heartbeats", total);
         self.note_usage("Idle")
     }
 }

@@ -134,12 +134,13 @@ impl Cluster {
         self.daemon_sets.get(namespace, name)
     }
 
-    /// Stores an object that came from a watch or a file. Returns whether anything changed.
+    /// Stores an object that came from a watch or a file. Returns whether anything changed that a decision reads.
     pub fn observe<K: Stored>(&mut self, object: K) -> Result<bool, FieldError> {
         let metadata = identity(&object);
         let is_news = object.note(self);
         let row = object.reduce(&mut self.shared)?;
-        Ok(K::table(self).observe(&metadata, row) || is_news)
+        let is_heartbeat = K::is_heartbeat(&row, self);
+        Ok((K::table(self).observe(&metadata, row) && !is_heartbeat) || is_news)
     }
 
     pub fn observe_deletion<K: Stored>(&mut self, object: &K) -> bool {
@@ -203,6 +204,30 @@ pub trait Stored: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned 
     fn note(&self, _cluster: &mut Cluster) -> bool {
         false
     }
+
+    /// Whether the row differs from the stored one in nothing but a version that only writes need.
+    fn is_heartbeat(_row: &Self::Row, _cluster: &Cluster) -> bool {
+        false
+    }
+}
+
+impl Stored for core::Node {
+    type Row = NodeRecord;
+    type Index = ();
+
+    fn reduce(self, _: &mut Shared) -> Result<NodeRecord, FieldError> {
+        NodeRecord::parse(&self)
+    }
+
+    fn table(cluster: &mut Cluster) -> &mut Table<NodeRecord> {
+        &mut cluster.nodes
+    }
+
+    /// A thousand kubelets send three a second, and each would wake every loop.
+    fn is_heartbeat(row: &NodeRecord, cluster: &Cluster) -> bool {
+        let stored = cluster.nodes.named(&row.name);
+        stored.is_some_and(|stored| *row == NodeRecord { version: row.version.clone(), ..(**stored).clone() })
+    }
 }
 
 macro_rules! stored {
@@ -235,7 +260,6 @@ macro_rules! stored {
 }
 
 stored!(core::Pod => pods: Pod, indexed by PodIndex, |pod, shared| Pod::parse(&pod, shared), noting note_deletion_cost);
-stored!(core::Node => nodes: NodeRecord, |node, _| NodeRecord::parse(&node));
 stored!(PodDisruptionBudget => pdbs: Pdb, |pdb, _| Pdb::parse(&pdb));
 stored!(DaemonSet => daemon_sets: DaemonSet, |daemon_set, _| reduce_daemon_set(daemon_set));
 stored!(LimitRange => limit_ranges: LimitRange, |range, _| check_limit_range(&range).map(|()| range));
@@ -326,6 +350,21 @@ mod tests {
         let news =
             answers.map(|types| cluster.observations.set_resolution("a".into(), ClassResolution::new(&class, types)));
         assert_eq!(news, [true, false, true]);
+    }
+
+    #[test]
+    fn a_heartbeat_is_no_news_and_its_version_is_kept_for_the_next_write() {
+        let mut cluster = Cluster::default();
+        let news = [(1, "True"), (2, "True"), (3, "False"), (4, "False")].map(|(version, status)| {
+            let beat = Timestamp::from_second(300 * version).unwrap();
+            let node = json!({
+                "metadata": {"name": "a", "resourceVersion": version.to_string()},
+                "status": {"conditions": [{"type": "Ready", "status": status, "lastHeartbeatTime": beat}]},
+            });
+            cluster.observe(serde_json::from_value::<core::Node>(node).unwrap()).unwrap()
+        });
+        assert_eq!(news, [true, false, true, false]);
+        assert_eq!(cluster.nodes.named("a").unwrap().version, "4");
     }
 
     #[test]

@@ -168,7 +168,8 @@ impl Tasks {
         let key = self.keys.remove(&id).unwrap_or_default();
         let state = self.states.entry(key.clone()).or_default();
         let wait = state.wait_after(&key, outcome);
-        state.is_wanted |= !wait.is_zero();
+        // A write that lost to a kubelet's heartbeat has no change to wake it.
+        state.is_wanted |= !wait.is_zero() || state.conflicts > 0;
         state.idle_until = Some(Instant::now() + wait);
     }
 }

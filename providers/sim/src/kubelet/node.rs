@@ -23,6 +23,8 @@ use super::Host;
 use super::disturbance::RuntimeState;
 
 const LEASE_SECONDS: u64 = 40;
+/// The kubelet's `nodeStatusReportFrequency`.
+const HEARTBEAT: Duration = Duration::from_secs(300);
 /// On a CSIDriver: how many of its volumes each node can attach.
 const ATTACH_LIMIT: &str = "sandbox.tenon.sh/attach-limit";
 const RETRY: Duration = Duration::from_secs(1);
@@ -119,6 +121,23 @@ impl Machine {
 
     /// Keeps the lease, and the status up to date.
     pub async fn keep_reporting(&self, client: &Client, uid: &str) {
+        tokio::join!(self.keep_lease(client, uid), self.keep_beating(client));
+    }
+
+    /// The first wait varies, so that nodes which joined together do not report together.
+    async fn keep_beating(&self, client: &Client) {
+        tokio::time::sleep(HEARTBEAT.mul_f64(0.5 + fastrand::f64())).await;
+        let nodes = Api::<Node>::all(client.clone());
+        loop {
+            let beat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": Timestamp::now()}]}});
+            if let Err(error) = nodes.patch_status(&self.name, &PatchParams::default(), &Patch::Strategic(beat)).await {
+                tracing::debug!("{} could not report: {error}", self.name);
+            }
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn keep_lease(&self, client: &Client, uid: &str) {
         let leases = Api::<Lease>::namespaced(client.clone(), "kube-node-lease");
         let period = Duration::from_secs(LEASE_SECONDS / 4);
         let (mut renewed, mut is_behind) = (tokio::time::Instant::now(), false);
