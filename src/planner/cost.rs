@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use ahash::{HashMap, HashMapExt};
 use kube::ResourceExt;
 use tenon_api::keys;
 use tenon_model::{ATTACHMENTS, Node, Owner, Pod, Pool, Snapshot};
 use tenon_provider::{CapacityType, InstanceType, Price, Resources};
 
+use crate::census::Census;
 use crate::config::Config;
 use crate::node_options;
 use crate::options::Options;
@@ -78,27 +78,6 @@ fn disruption_of(pod: &Pod) -> f64 {
     cost.clamp(0.0, 10.0)
 }
 
-/// How many pods each workload has on the nodes.
-pub struct Replicas<'a>(HashMap<(&'a str, &'a str), u32>);
-
-impl<'a> Replicas<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut counts = HashMap::new();
-        for pod in snapshot.nodes.iter().flat_map(Node::workload_pods).filter(|pod| pod.deleted_at.is_none()) {
-            *counts.entry((pod.namespace.as_str(), pod.workload())).or_default() += 1;
-        }
-        Self(counts)
-    }
-
-    pub fn of(&self, pod: &Pod) -> u32 {
-        self.0.get(&(pod.namespace.as_str(), pod.workload())).copied().unwrap_or(1)
-    }
-
-    pub fn is_lone(&self, pod: &Pod) -> bool {
-        self.of(pod) == 1
-    }
-}
-
 /// What it takes for emptying one node to pay back.
 pub struct Payback {
     /// The least that must be saved an hour.
@@ -108,10 +87,10 @@ pub struct Payback {
 }
 
 impl Payback {
-    pub fn new(snapshot: &Snapshot, node: &Node, pool: &Pool, replicas: &Replicas, config: &Config) -> Self {
+    pub fn new(snapshot: &Snapshot, node: &Node, pool: &Pool, census: &Census, config: &Config) -> Self {
         let weight = |pod: &Pod| {
             let is_stateful = matches!(pod.owner, Owner::StatefulSet(_));
-            let kind = if is_stateful || (replicas.is_lone(pod) && !pod.wants_surge()) { MISSED } else { 1.0 };
+            let kind = if is_stateful || (census.is_lone(pod) && !pod.wants_surge()) { MISSED } else { 1.0 };
             let repeat = if pool.evictions.is_successor(pod, snapshot.now) { MOVED_LATELY } else { 1.0 };
             disruption_of(pod) * kind * repeat
         };

@@ -6,6 +6,7 @@
 //! vets the whole plan.
 
 pub mod attrition;
+mod census;
 pub mod checker;
 
 mod config;

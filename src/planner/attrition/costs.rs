@@ -7,7 +7,7 @@ use ahash::{HashMap, HashMapExt, HashSet};
 use tenon_model::{DeletionCost, DeletionCosts, Node, NodeLabels, Owner, Pod, Preference, Snapshot};
 use tenon_provider::labels;
 
-use super::census::{Census, Member};
+use crate::census::{Census, Member};
 
 /// Only the next pods to go get a cost: one in so many.
 const ONE_IN: usize = 3;

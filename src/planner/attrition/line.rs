@@ -5,8 +5,8 @@ use tenon_api::keys;
 use tenon_model::{DeletionCosts, Node, Owner, Pool, Snapshot, Stage};
 use tenon_provider::Resources;
 
-use super::census::{Census, Member};
 use super::has_own;
+use crate::census::{Census, Member};
 use crate::commitments::{Ledger, Usage};
 use crate::config::Config;
 use crate::cost::{self, PriceList};

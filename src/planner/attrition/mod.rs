@@ -4,7 +4,6 @@
 //! ever empties without evictions. Here each pool's nodes stand in a line, the least used first. Scale-downs take
 //! pods from its front, and new pods are kept off the nodes there that the others could do without.
 
-mod census;
 mod costs;
 mod line;
 mod settling;
@@ -20,10 +19,10 @@ use tenon_api::keys;
 use tenon_model::{DeletionCost, DeletionCosts, Node, Pod, Pool, Snapshot, Stage};
 use tenon_provider::{Effect, Taint};
 
+use crate::census::Census;
 use crate::config::Config;
 use crate::cost;
 use crate::node_write::{Edit, NodeWrite};
-use census::Census;
 
 /// Each pass makes at most so many writes, and is followed by this pause.
 const MOST_NODE_WRITES: usize = 10;
@@ -61,7 +60,9 @@ pub fn next_writes(
         if line::is_wanted(snapshot, costs, config) { line::of(snapshot, &census, config) } else { Vec::new() };
     let standings = spare::standings(snapshot, &line);
     let is_ending = |at: usize| standings[at] >= Standing::Spare && is_nearly_empty(&snapshot.nodes[at]);
-    settling::leave_out(&mut line, snapshot, config, is_ending);
+    if !line.is_empty() {
+        settling::leave_out(&mut line, snapshot, &census, config, is_ending);
+    }
     // Until its pool has prices a node has no place in the line, and its marks are all that a restart leaves.
     let is_unpriced = |node: &Node| snapshot.pool_of(node).is_some_and(Pool::is_resolving);
     let unpriced: HashSet<&str> = snapshot.nodes.iter().filter(|it| is_unpriced(it)).map(|it| &*it.name).collect();

@@ -2,21 +2,26 @@
 //!
 //! Each pod that a scale-down takes starts `consolidateAfter` again, and the last few are the slowest to go.
 
-use std::cell::LazyCell;
-
 use tenon_api::duration;
 use tenon_model::{Node, Snapshot};
 
+use crate::census::Census;
 use crate::config::Config;
-use crate::cost::{self, Payback, Replicas};
+use crate::cost::{self, Payback};
 use crate::disruption::{self, Budgets, Reason, consolidation};
 
 /// Drops those spare nodes from the line. One that no move has taken soon after its wait is back in it.
-pub fn leave_out(line: &mut Vec<usize>, snapshot: &Snapshot, config: &Config, is_ending: impl Fn(usize) -> bool) {
+pub fn leave_out(
+    line: &mut Vec<usize>,
+    snapshot: &Snapshot,
+    census: &Census,
+    config: &Config,
+    is_ending: impl Fn(usize) -> bool,
+) {
     if !line.iter().any(|index| is_ending(*index)) {
         return;
     }
-    let (replicas, budgets) = (LazyCell::new(|| Replicas::new(snapshot)), Budgets::new(snapshot));
+    let budgets = Budgets::new(snapshot);
     let is_settling = |node: &Node| {
         let pool = snapshot.pool_of(node).filter(|_| consolidation::applies_to(snapshot, node))?;
         let wait = pool.empty_after?.max(config.settle_time).saturating_add(config.settle_time);
@@ -26,7 +31,7 @@ pub fn leave_out(line: &mut Vec<usize>, snapshot: &Snapshot, config: &Config, is
                 && budgets.allowance(pool, Reason::Underutilized) != Some(0)
                 && disruption::blocker(snapshot, node).is_none()
                 && !node.workload_pods().any(|pod| pool.evictions.is_successor(pod, snapshot.now))
-                && Payback::new(snapshot, node, pool, &replicas, config).saving < price,
+                && Payback::new(snapshot, node, pool, census, config).saving < price,
         )
     };
     line.retain(|index| !is_ending(*index) || is_settling(&snapshot.nodes[*index]) != Some(true));

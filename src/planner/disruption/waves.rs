@@ -16,7 +16,7 @@ use tenon_provider::Resources;
 use super::blockers::{BlockerPolicy, eviction_blocker, is_unfinished};
 use super::progress::Move;
 use super::{Pass, Reason, Step};
-use crate::cost::Replicas;
+use crate::census::Census;
 use crate::provision::assign::groups::bulk;
 
 /// A replacement waits no longer than this for pods ahead of it that a PDB holds up.
@@ -75,8 +75,8 @@ impl<'a> Pass<'a> {
         for (_, members) in moves.iter().filter(|(_, members)| members.iter().any(|index| origins.contains(index))) {
             self.decisions.steps.extend(members.iter().map(|index| (*index, Step::Evict)));
         }
-        let replicas = LazyCell::new(|| Replicas::new(self.snapshot));
-        let surges = |pod: &Arc<Pod>| pod.ready && pod.wants_surge() && replicas.is_lone(pod);
+        let census = LazyCell::new(|| Census::new(self.snapshot));
+        let surges = |pod: &Arc<Pod>| pod.ready && pod.wants_surge() && census.is_lone(pod);
         (self.surge.set_aside, self.decisions.wave.pods) = pods.into_iter().cloned().partition(surges);
         self.decisions.wave.opens = opens;
     }

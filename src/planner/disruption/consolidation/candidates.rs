@@ -10,8 +10,9 @@ use tenon_model::{Node, Pod, Pool, Snapshot};
 use tenon_provider::CapacityType;
 
 use super::digest;
+use crate::census::Census;
 use crate::config::Config;
-use crate::cost::{self, Payback, PriceList, Replicas};
+use crate::cost::{self, Payback, PriceList};
 use crate::disruption::blockers::blocker;
 use crate::disruption::budgets::Budgets;
 use crate::disruption::obstacle::Obstacle;
@@ -91,7 +92,7 @@ pub fn awaited(snapshot: &Snapshot) -> HashSet<&str> {
 
 /// The candidates, most promising first, and the names of the other nodes with why they are not.
 pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<Candidate>, Vec<(String, Obstacle)>) {
-    let (settings, replicas) = (Settings::of(config), Replicas::new(snapshot));
+    let (settings, census) = (Settings::of(config), Census::new(snapshot));
     let (mut candidates, mut kept) = (Vec::new(), Vec::new());
     let mut price_lists = HashMap::new();
     let mut totals = HashMap::new();
@@ -126,7 +127,7 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
             continue;
         };
         let price = cost::of_node(price, settings.planner) as f64;
-        let Payback { saving: mut required, overlap } = Payback::new(snapshot, node, pool, &replicas, config);
+        let Payback { saving: mut required, overlap } = Payback::new(snapshot, node, pool, &census, config);
         if pool.source.spec.disruption.consolidation_policy == ConsolidationPolicy::Balanced {
             let (pool_price, pool_cost) = *totals.entry(&pool.name).or_insert_with(|| pool_totals(snapshot, pool));
             required = required.max(LEAST_BALANCE * pool_price * cost::disruption(node) / pool_cost);

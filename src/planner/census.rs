@@ -1,4 +1,4 @@
-//! Numbers the workloads, so that a pass looks each pod's up once.
+//! Counts each workload's pods on the nodes, and numbers the workloads, so that a pass looks each pod's up once.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ pub struct Census<'a> {
     pub by_node: Vec<Vec<Member<'a>>>,
     /// Each one's namespace and name, and how many such pods it has.
     pub workloads: Vec<((&'a str, &'a str), u32)>,
+    numbers: HashMap<(&'a str, &'a str), usize>,
 }
 
 impl<'a> Census<'a> {
@@ -32,7 +33,11 @@ impl<'a> Census<'a> {
         };
         let members =
             |node: &'a Node| node.workload_pods().filter(|pod| pod.deleted_at.is_none()).map(&mut count).collect();
-        Self { by_node: snapshot.nodes.iter().map(members).collect(), workloads }
+        Self { by_node: snapshot.nodes.iter().map(members).collect(), workloads, numbers }
+    }
+
+    pub fn is_lone(&self, pod: &Pod) -> bool {
+        self.numbers.get(&(pod.namespace.as_str(), pod.workload())).is_none_or(|at| self.workloads[*at].1 == 1)
     }
 
     pub fn replicas(&self, workload: usize) -> f64 {
