@@ -110,12 +110,14 @@ impl Fleet {
     }
 }
 
+const AT_FULL_SPEED: &[(u64, i64)] = &[(240, 80), (180, 85), (120, 90), (60, 95), (0, 101)];
+
 #[test]
 fn scale_downs_take_the_least_used_node_first_and_it_is_tainted_once_the_others_could_do() {
-    let rising = |nodes: &[Vec<Value>]| Fleet::in_pool(eager(), nodes, RISING);
+    let rising = |nodes: &[Vec<Value>]| Fleet::in_pool(eager(), nodes, AT_FULL_SPEED);
     let mut tight = rising(&[with_pods("a", 8), with_pods("b", 3), with_pods("c", 7)]);
-    assert_eq!((tight.homes(), tight.taints()), ("bbbccc".into(), vec![]));
-    assert_eq!(rising(&[with_pods("a", 6), with_pods("b", 3), with_pods("c", 7)]).taints(), ["+b"]);
+    assert_eq!((tight.homes(), tight.taints()), ("bbbccc".into(), vec!["~b".into(), "~c".into()]));
+    assert_eq!(rising(&[with_pods("a", 6), with_pods("b", 3), with_pods("c", 7)]).taints(), ["~a", "+b"]);
     assert_eq!(rising(&[with_pods("a", 8), marked(with_pods("b", 3))]).taints(), ["-b"]);
 }
 
@@ -135,11 +137,13 @@ fn of_the_spare_nodes_those_with_little_left_get_one_more_taint() {
 }
 
 #[test]
-fn in_a_fall_new_pods_fill_the_gaps_at_the_back_of_the_line_before_those_behind_the_spare_nodes() {
+fn in_a_trend_new_pods_fill_the_gaps_at_the_back_of_the_line_before_those_behind_the_spare_nodes() {
     let nodes = [("a", 6), ("b", 7), ("c", 7), ("d", 7), ("e", 8)].map(|(name, pods)| with_pods(name, pods));
     assert_eq!(Fleet::new(&nodes).taint_counts(), [2, 1, 1, 0, 0]);
     assert_eq!(Fleet::new(&nodes[..3]).taint_counts(), [2, 1, 0]);
-    assert_eq!(Fleet::in_pool(eager(), &nodes, RISING).taint_counts(), [0; 5]);
+    assert_eq!(Fleet::in_pool(eager(), &nodes, AT_FULL_SPEED).taint_counts(), [1, 1, 0, 0, 0]);
+    let at_rest = &[(9000, 101), (8940, 95)];
+    assert_eq!(Fleet::in_pool(eager(), &nodes, at_rest).taint_counts(), [0; 5]);
     // The last node with room for a pod that has a preference stays untainted.
     let fuller = [("a", 6), ("b", 7), ("c", 7), ("d", 8), ("e", 8)].map(|(name, pods)| with_pods(name, pods));
     assert_eq!(Fleet::new(&[spreading(fuller.concat(), &[TYPE], "ScheduleAnyway")]).taint_counts(), [2, 1, 0, 0, 0]);

@@ -8,7 +8,7 @@ use tenon_api::keys;
 use tenon_model::{Demand, Snapshot};
 use tenon_planner::lifecycle::claims;
 use tenon_planner::provision::look_ahead;
-use tenon_planner::{Config, Growth, Plan};
+use tenon_planner::{Config, Growth, Plan, PlannedNode};
 use tenon_provider::Resources;
 
 use crate::fixtures::*;
@@ -94,4 +94,45 @@ fn limits_selectors_and_preferences_hold() {
         json!([{"weight": 1, "preference": {"matchExpressions": [{"key": TYPE, "operator": "In", "values": [S]}]}}]);
     let choosy = pod("new", "1").pod("affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution", wish);
     assert_eq!(bought(eager(), choosy, RISING), S);
+}
+
+/// The plan for these pods in a rise: how many nodes it had, and then each node's zone and number of pods.
+fn merged(pending: Vec<Value>) -> (usize, Vec<(char, u32)>) {
+    let snapshot = with_demand(snapshot(&[full_fleet(eager()), pending].concat()), RISING);
+    let ((before, _), (plan, growths)) = (enlarged(&snapshot, false), enlarged(&snapshot, true));
+    assert_eq!(growths.iter().map(|growth| growth.price.0).sum::<i64>(), plan.price().0 - before.price().0);
+    assert!(growths.iter().all(|growth| plan.nodes[growth.node].offering.instance_type == L));
+    let describe = |node: &PlannedNode| {
+        (node.offering.zone.chars().last().unwrap(), node.pods.iter().map(|(_, count)| count).sum())
+    };
+    let mut nodes: Vec<_> = plan.nodes.iter().map(describe).collect();
+    nodes.sort_unstable();
+    (before.nodes.len(), nodes)
+}
+
+fn in_zone(workload: Value, letter: char) -> Value {
+    workload.requiring(ZONE, "In", &[&format!("us-east-1{letter}")])
+}
+
+#[test]
+fn a_node_is_dropped_if_its_pods_fit_on_one_that_was_enlarged() {
+    let (free, tied) = (deployment("free", 2, "1500m"), pod("tied", "1500m"));
+    assert_eq!(merged(vec![free.clone(), in_zone(tied.clone(), 'c')]), (2, vec![('c', 3)]));
+    assert_eq!(merged(vec![in_zone(free, 'b'), in_zone(tied, 'c')]), (2, vec![('b', 2), ('c', 1)]));
+}
+
+#[test]
+fn pods_that_must_or_would_rather_be_apart_keep_their_nodes() {
+    let api = || deployment("api", 2, "1");
+    let rather = json!([{"weight": 1, "podAffinityTerm": term("api", ZONE)}]);
+    let over_zones = |otherwise: &str| json!([spread("api", ZONE, 1).set("whenUnsatisfiable", otherwise)]);
+    for workload in [
+        apart(api(), term("api", HOSTNAME)),
+        api().pod(&format!("affinity.podAntiAffinity.{PREFERRED}"), rather),
+        api().pod("topologySpreadConstraints", over_zones("DoNotSchedule")),
+        api().pod("topologySpreadConstraints", over_zones("ScheduleAnyway")),
+    ] {
+        let (planned, nodes) = merged(vec![workload.clone()]);
+        assert_eq!((planned, nodes.len()), (2, 2), "{workload}");
+    }
 }

@@ -13,8 +13,8 @@ use tenon_provider::{Resources, labels};
 use super::{Standing, is_nearly_empty, zones};
 
 /// The momentum below which a rise is ending.
-const NEAR_PEAK: f64 = 0.8;
-/// How many nodes behind the spare ones a fall keeps new pods off. Those then fill the gaps in the nodes that stay.
+const NEAR_PEAK: f64 = 0.95;
+/// How many nodes behind the spare ones a trend keeps new pods off. Those then fill the gaps in the nodes that stay.
 const NEXT_TO_EMPTY: usize = 2;
 
 /// Where the nodes are told apart: by the values of these labels, and by meeting these terms.
@@ -82,10 +82,10 @@ fn front(snapshot: &Snapshot, nodes: &[&Node], margin: &Resources) -> Vec<Standi
         })
     };
     let trend = snapshot.pool_of(nodes[0]).and_then(|pool| pool.demand.trend(snapshot.now));
-    let is_falling = trend.is_some_and(|trend| trend.growth.cpu < 0 || trend.momentum < NEAR_PEAK);
+    let is_falling = trend.as_ref().is_some_and(|trend| trend.growth.cpu < 0 || trend.momentum < NEAR_PEAK);
     // Once demand falls, or is about to, the pods of one more will soon fit on the rest.
     let spare = Vec::from_iter(1..=most).partition_point(can_spare) + usize::from(is_falling);
     let standing = |node: &&Node| if is_nearly_empty(node) { Standing::NearlyEmpty } else { Standing::Spare };
-    let next = std::iter::repeat_n(Standing::NextToEmpty, NEXT_TO_EMPTY).filter(|_| is_falling);
+    let next = std::iter::repeat_n(Standing::NextToEmpty, NEXT_TO_EMPTY).filter(|_| trend.is_some());
     nodes.iter().take(spare).map(standing).chain(next).take(most).collect()
 }

@@ -12,7 +12,7 @@ use tenon_provider::{CapacityType, InstanceType, Price, Resources, labels};
 
 use super::pack::alternatives::MOST_TYPES;
 use super::pack::variety::{MOST_PRICE_RATIO, SPOT_TYPES, Shortfall};
-use super::trickle;
+use super::{merging, trickle};
 use crate::checker;
 use crate::config::Config;
 use crate::cost::{self, PriceList};
@@ -23,7 +23,7 @@ use crate::plan::{Growth, Plan, PlannedNode};
 /// A trend is expected to bring this many times what its last few shifts have.
 const TRENDS_AHEAD: f64 = 6.0;
 /// One that has lost speed is near its peak, so it is expected to bring less, by this power of its momentum.
-const SLOWING: f64 = 1.5;
+const SLOWING: f64 = 3.0;
 /// Room is kept for this share of the time that growth would take to fill it, and no longer than this.
 const KEPT_SHARE: f64 = 0.5;
 const LONGEST_KEPT: Duration = Duration::from_secs(3600);
@@ -37,31 +37,71 @@ struct Forecast {
     within: Duration,
 }
 
-/// Enlarges at most one node in each zone of each pool. A plan stays as it is if no pool is growing.
+/// Enlarges at most one node in each zone of each pool, and drops those whose pods then fit on it. A plan stays as it
+/// is if no pool is growing.
 pub fn enlarge(snapshot: &Snapshot, plan: &mut Plan, config: &Config) -> Vec<Growth> {
+    let (daemons, mut trends, mut growths) = (Daemons::new(snapshot), HashMap::new(), Vec::<Growth>::new());
+    let mut tried = BTreeSet::new();
+    while let Some(index) = next_to_enlarge(plan, &tried).filter(|_| config.look_ahead) {
+        let mut planned = plan.nodes[index].clone();
+        tried.insert((planned.pool, planned.offering.zone.clone()));
+        let trend = trends.entry(planned.pool).or_insert_with(|| {
+            snapshot.pools[planned.pool]
+                .demand
+                .trend(snapshot.now)
+                .or_else(|| trickle::trend(snapshot, plan, planned.pool))
+        });
+        let Some(trend) = trend.as_ref() else { continue };
+        let Some((node, until)) = larger(snapshot, &daemons, &planned, trend, config) else { continue };
+        let mut growth = Growth { node: index, price: Price(node.price.0 - planned.price.0), until };
+        let Some(mut best) = changed(snapshot, plan, index, node, &[]) else { continue };
+
+        let mut dropped = Vec::new();
+        for other in merging::candidates(snapshot, plan, index) {
+            let (host, spared) = (&best.nodes[after(&dropped, index)], &plan.nodes[other]);
+            let Some(room) = NodeOption::of(snapshot, host).map(|it| &it.instance_type.allocatable) else { break };
+            let merged = merging::merged(snapshot, &planned, spared, room);
+            let Some(merged) = merged.filter(|_| growths.iter().all(|it| it.node != other)) else { continue };
+            let Some((node, until)) = larger(snapshot, &daemons, &merged, trend, config) else { continue };
+            let added = node.price.0 - host.price.0 - spared.price.0;
+            let without = [&dropped[..], &[other]].concat();
+            if added <= 0
+                && let Some(cheaper) = changed(snapshot, plan, index, node, &without)
+            {
+                growth = Growth { price: Price((growth.price.0 + added).max(0)), until, ..growth };
+                (best, planned, dropped) = (cheaper, merged, without);
+            }
+        }
+        growths.push(growth);
+        growths.iter_mut().for_each(|growth| growth.node = after(&dropped, growth.node));
+        *plan = best;
+    }
+    growths
+}
+
+/// The cheapest node of a pool's zone that has not had its turn. One that is bound to its zone comes first, as it
+/// may take the pods of one that is not.
+fn next_to_enlarge(plan: &Plan, tried: &BTreeSet<(usize, String)>) -> Option<usize> {
     let mut cheapest: HashMap<(usize, &str), usize> = HashMap::new();
-    for (index, node) in plan.nodes.iter().enumerate().filter(|_| config.look_ahead) {
+    for (index, node) in plan.nodes.iter().enumerate() {
         let best = cheapest.entry((node.pool, &node.offering.zone)).or_insert(index);
         *best = if node.price < plan.nodes[*best].price { index } else { *best };
     }
-    let (daemons, mut trends, mut growths) = (Daemons::new(snapshot), HashMap::new(), Vec::new());
-    for index in cheapest.into_values().collect::<BTreeSet<usize>>() {
-        let pool = plan.nodes[index].pool;
-        let trend = trends.entry(pool).or_insert_with(|| {
-            snapshot.pools[pool].demand.trend(snapshot.now).or_else(|| trickle::trend(snapshot, plan, pool))
-        });
-        let larger = trend.as_ref().and_then(|trend| larger(snapshot, &daemons, &plan.nodes[index], trend, config));
-        let Some((larger, until)) = larger else { continue };
-        let planned = std::mem::replace(&mut plan.nodes[index], larger);
-        // Limits and topology rules may forbid what the pods alone would allow.
-        match checker::check(snapshot, plan) {
-            Ok(()) => {
-                growths.push(Growth { node: index, price: Price(plan.nodes[index].price.0 - planned.price.0), until })
-            }
-            Err(_) => plan.nodes[index] = planned,
-        }
-    }
-    growths
+    let untried = cheapest.into_iter().filter(|((pool, zone), _)| !tried.contains(&(*pool, (*zone).to_owned())));
+    untried.map(|(_, index)| index).min_by_key(|index| (plan.nodes[*index].zones.len(), *index))
+}
+
+/// Where a node of the plan stands once these others have been dropped.
+fn after(dropped: &[usize], index: usize) -> usize {
+    index - dropped.iter().filter(|at| **at < index).count()
+}
+
+/// The plan with one node changed and others dropped. Limits and topology rules may forbid what the pods alone allow.
+fn changed(snapshot: &Snapshot, plan: &Plan, index: usize, node: PlannedNode, dropped: &[usize]) -> Option<Plan> {
+    let mut plan = plan.clone();
+    plan.nodes[index] = node;
+    plan.nodes = plan.nodes.into_iter().enumerate().filter(|(at, _)| !dropped.contains(at)).map(|(_, it)| it).collect();
+    checker::check(snapshot, &plan).is_ok().then_some(plan)
 }
 
 fn scaled(requests: &Resources, factor: f64) -> Resources {
@@ -94,9 +134,7 @@ fn larger(
 ) -> Option<(PlannedNode, Timestamp)> {
     let (pool, planned) = (&snapshot.pools[node.pool], NodeOption::of(snapshot, node)?);
     let workloads = || node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload]);
-    // A replacement has a saving to keep, and so has a node that is paid for already.
-    let is_prepaid = planned.instance_type.is_reserved() || node.price != planned.offering.price;
-    if workloads().any(|workload| workload.leaving.is_some()) || planned.instance_type.specialised || is_prepaid {
+    if !merging::is_changeable(snapshot, node) {
         return None;
     }
     let forecast = Forecast::new(snapshot, pool, &node.offering.zone, trend)?;

@@ -5,6 +5,7 @@ pub mod batch;
 pub mod buffers;
 pub mod explain;
 pub mod look_ahead;
+mod merging;
 pub mod pack;
 pub mod review;
 mod rounds;
