@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use tenon_model::{ATTACHMENTS, NodeLabels, Pool, Preference, Snapshot, Trend};
-use tenon_provider::{CapacityType, InstanceType, Price, Resources, labels};
+use tenon_provider::{CapacityType, InstanceType, Resources, labels};
 
+use super::merging::Merger;
 use super::pack::alternatives::MOST_TYPES;
 use super::pack::variety::{MOST_PRICE_RATIO, SPOT_TYPES, Shortfall};
-use super::{merging, trickle};
-use crate::checker;
+use super::trickle;
 use crate::config::Config;
 use crate::cost::{self, PriceList};
 use crate::node_options::daemons::Daemons;
@@ -42,39 +42,23 @@ struct Forecast {
 pub fn enlarge(snapshot: &Snapshot, plan: &mut Plan, config: &Config) -> Vec<Growth> {
     let (daemons, mut trends, mut growths) = (Daemons::new(snapshot), HashMap::new(), Vec::<Growth>::new());
     let mut tried = BTreeSet::new();
-    while let Some(index) = next_to_enlarge(plan, &tried).filter(|_| config.look_ahead) {
-        let mut planned = plan.nodes[index].clone();
-        tried.insert((planned.pool, planned.offering.zone.clone()));
-        let trend = trends.entry(planned.pool).or_insert_with(|| {
-            snapshot.pools[planned.pool]
-                .demand
-                .trend(snapshot.now)
-                .or_else(|| trickle::trend(snapshot, plan, planned.pool))
+    while config.look_ahead
+        && let Some(index) = next_to_enlarge(plan, &tried)
+    {
+        let pool = plan.nodes[index].pool;
+        tried.insert((pool, plan.nodes[index].offering.zone.clone()));
+        let trend = trends.entry(pool).or_insert_with(|| {
+            snapshot.pools[pool].demand.trend(snapshot.now).or_else(|| trickle::trend(snapshot, plan, pool))
         });
         let Some(trend) = trend.as_ref() else { continue };
-        let Some((node, until)) = larger(snapshot, &daemons, &planned, trend, config) else { continue };
-        let mut growth = Growth { node: index, price: Price(node.price.0 - planned.price.0), until };
-        let Some(mut best) = changed(snapshot, plan, index, node, &[]) else { continue };
-
-        let mut dropped = Vec::new();
-        for other in merging::candidates(snapshot, plan, index) {
-            let (host, spared) = (&best.nodes[after(&dropped, index)], &plan.nodes[other]);
-            let Some(room) = NodeOption::of(snapshot, host).map(|it| &it.instance_type.allocatable) else { break };
-            let merged = merging::merged(snapshot, &planned, spared, room);
-            let Some(merged) = merged.filter(|_| growths.iter().all(|it| it.node != other)) else { continue };
-            let Some((node, until)) = larger(snapshot, &daemons, &merged, trend, config) else { continue };
-            let added = node.price.0 - host.price.0 - spared.price.0;
-            let without = [&dropped[..], &[other]].concat();
-            if added <= 0
-                && let Some(cheaper) = changed(snapshot, plan, index, node, &without)
-            {
-                growth = Growth { price: Price((growth.price.0 + added).max(0)), until, ..growth };
-                (best, planned, dropped) = (cheaper, merged, without);
-            }
-        }
-        growths.push(growth);
-        growths.iter_mut().for_each(|growth| growth.node = after(&dropped, growth.node));
-        *plan = best;
+        let with_room = |node: &PlannedNode| larger(snapshot, &daemons, node, trend, config);
+        let may_go = |other: usize| {
+            growths.iter().all(|growth| growth.node != other) && is_changeable(snapshot, &plan.nodes[other])
+        };
+        let Some(merger) = Merger::around(snapshot, plan, index, with_room, may_go) else { continue };
+        growths.push(merger.growth);
+        growths.iter_mut().for_each(|growth| growth.node = merger.position_of(growth.node));
+        *plan = merger.plan;
     }
     growths
 }
@@ -91,17 +75,14 @@ fn next_to_enlarge(plan: &Plan, tried: &BTreeSet<(usize, String)>) -> Option<usi
     untried.map(|(_, index)| index).min_by_key(|index| (plan.nodes[*index].zones.len(), *index))
 }
 
-/// Where a node of the plan stands once these others have been dropped.
-fn after(dropped: &[usize], index: usize) -> usize {
-    index - dropped.iter().filter(|at| **at < index).count()
-}
-
-/// The plan with one node changed and others dropped. Limits and topology rules may forbid what the pods alone allow.
-fn changed(snapshot: &Snapshot, plan: &Plan, index: usize, node: PlannedNode, dropped: &[usize]) -> Option<Plan> {
-    let mut plan = plan.clone();
-    plan.nodes[index] = node;
-    plan.nodes = plan.nodes.into_iter().enumerate().filter(|(at, _)| !dropped.contains(at)).map(|(_, it)| it).collect();
-    checker::check(snapshot, &plan).is_ok().then_some(plan)
+/// Whether its type may be changed. A replacement has a saving to keep, and so has a node that is paid for already.
+fn is_changeable(snapshot: &Snapshot, node: &PlannedNode) -> bool {
+    let is_plain = |planned: NodeOption| {
+        let known = planned.instance_type;
+        !known.is_reserved() && !known.specialised && node.price == planned.offering.price
+    };
+    NodeOption::of(snapshot, node).is_some_and(is_plain)
+        && node.pods.iter().all(|(workload, _)| snapshot.pending[*workload].leaving.is_none())
 }
 
 fn scaled(requests: &Resources, factor: f64) -> Resources {
@@ -134,7 +115,7 @@ fn larger(
 ) -> Option<(PlannedNode, Timestamp)> {
     let (pool, planned) = (&snapshot.pools[node.pool], NodeOption::of(snapshot, node)?);
     let workloads = || node.pods.iter().map(|(workload, _)| &snapshot.pending[*workload]);
-    if !merging::is_changeable(snapshot, node) {
+    if !is_changeable(snapshot, node) {
         return None;
     }
     let forecast = Forecast::new(snapshot, pool, &node.offering.zone, trend)?;
