@@ -316,7 +316,7 @@ fn limits_hold_at_every_step_and_everything_is_placed_at_rest() {
 #[test]
 fn moves_beside_a_buffer_go_in_no_circle() {
     // Such moves are called off at each attempt, undone by a later launch, or send pods into the buffer's room.
-    let tallies = histories([57, 488, 1078, 1857].into_iter());
+    let tallies = histories([57, 488, 948, 1078, 1857].into_iter());
     assert!(tallies.iter().all(|tally| tally.moves > 0 && tally.launches < 100), "{tallies:?}");
 }
 

@@ -31,8 +31,6 @@ pub struct Candidate {
     pub is_price_guessed: bool,
     /// The most that its pods may cost elsewhere for the move to be worth it.
     pub allowance: i64,
-    /// Equal for like nodes with like pods.
-    pub contents: u64,
     /// Equal for nodes that a trial could not tell apart.
     pub digest: u64,
     /// An estimate of what it could save, in multiples of what it must.
@@ -155,7 +153,6 @@ pub fn survey(snapshot: &Snapshot, config: &Config, budgets: &Budgets) -> (Vec<C
             price: price as i64,
             is_price_guessed: pool.guesses().prices.contains(&offering),
             allowance: allowance as i64,
-            contents,
             digest: digest((contents, threshold)),
             promise: (price - worth.min(price)) / required,
         });

@@ -18,7 +18,7 @@ use crate::disruption::obstacle::Obstacle;
 use crate::options::Options;
 
 const MOST_REMEMBERED: usize = 256;
-/// A layout that comes back later than this has done so with the load.
+/// A bill that comes back later than this has done so with the load.
 const LONGEST_CIRCLE: Duration = Duration::from_secs(3600);
 
 struct Attempt {
@@ -26,13 +26,12 @@ struct Attempt {
     nodes: Vec<String>,
     /// Of the whole cluster, before it.
     cost: i64,
-    is_repeat: bool,
+    began: Timestamp,
 }
 
 #[derive(Default)]
 pub struct FutileMoves {
-    last: Option<Attempt>,
-    recent: Vec<(u64, Timestamp)>,
+    on_trial: Vec<Attempt>,
     keys: VecDeque<u64>,
 }
 
@@ -47,32 +46,42 @@ fn cost_of(snapshot: &Snapshot, options: Options) -> i64 {
         .saturating_add(options.node_cost.0.saturating_mul(nodes.count() as i64))
 }
 
-/// Equal for sets of like nodes with like pods, in pools of the same instances.
+/// Equal for sets of like nodes with pods of the same sizes, in pools of the same instances. Each turn of a circle can
+/// land in other zones, and swap the pods of workloads that are alike, so neither counts.
 fn key(snapshot: &Snapshot, set: &Set) -> u64 {
-    let is_near = |node: &&Node| set.members.iter().any(|it| snapshot.nodes[it.node].pool_name() == node.pool_name());
-    let offerings = snapshot.nodes.iter().filter(stays).filter(is_near).map(|node| node.claim.as_ref()?.offering());
-    let contents = set.members.iter().map(|member| member.contents);
-    offerings.map(digest).chain(contents).fold(0, u64::wrapping_add)
+    let members = || set.members.iter().map(|member| &snapshot.nodes[member.node]);
+    let machine = |node: &Node| digest(node.offering().map(|id| (id.instance_type, id.capacity_type)));
+    let sizes = |node: &Node| node.workload_pods().map(|pod| digest(&pod.shape.requests)).fold(0, u64::wrapping_add);
+    let is_near = |node: &&Node| members().any(|member| member.pool_name() == node.pool_name());
+    let fleet = snapshot.nodes.iter().filter(stays).filter(is_near).map(machine);
+    let contents = members().map(|node| digest((node.pool_name(), machine(node), sizes(node))));
+    fleet.chain(contents).fold(0, u64::wrapping_add)
 }
 
 impl FutileMoves {
     pub fn note(&mut self, snapshot: &Snapshot, set: &Set, options: Options) {
         let nodes = set.members.iter().map(|member| snapshot.nodes[member.node].name.clone()).collect();
-        let key = key(snapshot, set);
-        self.recent.retain(|(_, time)| !duration::has_passed(LONGEST_CIRCLE, *time, snapshot.now));
-        let is_repeat = self.recent.iter().any(|(known, _)| *known == key);
-        self.recent.push((key, snapshot.now));
-        self.last = Some(Attempt { key, nodes, cost: cost_of(snapshot, options), is_repeat });
+        self.on_trial.push(Attempt {
+            key: key(snapshot, set),
+            nodes,
+            cost: cost_of(snapshot, options),
+            began: snapshot.now,
+        });
     }
 
-    /// Judges the last move, once it has ended. With no buffer, one that was called off has proved nothing.
+    /// Judges a move once it has ended, and beside a buffer for a while after that. With no buffer, one that was
+    /// called off has proved nothing.
     pub fn review(&mut self, snapshot: &Snapshot, options: Options) {
-        let Some(last) = self.last.take() else { return };
-        let was_made = !snapshot.nodes.iter().filter(stays).any(|node| last.nodes.contains(&node.name));
-        let is_buffers_doing = (!was_made || last.is_repeat) && snapshot.pending.iter().any(Workload::is_buffer);
-        if is_buffers_doing || (was_made && cost_of(snapshot, options) >= last.cost) {
-            self.keys.push_front(last.key);
-            self.keys.truncate(MOST_REMEMBERED);
+        let has_buffer = snapshot.pending.iter().any(Workload::is_buffer);
+        for attempt in std::mem::take(&mut self.on_trial) {
+            let was_made = !snapshot.nodes.iter().filter(stays).any(|node| attempt.nodes.contains(&node.name));
+            let is_futile = if was_made { cost_of(snapshot, options) >= attempt.cost } else { has_buffer };
+            if is_futile {
+                self.keys.push_front(attempt.key);
+                self.keys.truncate(MOST_REMEMBERED);
+            } else if has_buffer && !duration::has_passed(LONGEST_CIRCLE, attempt.began, snapshot.now) {
+                self.on_trial.push(attempt);
+            }
         }
     }
 
