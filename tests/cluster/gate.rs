@@ -1,18 +1,23 @@
-//! Daemons bind before anything else does.
+//! Daemons get their room before anything else does.
 
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
-use crate::harness::Sandbox;
+use crate::harness::{Running, Sandbox, command};
 use crate::history::History;
 use crate::objects::Object;
+use crate::placement::burst;
 
-/// Makes the API server refuse daemon pods, and returns once it does.
+/// Makes the API server refuse the pods of `agent`, and nominations of those of `zone-agent`. Returns once it does.
 async fn refuse_daemon_pods(sandbox: &Sandbox) {
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
-    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "object.metadata.labels.app != 'agent'"}]});
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["pods", "pods/status"],
+    });
+    let allowed = "object.metadata.labels.app != (has(object.status.nominatedNodeName) ? 'zone-agent' : 'agent')";
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": allowed}]});
     let admission =
         |kind: &str, spec: Value| object("admissionregistration.k8s.io/v1", kind, "no-daemons").set("spec", spec);
     sandbox.apply(&[
@@ -29,6 +34,33 @@ async fn refuse_daemon_pods(sandbox: &Sandbox) {
             .success()
     };
     sandbox.wait("the policy is in force", is_refused).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_opens_ahead_of_a_queued_daemon_pod_keeps_its_room() {
+    let mut sandbox = Sandbox::without_controller(&["--catalog", CATALOG]).await;
+    refuse_daemon_pods(&sandbox).await;
+    burst(&mut sandbox, &[class(), daemon_set("zone-agent", "1"), deployment("web", 250, "500m")], 250, &[]).await;
+    // From here on the scheduler can neither bind a pod nor refuse one.
+    sandbox.kubectl("delete clusterrolebinding system:kube-scheduler");
+    sandbox.apply(&[pool_of(&[M]).set("spec.limits.nodes", 1)]);
+    sandbox.wait("the nomination is refused", async || sandbox.log().contains("could not be nominated")).await;
+    assert!(sandbox.list("Node").await[0].is_cordoned());
+
+    sandbox.kubectl("delete validatingadmissionpolicybinding no-daemons");
+    sandbox.wait("the node is open", async || !sandbox.list("Node").await[0].is_cordoned()).await;
+    assert!(!sandbox.list("NodeClaim").await[0].has("Initialized"));
+    // A scheduler that starts anew takes pods in the order of their names, and so comes to the daemon's last.
+    let mut scheduler = command("kube-scheduler");
+    scheduler
+        .args(["--secure-port=0", "--leader-elect=false", "--kubeconfig"])
+        .arg(sandbox.dir.path().join("kubeconfig"));
+    let _scheduler = Running(scheduler.stderr(Stdio::null()).spawn().unwrap());
+    sandbox.running("zone-agent", 1).await;
+    sandbox.wait("the claim has its daemons", async || sandbox.list("NodeClaim").await[0].has("DaemonsBound")).await;
+    let running = async || sandbox.pods("web").await.iter().filter(|pod| pod.is_running()).count();
+    sandbox.wait("the other room is taken", async || running().await == 6).await;
+    assert_eq!(sandbox.launched_types(), [M]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,11 +1,13 @@
 //! What Tenon makes of a scheduler that is behind.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 use tenon_cluster::Cluster;
 use tenon_model::Snapshot;
+use tenon_planner::provision::batch::Batch;
+use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::queued_daemons;
 
 use crate::fixtures::*;
@@ -124,4 +126,73 @@ fn a_daemon_that_the_scheduler_could_refuse_is_left_to_it() {
     let tainted = edited(held(), 1, "spec.taints", json!([{"key": "starting", "effect": "NoSchedule"}]));
     let tolerant = metrics.pod("tolerations", json!([{"key": "starting", "operator": "Exists"}]));
     assert_eq!(bound_past(50, &tainted, &[logs, tolerant]), ["metrics"]);
+}
+
+/// Whether the node may open ahead of its daemon pods, behind a queue of so many others.
+fn opens_ahead(queue: usize, objects: &[Value], pods: &[Value]) -> bool {
+    let snapshot = with_pods(cluster(objects, &burst(queue)), pods);
+    queued_daemons::to_open_ahead(&GateChecker::new(&snapshot, Duration::from_secs(120))).contains("a")
+}
+
+fn waiting_daemons() -> [Value; 2] {
+    ["logs", "metrics"].map(|name| daemon(untried(name, 2)))
+}
+
+#[test]
+fn a_node_opens_ahead_of_its_daemons_only_if_each_has_a_pod_that_is_stuck_in_a_long_queue() {
+    let [logs, metrics] = waiting_daemons();
+    assert_eq!([249, 250].map(|queue| opens_ahead(queue, &held(), &waiting_daemons())), [false, true]);
+    let beside_logs = |other: Value| opens_ahead(250, &held(), &[logs.clone(), other]);
+    assert!(beside_logs(metrics.clone().pod("nodeName", "a")));
+    assert!(!beside_logs(replica("other", "1", "a")));
+    assert!(!beside_logs(daemon(untried("metrics", 1))));
+    assert!(!beside_logs(daemon(refused().set("metadata.name", "metrics"))));
+    assert!(!beside_logs(mounting(metrics.clone(), "data")));
+
+    let nominated = metrics.set("status.nominatedNodeName", "a");
+    assert!(beside_logs(nominated.clone().set("metadata.annotations", json!({tenon_api::keys::NOMINATED: "a"}))));
+    assert!(!beside_logs(nominated));
+}
+
+#[test]
+fn a_node_stays_held_beside_pods_that_would_ignore_a_daemons_nomination() {
+    let objects = [held(), serving("elsewhere", 4).to_vec()].concat();
+    let beside = |other: Value| opens_ahead(250, &objects, &[&waiting_daemons()[..], &[other]].concat());
+    for other in [refused(), replica("running", "1", "elsewhere")] {
+        assert_eq!([-1, 0, 1].map(|priority| beside(other.clone().pod("priority", priority))), [true, true, false]);
+        assert!(!beside(other.pod("schedulerName", "other")));
+    }
+    let critical = |pod: Value| pod.pod("priority", 2_000_000_000).pod("priorityClassName", "system-cluster-critical");
+    assert!(beside(critical(replica("dns", "1", "elsewhere"))));
+    assert!(!beside(critical(refused())));
+}
+
+#[test]
+fn a_node_that_waits_for_more_than_its_daemons_stays_held() {
+    let opens = |objects: Vec<Value>| opens_ahead(250, &objects, &waiting_daemons());
+    let with_profile = |spec: Value| [held(), vec![profile_with(spec.set("nodePools", json!(["default"])))]].concat();
+    assert!(opens(with_profile(json!({}))));
+    assert!(!opens(with_profile(json!({"gates": [{"daemonSet": "default/logs"}], "onReboot": "Ignore"}))));
+    assert!(!opens(with_profile(json!({"onReboot": "Replace"}))));
+    assert!(!opens(with_profile(json!({"daemonHeadroom": {"cpu": "100m"}}))));
+    assert!(!opens(edited(held(), 1, "status.conditions", json!([{"type": "Ready", "status": "False"}]))));
+    assert!(!opens(edited(held(), 0, "spec.resources.requests", json!({"nvidia.com/gpu": "1"}))));
+    assert!(!opens(edited(held(), 0, "metadata.annotations.tenon~sh/replaces", "a-move")));
+    assert!(!opens([held(), vec![replica("bound", "2100m", "a")]].concat()));
+}
+
+#[test]
+fn pods_that_lose_their_room_are_planned_for_once_the_scheduler_has_bound_the_others() {
+    let mut batch = Batch::new(Instant::now());
+    let mut opens_a_batch = |waiting: usize, taken: &str| {
+        let objects = [serving("a", 4).to_vec(), vec![replica("stranger", taken, "a")]].concat();
+        batch.observe(&cluster(&objects, &burst(waiting)).snapshot(now()), Instant::now());
+        let is_open = batch.is_open();
+        batch.close(Instant::now());
+        is_open
+    };
+    assert!(opens_a_batch(3, "1"));
+    assert!(!opens_a_batch(3, "3"));
+    assert!(opens_a_batch(2, "4"));
+    assert!(!opens_a_batch(2, "4"));
 }

@@ -39,7 +39,7 @@ pub async fn run(context: Arc<Context>) {
 
 fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener, tasks: &mut Tasks) {
     let checker = GateChecker::new(snapshot, context.settings.decisions.brief_hold);
-    let mut ready = Vec::new();
+    let (ahead, mut ready) = (steering::opening_ahead(context, &checker), Vec::new());
     tasks.set_pause(PAUSE_AT_REST);
     for node in &snapshot.nodes {
         if let Some(provider_id) = lifecycle::claimless::due(node).map(str::to_owned) {
@@ -51,8 +51,10 @@ fn spawn_steps(context: &Arc<Context>, snapshot: &Snapshot, opener: &mut Opener,
         spawn_refusal_steps(context, node, &claim, tasks);
         let Some(step) = next_step(&checker, node, &context.settings.decisions) else { continue };
         tasks.set_pause(PAUSE);
-        if matches!(&step, Step::Start(start) if opening::is_ready(context, node, start)) {
-            ready.extend(node.record.clone());
+        if let Step::Start(start) = &step
+            && let Some(opening) = opening::of(context, node, start, ahead.contains(node.name.as_str()))
+        {
+            ready.push(opening);
             continue;
         }
         // Steps can queue for seconds, so they must not each keep a whole snapshot alive.

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tenon_model::{Hold, Node, NodeRecord, Snapshot, Stage};
+use tenon_model::{Hold, Node, Snapshot, Stage};
 use tenon_planner::lifecycle::startup::Start;
 use tenon_provider::labels;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::steering;
+use super::steering::{self, Opening};
 use crate::requests::is_stale;
 use crate::shared::context::Context;
 use crate::shared::tasks::{Next, Tasks};
@@ -32,21 +32,17 @@ pub struct Opener {
     groups: u64,
 }
 
-/// Whether a starting node can open with others. Any that cannot goes its own way, with its own backoff.
-pub fn is_ready(context: &Context, node: &Node, start: &Start) -> bool {
-    let is_held =
-        |record: &NodeRecord| record.shown_hold() == Some(Hold::Startup) && steering::applies_to(context, record);
-    start.is_ready() && node.record.as_deref().is_some_and(is_held) && node.refusal.is_none()
+/// `None` for a starting node that cannot open with others. It goes its own way, with its own backoff.
+pub fn of(context: &Context, node: &Node, start: &Start, is_ahead: bool) -> Option<Opening> {
+    let record = node.record.clone().filter(|_| node.refusal.is_none())?;
+    let is_held = record.shown_hold() == Some(Hold::Startup) && steering::applies_to(context, &record);
+    let queued_daemons = if is_ahead { node.waiting_daemons.clone() } else { Vec::new() };
+    (is_held && (start.is_ready() || (is_ahead && start.label.is_none())))
+        .then_some(Opening { node: record, queued_daemons })
 }
 
 impl Opener {
-    pub fn advance(
-        &mut self,
-        context: &Arc<Context>,
-        snapshot: &Snapshot,
-        ready: Vec<Arc<NodeRecord>>,
-        tasks: &mut Tasks,
-    ) {
+    pub fn advance(&mut self, context: &Arc<Context>, snapshot: &Snapshot, ready: Vec<Opening>, tasks: &mut Tasks) {
         let now = Instant::now();
         let has_grown = ready.len() > std::mem::replace(&mut self.size, ready.len());
         if ready.is_empty() {
@@ -74,9 +70,8 @@ impl Opener {
     }
 }
 
-async fn open(context: &Context, turn: OwnedMutexGuard<()>, nodes: &[Arc<NodeRecord>]) -> Result<Next> {
-    let nodes: Vec<&NodeRecord> = nodes.iter().map(|node| &**node).collect();
-    let outcomes = steering::open_all(context, turn, &nodes).await?;
+async fn open(context: &Context, turn: OwnedMutexGuard<()>, openings: &[Opening]) -> Result<Next> {
+    let outcomes = steering::open_all(context, turn, openings).await?;
     if let Some(error) = outcomes.into_iter().filter_map(Result::err).find(|error| !is_stale(error)) {
         // Each group is a task of its own, so keeping the turn is what spaces the attempts.
         let _turn = context.opening.lock().await;

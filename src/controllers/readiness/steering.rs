@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
 use kube::Api;
@@ -17,6 +17,7 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 use tenon_model::{NodeRecord, Pod, Snapshot};
 use tenon_planner as planner;
+use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::{holds, queued_daemons};
 use tokio::sync::OwnedMutexGuard;
 
@@ -38,6 +39,19 @@ struct PodToNominate {
     node: Arc<str>,
 }
 
+/// A node that is to open.
+pub struct Opening {
+    pub node: Arc<NodeRecord>,
+    /// Its daemon pods that the scheduler has yet to try. It opens only once they are nominated.
+    pub queued_daemons: Vec<Arc<Pod>>,
+}
+
+impl Opening {
+    fn daemons(&self) -> impl Iterator<Item = PodToNominate> {
+        self.queued_daemons.iter().map(|pod| PodToNominate { pod: pod.clone(), node: self.node.name.as_str().into() })
+    }
+}
+
 /// Whether the end of its hold lets pods onto a node that they should be steered to.
 pub fn applies_to(context: &Context, node: &NodeRecord) -> bool {
     context.settings.steering != Steering::Off && holds::would_open(node)
@@ -56,22 +70,28 @@ pub fn bind_daemons(context: &Arc<Context>, snapshot: &Snapshot, tasks: &mut Tas
     }
 }
 
+/// The names of the new nodes that open ahead of their daemon pods, where Tenon only nominates.
+pub fn opening_ahead<'a>(context: &Context, checker: &GateChecker<'a>) -> HashSet<&'a str> {
+    match context.settings.steering {
+        Steering::Nominate => queued_daemons::to_open_ahead(checker),
+        Steering::Bind | Steering::Off => HashSet::new(),
+    }
+}
+
 /// Ends one node's hold. Returns false if it is still held, because others are opening or it has changed.
 pub async fn open(context: &Context, node: &NodeRecord) -> Result<bool> {
     if !applies_to(context, node) {
         return context.write_holds(node, &holds::open(node)).await.map(|_| true);
     }
     let Ok(turn) = context.opening.clone().try_lock_owned() else { return Ok(false) };
-    open_all(context, turn, &[node]).await?.pop().unwrap_or(Ok(false))
+    let opening = Opening { node: Arc::new(node.clone()), queued_daemons: Vec::new() };
+    open_all(context, turn, &[opening]).await?.pop().unwrap_or(Ok(false))
 }
 
 /// Returns, for each node, whether it opened. `turn` is the lock on `opening`.
-pub async fn open_all(
-    context: &Context,
-    turn: OwnedMutexGuard<()>,
-    nodes: &[&NodeRecord],
-) -> Result<Vec<Result<bool>>> {
-    let mut nominees = nominees(context, nodes).await?;
+pub async fn open_all(context: &Context, turn: OwnedMutexGuard<()>, openings: &[Opening]) -> Result<Vec<Result<bool>>> {
+    let mut nominees: Vec<PodToNominate> = openings.iter().flat_map(Opening::daemons).collect();
+    nominees.extend(planned_pods(context, openings).await?);
     if context.settings.steering == Steering::Bind {
         each(
             context,
@@ -90,9 +110,13 @@ pub async fn open_all(
             break;
         }
     }
-    let releases: Vec<_> = nodes.iter().map(|node| release(context, node)).collect();
+    let releases: Vec<_> = openings.iter().map(|opening| release(context, opening)).collect();
     let opened = futures::stream::iter(releases).buffered(CONCURRENT_WRITES).collect().await;
     drop(turn);
+    // The room of a pod whose nomination was cleared may have been taken since. Another would then cost a daemon its own.
+    let ahead: HashSet<&str> =
+        openings.iter().filter(|it| !it.queued_daemons.is_empty()).map(|it| it.node.name.as_str()).collect();
+    nominees.retain(|nominee| !ahead.contains(&*nominee.node));
     for milliseconds in RECHECKS {
         nominees.retain(|nominee| unbound(context, nominee).is_some());
         if nominees.is_empty() {
@@ -106,8 +130,11 @@ pub async fn open_all(
 }
 
 /// Nominating takes a while, in which the node may have restarted or been held for something else.
-async fn release(context: &Context, node: &NodeRecord) -> Result<bool> {
-    let latest = context.latest(node)?;
+async fn release(context: &Context, opening: &Opening) -> Result<bool> {
+    for pod in opening.daemons().filter_map(|daemon| unbound(context, &daemon)) {
+        ensure!(pod.is_steered, "{} could not be nominated, so its node stays held", pod.id());
+    }
+    let (node, latest) = (&opening.node, context.latest(&opening.node)?);
     if latest.holds().ne(node.holds()) || latest.boot_id != node.boot_id || !latest.ready {
         return Ok(holds::open(&latest).is_empty());
     }
@@ -123,8 +150,8 @@ async fn await_bindings(context: &Context, nominees: &[PodToNominate]) {
     tokio::time::timeout(BINDING_WAIT, all_bound).await.ok();
 }
 
-async fn nominees(context: &Context, nodes: &[&NodeRecord]) -> Result<Vec<PodToNominate>> {
-    let names: HashSet<Arc<str>> = nodes.iter().map(|node| node.name.as_str().into()).collect();
+async fn planned_pods(context: &Context, openings: &[Opening]) -> Result<Vec<PodToNominate>> {
+    let names: HashSet<Arc<str>> = openings.iter().map(|opening| opening.node.name.as_str().into()).collect();
     let snapshot = context.cache.snapshot();
     let find = move || {
         let (mut queues, mut nominees) = (HashMap::new(), Vec::new());

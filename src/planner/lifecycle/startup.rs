@@ -40,7 +40,7 @@ pub enum State {
 }
 
 /// What keeps a node from being `Initialized`, and need not keep pods off it.
-pub(super) enum Lack {
+pub(crate) enum Lack {
     Device(String),
     /// The devices of this driver.
     Driver(String),

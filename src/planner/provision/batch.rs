@@ -1,12 +1,13 @@
 //! Decides when pending pods have stopped arriving, or when something new may give them a place.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use tenon_model::{Snapshot, Stage};
+use tenon_model::{Snapshot, Stage, Workload};
 
-use super::assign::assign;
+use super::assign::{Assignments, assign};
 use super::buffers;
 use crate::config::Config;
 use crate::node_options::static_nodes;
@@ -21,6 +22,8 @@ pub struct Batch {
     /// What else the last answer depended on. A change may give waiting pods a place.
     circumstances: Vec<String>,
     staying_nodes: usize,
+    /// How many pods had no room when the scheduler last had nothing to bind.
+    stranded: u64,
     /// When the first and the latest pod of the open batch arrived.
     window: Option<(Instant, Instant)>,
     last_plan: Instant,
@@ -29,7 +32,7 @@ pub struct Batch {
 impl Batch {
     pub fn new(now: Instant) -> Self {
         let (hasher, pods, circumstances) = Default::default();
-        Self { hasher, pods, circumstances, staying_nodes: 0, window: None, last_plan: now }
+        Self { hasher, pods, circumstances, staying_nodes: 0, stranded: 0, window: None, last_plan: now }
     }
 
     pub fn observe(&mut self, snapshot: &Snapshot, now: Instant) {
@@ -52,15 +55,22 @@ impl Batch {
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
         // A pod that is leaving loses its room to any other that the scheduler puts there.
         let has_evictees = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
-        let standing = has_evictees.then(|| assign(snapshot).standing.iter().any(|count| *count > 0));
+        let assignments = LazyCell::new(|| assign(snapshot));
+        let standing = has_evictees.then(|| assignments.standing.iter().any(|count| *count > 0));
         let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
         let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
         let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
-        let has_changed = circumstances != self.circumstances || staying_nodes < self.staying_nodes;
+        let stranded = match snapshot.pending.iter().any(Workload::is_waiting) {
+            true => stranded(snapshot, &assignments).unwrap_or(self.stranded),
+            false => 0,
+        };
+        let has_changed =
+            circumstances != self.circumstances || staying_nodes < self.staying_nodes || stranded > self.stranded;
         if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {
             self.window = Some((self.window.map_or(now, |(opened, _)| opened), now));
         }
-        (self.pods, self.circumstances, self.staying_nodes) = (pods, circumstances, staying_nodes);
+        (self.pods, self.circumstances, self.staying_nodes, self.stranded) =
+            (pods, circumstances, staying_nodes, stranded);
     }
 
     /// Called once its pods have been planned for.
@@ -77,4 +87,13 @@ impl Batch {
         let end = |(opened, latest): (Instant, Instant)| (latest + config.batch_idle).min(opened + config.batch_max);
         self.window.map_or(self.last_plan + RETRY, end)
     }
+}
+
+/// How many waiting pods have no room. `None` while the scheduler is still binding others, and so may strand more:
+/// one node for them all costs less than one for each.
+fn stranded(snapshot: &Snapshot, Assignments { seats, standing }: &Assignments) -> Option<u64> {
+    let is_uncordoned = |node: usize| snapshot.nodes[node].record.as_ref().is_some_and(|record| !record.cordoned);
+    let is_binding = seats.iter().any(|seat| snapshot.pending[seat.workload].is_waiting() && is_uncordoned(seat.node));
+    let waiting = snapshot.pending.iter().zip(standing).filter(|(workload, _)| workload.is_waiting());
+    (!is_binding).then(|| waiting.map(|(_, count)| u64::from(*count)).sum())
 }
