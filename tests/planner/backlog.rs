@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 use tenon_cluster::Cluster;
 use tenon_model::Snapshot;
+use tenon_planner::lifecycle::startup;
 use tenon_planner::provision::batch::Batch;
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::queued_daemons;
@@ -131,7 +132,7 @@ fn a_daemon_that_the_scheduler_could_refuse_is_left_to_it() {
 /// Whether the node may open ahead of its daemon pods, behind a queue of so many others.
 fn opens_ahead(queue: usize, objects: &[Value], pods: &[Value]) -> bool {
     let snapshot = with_pods(cluster(objects, &burst(queue)), pods);
-    queued_daemons::to_open_ahead(&GateChecker::new(&snapshot, Duration::from_secs(120))).contains("a")
+    startup::to_open_ahead(&GateChecker::new(&snapshot, Duration::from_secs(120))).contains("a")
 }
 
 fn waiting_daemons() -> [Value; 2] {

@@ -17,6 +17,7 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 use tenon_model::{NodeRecord, Pod, Snapshot};
 use tenon_planner as planner;
+use tenon_planner::lifecycle::startup;
 use tenon_planner::readiness::gate::GateChecker;
 use tenon_planner::readiness::{holds, queued_daemons};
 use tokio::sync::OwnedMutexGuard;
@@ -73,7 +74,7 @@ pub fn bind_daemons(context: &Arc<Context>, snapshot: &Snapshot, tasks: &mut Tas
 /// The names of the new nodes that open ahead of their daemon pods, where Tenon only nominates.
 pub fn opening_ahead<'a>(context: &Context, checker: &GateChecker<'a>) -> HashSet<&'a str> {
     match context.settings.steering {
-        Steering::Nominate => queued_daemons::to_open_ahead(checker),
+        Steering::Nominate => startup::to_open_ahead(checker),
         Steering::Bind | Steering::Off => HashSet::new(),
     }
 }

@@ -1,8 +1,9 @@
-//! Keeps a new node cordoned until its daemons are bound, and then releases it.
+//! Keeps a new node cordoned until its daemons have their room, and then releases it.
 //!
 //! A cordon is the one gate that daemon pods pass and others do not. Behind a taint, daemons would
 //! get no pod until it lifted, and would then race the waiting workloads for the room.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
@@ -14,8 +15,8 @@ use tenon_provider::{Effect, Taint, labels};
 
 use crate::config::Config;
 use crate::node_write::{Edit, NodeWrite};
-use crate::readiness::gate::{Gate, missing_devices};
-use crate::readiness::holds;
+use crate::readiness::gate::{Gate, GateChecker, missing_devices};
+use crate::readiness::{holds, queued_daemons};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Start {
@@ -40,7 +41,7 @@ pub enum State {
 }
 
 /// What keeps a node from being `Initialized`, and need not keep pods off it.
-pub(crate) enum Lack {
+pub(super) enum Lack {
     Device(String),
     /// The devices of this driver.
     Driver(String),
@@ -87,6 +88,13 @@ impl fmt::Display for Lack {
             Self::SoftTaint(taint) => write!(formatter, "the taint {taint} has not been removed"),
         }
     }
+}
+
+/// The names of the nodes that may open before their daemon pods are bound, once those are nominated.
+pub fn to_open_ahead<'a>(checker: &GateChecker<'a>) -> HashSet<&'a str> {
+    let lacks_nothing =
+        |node: &&Node| node.record.as_ref().is_some_and(|record| Lack::of(checker.snapshot, node, record).is_none());
+    queued_daemons::to_nominate_for(checker).into_iter().filter(lacks_nothing).map(|node| node.name.as_str()).collect()
 }
 
 /// Whether the node's daemons are bound, or are no longer waited for.

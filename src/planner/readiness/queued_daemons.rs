@@ -15,7 +15,6 @@ use tenon_provider::Resources;
 
 use super::gate::{Gate, GateChecker};
 use super::placeholders;
-use crate::lifecycle::startup::Lack;
 use crate::node_options::daemons::Daemons;
 
 /// Behind a shorter queue, a node loses little by waiting for its daemons to be bound.
@@ -44,11 +43,11 @@ pub fn to_bind(snapshot: &Snapshot) -> Vec<(&Arc<Pod>, &Node)> {
     bindings
 }
 
-/// The names of the nodes that wait for nothing but that turn, and may open once their daemon pods are nominated.
-pub fn to_open_ahead<'a>(checker: &GateChecker<'a>) -> HashSet<&'a str> {
+/// The nodes whose gate waits for nothing but that turn, and where nominations would keep the daemons' room.
+pub(crate) fn to_nominate_for<'a>(checker: &GateChecker<'a>) -> Vec<&'a Node> {
     let snapshot = checker.snapshot;
     if snapshot.queue_time() < LONG_QUEUE {
-        return HashSet::new();
+        return Vec::new();
     }
     let (queue, top) = (Queue { snapshot, daemons: &checker.daemons, repellers: OnceCell::new() }, OnceCell::new());
     let may_open = |node: &&'a Node| {
@@ -70,9 +69,8 @@ pub fn to_open_ahead<'a>(checker: &GateChecker<'a>) -> HashSet<&'a str> {
             && node.profile.as_ref().is_none_or(|profile| !profile.guards_reboots())
             && node.missing_headroom() == Resources::default()
             && matches!(checker.gate(node), Gate::Daemons(_))
-            && Lack::of(snapshot, node, record).is_none()
     };
-    snapshot.nodes.iter().filter(may_open).map(|node| node.name.as_str()).collect()
+    snapshot.nodes.iter().filter(may_open).collect()
 }
 
 /// The priority that a nomination needs to hold against the pods that are waiting, and the replicas that may follow.
