@@ -1,11 +1,10 @@
 //! Decides when pending pods have stopped arriving, or when something new may give them a place.
 
-use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use tenon_model::{Snapshot, Stage, Workload};
+use tenon_model::{Snapshot, Stage};
 
 use super::assign::{Assignments, assign};
 use super::buffers;
@@ -36,13 +35,17 @@ impl Batch {
     }
 
     pub fn observe(&mut self, snapshot: &Snapshot, now: Instant) {
+        let assignments = assign(snapshot);
         let real = snapshot.pending.iter().flat_map(|workload| &workload.pods);
         let mut pods: HashSet<u64> = real.map(|pod| self.hasher.hash_one(&pod.uid)).collect();
         // What a buffer or a static pool lacks counts as one pod, and as another once that changes.
         let of_pools = snapshot.pools.iter().filter(|pool| pool.replicas.is_some());
         let of_pools = of_pools
             .map(|it| (it.name.clone(), static_nodes::lacking(snapshot, it).min(static_nodes::room(snapshot, it))));
-        let lacks = buffers::standing(snapshot).into_iter().map(|(id, count)| (id, count as usize)).chain(of_pools);
+        let lacks = buffers::standing_in(snapshot, &assignments)
+            .into_iter()
+            .map(|(id, count)| (id, count as usize))
+            .chain(of_pools);
         pods.extend(lacks.filter(|(_, count)| *count > 0).map(|lack| self.hasher.hash_one(lack)));
         let pools = snapshot.pools.iter().map(|pool| {
             let terms = &pool.terms;
@@ -55,15 +58,11 @@ impl Batch {
         let daemons = snapshot.daemons.iter().map(|daemon| format!("{} {}", daemon.id(), daemon.shape.requests));
         // A pod that is leaving loses its room to any other that the scheduler puts there.
         let has_evictees = snapshot.pending.iter().any(|workload| workload.leaving.is_some());
-        let assignments = LazyCell::new(|| assign(snapshot));
         let standing = has_evictees.then(|| assignments.standing.iter().any(|count| *count > 0));
         let counts = format!("{} {}", snapshot.unavailable.len(), standing == Some(true));
         let circumstances: Vec<String> = pools.chain(daemons).chain([counts]).collect();
         let staying_nodes = snapshot.nodes.iter().filter(|node| node.stage != Stage::Leaving).count();
-        let stranded = match snapshot.pending.iter().any(Workload::is_waiting) {
-            true => stranded(snapshot, &assignments).unwrap_or(self.stranded),
-            false => 0,
-        };
+        let stranded = stranded(snapshot, &assignments).unwrap_or(self.stranded);
         let has_changed =
             circumstances != self.circumstances || staying_nodes < self.staying_nodes || stranded > self.stranded;
         if !pods.is_subset(&self.pods) || (has_changed && !pods.is_empty()) {

@@ -12,7 +12,10 @@ fn all(snapshot: &Snapshot) -> impl Iterator<Item = (usize, &Workload)> {
 
 /// By the ID of each buffer's pods, how many have no room on a node that exists or is on its way.
 pub fn standing(snapshot: &Snapshot) -> HashMap<String, u32> {
-    let Some(assignments) = all(snapshot).next().map(|_| assign(snapshot)) else { return HashMap::new() };
+    all(snapshot).next().map(|_| standing_in(snapshot, &assign(snapshot))).unwrap_or_default()
+}
+
+pub(crate) fn standing_in(snapshot: &Snapshot, assignments: &Assignments) -> HashMap<String, u32> {
     let mut standing = HashMap::new();
     all(snapshot).for_each(|(index, pods)| *standing.entry(pods.id()).or_default() += assignments.standing[index]);
     standing

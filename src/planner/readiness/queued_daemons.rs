@@ -37,7 +37,7 @@ pub fn to_bind(snapshot: &Snapshot) -> Vec<(&Arc<Pod>, &Node)> {
     let queue = Queue { snapshot, daemons: &daemons, repellers: OnceCell::new() };
     for node in &snapshot.nodes {
         let Some(record) = queue.with_room(node) else { continue };
-        let pods = node.waiting_daemons.iter().filter(|pod| pod.nominated.is_none());
+        let pods = node.waiting_daemons.iter().filter(|pod| pod.can_skip_scheduler());
         bindings.extend(pods.filter(|pod| queue.would_be_bound(pod, node, record)).map(|pod| (pod, node)));
     }
     bindings

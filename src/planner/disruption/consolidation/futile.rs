@@ -4,6 +4,7 @@
 //! layout that the move was found in. A buffer's pods are packed anew at each look, so a node can be launched for them
 //! that the move did not foresee, during it or after it.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -73,9 +74,10 @@ impl FutileMoves {
     /// called off has proved nothing.
     pub fn review(&mut self, snapshot: &Snapshot, options: Options) {
         let has_buffer = snapshot.pending.iter().any(Workload::is_buffer);
+        let cost = LazyCell::new(|| cost_of(snapshot, options));
         for attempt in std::mem::take(&mut self.on_trial) {
             let was_made = !snapshot.nodes.iter().filter(stays).any(|node| attempt.nodes.contains(&node.name));
-            let is_futile = if was_made { cost_of(snapshot, options) >= attempt.cost } else { has_buffer };
+            let is_futile = if was_made { *cost >= attempt.cost } else { has_buffer };
             if is_futile {
                 self.keys.push_front(attempt.key);
                 self.keys.truncate(MOST_REMEMBERED);
