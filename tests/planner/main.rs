@@ -13,6 +13,7 @@ mod compatibility;
 mod consolidation;
 mod constraints;
 mod daemons;
+mod demand;
 mod devices;
 mod disruption;
 #[path = "../fixtures/mod.rs"]

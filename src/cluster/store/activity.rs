@@ -7,9 +7,12 @@ use std::time::Duration;
 use ahash::RandomState;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::duration;
-use tenon_model::{Demand, Node, Pod, RecentEvictions, Snapshot, Stage};
+use tenon_model::snapshot::displaced;
+use tenon_model::{Demand, Node, Pod, RecentEvictions, Snapshot};
 
 const LONGEST_BURST: Duration = Duration::from_secs(600);
+/// A large pool may always have a node that is leaving, and a busy one a queue.
+const LONGEST_UNREAD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default)]
 pub(super) struct Activity {
@@ -17,6 +20,8 @@ pub(super) struct Activity {
     /// By node name: a digest of its pods, and when that last changed.
     pub nodes: BTreeMap<String, (u64, Option<Timestamp>)>,
     pub demand: BTreeMap<String, Arc<Demand>>,
+    /// The pools whose pods have been arriving or moving at every look, each with the first of those.
+    unsettled: BTreeMap<String, Timestamp>,
     pub evictions: Arc<RecentEvictions>,
 }
 
@@ -43,12 +48,17 @@ impl Activity {
                 (*changed, is_news) = (Some(snapshot.now), true);
             }
         }
-        if is_in_burst(snapshot) {
-            return is_news;
-        }
         // Pods that are between two nodes would look like a fall, and then like a rise.
-        let is_moving = |node: &Node| node.stage == Stage::Leaving && node.workload_pods().next().is_some();
-        for pool in snapshot.pools.iter().filter(|pool| !snapshot.nodes_of(pool).any(is_moving)) {
+        let is_moving = |node: &Node| snapshot.is_going(node) && displaced(node).next().is_some();
+        let (is_in_burst, before) = (is_in_burst(snapshot), std::mem::take(&mut self.unsettled));
+        for pool in &snapshot.pools {
+            if is_in_burst || snapshot.nodes_of(pool).any(is_moving) {
+                let since = before.get(&pool.name).copied().unwrap_or(snapshot.now);
+                self.unsettled.insert(pool.name.clone(), since);
+                if !duration::has_passed(LONGEST_UNREAD, since, snapshot.now) {
+                    continue;
+                }
+            }
             let requests = snapshot.nodes_of(pool).flat_map(staying).map(|pod| &pod.shape.requests).sum();
             if let Some(shifted) = pool.demand.shifted_to(requests, snapshot.now) {
                 self.demand.insert(pool.name.clone(), Arc::new(shifted));

@@ -1,0 +1,44 @@
+//! When a pool's demand is read.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenon_cluster::Cluster;
+
+use crate::fixtures::*;
+use crate::world::*;
+
+/// The millicores that the pool is known to want, after a look at each of these minutes.
+fn levels(mut cluster: Cluster, minutes: &[u64]) -> Vec<Option<i64>> {
+    let look = |minutes: &u64| {
+        let snapshot = cluster.snapshot(now() + Duration::from_secs(60 * minutes));
+        cluster.observations.note_activity(&snapshot);
+        cluster.observations.demand("default").level().map(|(_, level)| level.cpu)
+    };
+    minutes.iter().map(look).collect()
+}
+
+fn beside(other: Vec<Value>) -> Cluster {
+    cluster(&[loaded("a", M, &["2"]), other].concat(), &[])
+}
+
+#[test]
+fn moves_hide_demand_for_ten_minutes_at_most() {
+    let moving = beside(leaving(loaded("b", M, &["1"]), "Drifted"));
+    assert_eq!(levels(moving, &[0, 9, 11]), [None, None, Some(3000)]);
+}
+
+#[test]
+fn a_leaving_node_whose_pods_are_not_on_their_way_hides_nothing() {
+    let deleted = edited(loaded("b", M, &["1"]), 0, "metadata.deletionTimestamp", "2026-01-05T11:59:00Z");
+    let protected = edited(deleted.clone(), 2, "metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+    assert_eq!(levels(beside(protected), &[0]), [Some(3000)]);
+    let slow_to_stop = edited(deleted, 2, "metadata.deletionTimestamp", "2026-01-05T13:00:00Z");
+    assert_eq!(levels(beside(slow_to_stop), &[0]), [Some(2000)]);
+}
+
+#[test]
+fn a_queue_that_never_empties_is_no_burst() {
+    let queued = pod("queued", "1").set("metadata.creationTimestamp", "2026-01-05T12:08:00Z");
+    assert_eq!(levels(cluster(&loaded("a", M, &["2"]), &[queued]), &[0, 9, 11]), [None, None, Some(2000)]);
+}
