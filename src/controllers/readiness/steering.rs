@@ -28,13 +28,14 @@ use crate::shared::context::Context;
 use crate::shared::settings::Steering;
 use crate::shared::tasks::{Next, Tasks};
 
-/// Rounds of replacing nominations that the scheduler cleared while others were being written.
-const NOMINATION_ROUNDS: usize = 6;
+/// Rounds of replacing a node's nominations that the scheduler cleared while others were being written.
+const NOMINATION_ROUNDS: usize = 5;
 /// After nodes open, the milliseconds between looks for nominations that were cleared just before.
 const RECHECKS: [u64; 7] = [20, 40, 100, 200, 300, 500, 1000];
 const BINDING_WAIT: Duration = Duration::from_secs(1);
 
 /// A pending pod, and the node that the plan assigns it to.
+#[derive(Clone)]
 struct PodToNominate {
     pod: Arc<Pod>,
     node: Arc<str>,
@@ -103,15 +104,11 @@ pub async fn open_all(context: &Context, turn: OwnedMutexGuard<()>, openings: &[
         .await;
         await_bindings(context, &nominees).await;
     }
-    let lacks_nomination =
-        |pod: &Pod, node: &str| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node);
-    let write = |pod: Arc<Pod>, node: Arc<str>| async move { nominate(context, &pod, Some(&node)).await };
-    for _ in 0..NOMINATION_ROUNDS {
-        if each(context, &nominees, lacks_nomination, write).await == 0 {
-            break;
-        }
-    }
-    let releases: Vec<_> = openings.iter().map(|opening| release(context, opening)).collect();
+    nominate_all(context, &nominees).await;
+    let mut by_node: HashMap<&str, Vec<PodToNominate>> = HashMap::new();
+    nominees.iter().for_each(|nominee| by_node.entry(&nominee.node).or_default().push(nominee.clone()));
+    let own = |opening: &Opening| by_node.get(opening.node.name.as_str()).map_or(&[][..], Vec::as_slice);
+    let releases: Vec<_> = openings.iter().map(|opening| release(context, opening, own(opening))).collect();
     let opened = futures::stream::iter(releases).buffered(CONCURRENT_WRITES).collect().await;
     drop(turn);
     // The room of a pod whose nomination was cleared may have been taken since. Another would then cost a daemon its own.
@@ -125,16 +122,33 @@ pub async fn open_all(context: &Context, turn: OwnedMutexGuard<()>, openings: &[
         }
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
         // A pod that another node has since taken keeps that nomination.
-        each(context, &nominees, |pod, _| pod.nominated.is_none(), write).await;
+        each(context, &nominees, |pod, _| pod.nominated.is_none(), |pod, node| steer(context, pod, node)).await;
     }
     Ok(opened)
 }
 
-/// Nominating takes a while, in which the node may have restarted or been held for something else.
-async fn release(context: &Context, opening: &Opening) -> Result<bool> {
+async fn steer(context: &Context, pod: Arc<Pod>, node: Arc<str>) -> Result<()> {
+    nominate(context, &pod, Some(&node)).await
+}
+
+/// Returns how many lacked their nomination.
+async fn nominate_all(context: &Context, nominees: &[PodToNominate]) -> usize {
+    let lacks_nomination =
+        |pod: &Pod, node: &str| pod.nominated.as_deref().is_none_or(|other| pod.is_steered && other != node);
+    each(context, nominees, lacks_nomination, |pod, node| steer(context, pod, node)).await
+}
+
+/// The scheduler clears nominations for as long as their node is held, so they are checked at the last moment.
+async fn release(context: &Context, opening: &Opening, nominees: &[PodToNominate]) -> Result<bool> {
+    for _ in 0..NOMINATION_ROUNDS {
+        if nominate_all(context, nominees).await == 0 {
+            break;
+        }
+    }
     for pod in opening.daemons().filter_map(|daemon| unbound(context, &daemon)) {
         ensure!(pod.is_steered, "{} could not be nominated, so its node stays held", pod.id());
     }
+    // Nominating takes a while, in which the node may have restarted or been held for something else.
     let (node, latest) = (&opening.node, context.latest(&opening.node)?);
     if latest.holds().ne(node.holds()) || latest.boot_id != node.boot_id || !latest.ready {
         return Ok(holds::open(&latest).is_empty());
