@@ -17,7 +17,7 @@ use tenon_model::Pod;
 use tenon_model::snapshot::workloads;
 use tenon_planner::Config;
 
-use controller::Controller;
+use controller::{Controller, Rests};
 pub use figures::Figures;
 use figures::LONGEST_WAIT;
 use load::Load;
@@ -28,30 +28,20 @@ use world::World;
 /// Between passes while anything is changing. Afterwards they get rarer, as the controllers' do.
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// The controller may search for a twentieth of its time, which would be hours in a week.
-const MOST_SEARCHES: u32 = 1000;
-/// While no pod waits and no node comes or goes, the controller looks at most so often in the whole load.
-const MOST_LOOKS: u32 = 10_000;
-/// Otherwise it rests no longer than this, and only from a world that has not changed.
-const LONGEST_BUSY_REST: Duration = Duration::from_secs(10);
 const FRESH_PLANS: u32 = 47;
 
 struct Replay<'a> {
     world: World,
     controller: Controller<'a>,
     changed: Timestamp,
-    rest: Duration,
-    /// When the controller last looked, and the version of the world that it saw.
-    looked: (Timestamp, u64),
 }
 
 /// Takes the pools, classes and DaemonSets from `cluster`, and nothing else. The clock starts once the
 /// first pods run.
 pub fn replay(cluster: Cluster, load: &Load, config: &Config, delays: Delays) -> Result<Figures> {
     let world = World::new(stage(cluster), load, delays, config.planner.seed);
-    let controller = Controller::new(&world, config, load.length / MOST_SEARCHES);
-    let mut replay =
-        Replay { controller, changed: world.now, rest: load.length / MOST_LOOKS, looked: (world.now, 0), world };
+    let controller = Controller::new(&world, config, Rests::over(load.length));
+    let mut replay = Replay { controller, changed: world.now, world };
     let mut changes = load.changes.iter().peekable();
     while let Some(change) = changes.next_if(|change| change.at.is_zero()) {
         replay.world.change(change);
@@ -107,16 +97,9 @@ impl Replay<'_> {
     fn step(&mut self, latest: Timestamp) -> Result<()> {
         let (before, world) = (self.world.version(), &mut self.world);
         world.run()?;
-        let seen = world.version();
-        let rest = match world.is_at_rest() {
-            true => self.rest,
-            false if seen == self.looked.1 && !self.controller.is_batch_due(world) => self.rest.min(LONGEST_BUSY_REST),
-            false => Duration::ZERO,
-        };
-        let rests_until = Some(self.looked.0.checked_add(rest)?).filter(|until| world.now < *until);
-        if rests_until.is_none() {
+        let (seen, rest) = (world.version(), self.controller.rest_left(world));
+        if rest.is_zero() {
             self.controller.pass(world)?;
-            self.looked = (world.now, seen);
         }
         let asked = self.controller.next_pass(world);
         let has_written = world.version() != seen;
@@ -126,8 +109,8 @@ impl Replay<'_> {
         }
         let still = world.now.duration_since(self.changed).unsigned_abs();
         let idle = if has_written { BUSY_PAUSE } else { (still / 2).clamp(4 * BUSY_PAUSE, LONGEST_PAUSE) };
-        let look = world.now.checked_add(asked.map_or(idle, |asked| asked.clamp(BUSY_PAUSE, idle)))?;
-        let look = rests_until.filter(|_| world.is_at_rest()).unwrap_or(look);
+        let pause = asked.map_or(idle, |asked| asked.clamp(BUSY_PAUSE, idle));
+        let look = world.now.checked_add(if !rest.is_zero() && world.is_at_rest() { rest } else { pause })?;
         let next = world.next_event().map_or(look, |event| event.min(look)).min(latest);
         let (seconds, price, nodes) =
             (next.duration_since(world.now).as_secs_f64(), world.price(), world.machine_count());

@@ -13,7 +13,7 @@ use tenon_planner::disruption::{Budgets, ObstacleKind, Reason};
 use tenon_planner::{Config, commitments};
 use tenon_provider::Price;
 
-use super::controller::Controller;
+use super::controller::{Controller, Rests};
 use super::world::{Delays, World};
 use super::{BUSY_PAUSE, Replay};
 
@@ -85,11 +85,12 @@ fn play(
     let margin = MARGIN.saturating_add(MARGIN_PER_NODE * u32::try_from(before.nodes.len())?);
     let quiet = waits.max(config.batch_max).saturating_add(config.settle_time * 2 + delays.boot + margin);
     let world = World::of_cluster(cluster, now, delays, config.planner.seed.wrapping_add(seed))?;
-    let controller = Controller::new(&world, config, Duration::ZERO);
-    let mut replay = Replay { controller, changed: now, rest: Duration::ZERO, looked: (now, 0), world };
+    let controller = Controller::new(&world, config, Rests::default());
+    let mut replay = Replay { controller, changed: now, world };
     let has_settled = loop {
+        let looked = replay.world.now;
         replay.step(end)?;
-        let is_still = |time: Duration| duration::has_passed(time, replay.changed, replay.looked.0);
+        let is_still = |time: Duration| duration::has_passed(time, replay.changed, looked);
         let is_over = (is_still(quiet) && replay.world.has_no_move() && replay.controller.has_searched())
             || is_still(quiet.saturating_add(STUCK));
         if is_over {

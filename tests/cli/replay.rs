@@ -53,6 +53,19 @@ fn a_scale_down_is_consolidated_and_a_rollout_surges_without_evictions() {
 }
 
 #[test]
+fn the_rests_of_a_long_load_slow_no_launch_no_move_and_no_attrition() {
+    let rows = "web,0,9000,500,100,28,,,\nweb,0,2592000,500,100,3,,,\nbatch,20000,22000,3000,100,,,,yes\n";
+    let month = replay(rows).json();
+    assert_eq!(["finalPricePerHour", "evictions"].map(|name| figure(&month, name)), [1.0, 3.0]);
+    assert!((46.0..50.0).contains(&figure(&month, "podSecondsWaiting")), "{month}");
+
+    // After the first fall, a third of the pods get a cost. That is several passes' writes, and there is time for one look.
+    let falls = "web,0,9000,500,100,60,,,\nweb,0,9400,500,100,540,,,\nend,2591000,2592000,500,100,,,,\n";
+    let month = replay(falls).json();
+    assert!(figure(&month, "attritionWrites") >= 180.0, "{month}");
+}
+
+#[test]
 fn with_surge_a_lone_replica_moves_and_is_never_down() {
     let table = format!("{HEADER}web,0,600,500,100,28,,,\nlone,0,3600,500,100,,,,\n");
     let figures = |flags: &[&str]| {

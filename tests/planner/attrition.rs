@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tenon_api::keys;
 use tenon_model::{ClassProblem, DeletionCost, DeletionCosts, RecentEvictions, Snapshot};
-use tenon_planner::attrition::{Writes, next_writes};
+use tenon_planner::attrition::{PAUSE, Writes, next_writes, writes_within};
 use tenon_planner::disruption::Reason;
 use tenon_planner::{Config, Edit as NodeEdit};
 
@@ -331,4 +331,6 @@ fn a_pass_makes_a_bounded_number_of_writes_and_passes_over_pods_that_refuse_them
     assert_eq!((first.nodes.len(), first.pods.len()), (10, 40));
     let is_untried = |pod: &tenon_model::Pod| first.pods.iter().all(|(tried, _)| tried.uid != pod.uid);
     assert_eq!(next_writes(&fleet.snapshot, &fleet.costs, &fleet.config, is_untried).pods.len(), 20);
+    let of_two = writes_within(2 * PAUSE, &fleet.snapshot, &fleet.costs, &fleet.config, |_| true);
+    assert_eq!((of_two.nodes.len(), of_two.pods.len()), (20, 60));
 }

@@ -55,6 +55,17 @@ pub fn next_writes(
     config: &Config,
     may_write: impl Fn(&Pod) -> bool,
 ) -> Writes {
+    writes_within(PAUSE, snapshot, costs, config, may_write)
+}
+
+/// The same for all the passes that this time has room for.
+pub fn writes_within(
+    time: Duration,
+    snapshot: &Snapshot,
+    costs: &DeletionCosts,
+    config: &Config,
+    may_write: impl Fn(&Pod) -> bool,
+) -> Writes {
     let census = LazyCell::new(|| Census::new(snapshot));
     let mut line =
         if line::is_wanted(snapshot, costs, config) { line::of(snapshot, &census, config) } else { Vec::new() };
@@ -77,7 +88,8 @@ pub fn next_writes(
     let has_costs = !line.is_empty() || has_own(costs);
     let pods = has_costs.then(|| costs::changes(snapshot, &census, &line, costs));
     let pods = pods.into_iter().flatten().filter(|(pod, _)| is_writable(pod));
-    Writes { nodes: nodes.take(MOST_NODE_WRITES).collect(), pods: pods.take(MOST_POD_WRITES).collect() }
+    let most = |in_a_pass: usize| in_a_pass.saturating_mul(time.div_duration_f64(PAUSE) as usize);
+    Writes { nodes: nodes.take(most(MOST_NODE_WRITES)).collect(), pods: pods.take(most(MOST_POD_WRITES)).collect() }
 }
 
 fn has_own(costs: &DeletionCosts) -> bool {

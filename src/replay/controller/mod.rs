@@ -2,6 +2,7 @@
 
 mod claims;
 mod moves;
+mod rests;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use tenon_planner::provision::look_ahead;
 use tenon_planner::{Config, attrition, lifecycle};
 
 use crate::world::World;
+pub use rests::Rests;
 
 pub struct Controller<'a> {
     config: &'a Config,
@@ -24,30 +26,40 @@ pub struct Controller<'a> {
     batch: Batch,
     pace: Pace,
     search: Search,
-    /// The least time after a search that finds nothing.
-    search_pause: Duration,
-    next_search: Instant,
     kept: HashMap<String, Obstacle>,
+    rests: Rests,
+    last_pass: Instant,
+    next_routine: Instant,
+    next_search: Instant,
+    next_batch_look: Instant,
     next_attrition: Instant,
     /// The version of the world in which attrition last had nothing to write.
     attrition_done: u64,
+    /// The world's count of arrivals at the last pass.
+    arrivals: u64,
+    /// Whether that pass took a step which another may follow.
+    has_acted: bool,
 }
 
 impl<'a> Controller<'a> {
-    pub fn new(world: &World, config: &'a Config, search_pause: Duration) -> Self {
+    pub fn new(world: &World, config: &'a Config, rests: Rests) -> Self {
         let (now, (pace, search, kept)) = (Instant::now(), Default::default());
-        let (origin, batch) = ((world.now, now), Batch::new(now));
         Self {
             config,
-            origin,
-            batch,
+            origin: (world.now, now),
+            batch: Batch::new(now),
             pace,
             search,
-            search_pause,
-            next_search: now,
             kept,
+            rests,
+            last_pass: now,
+            next_routine: now,
+            next_search: now,
+            next_batch_look: now,
             next_attrition: now,
             attrition_done: 0,
+            arrivals: 0,
+            has_acted: false,
         }
     }
 
@@ -55,20 +67,41 @@ impl<'a> Controller<'a> {
         self.origin.1 + world.now.duration_since(self.origin.0).unsigned_abs()
     }
 
-    /// One pass of each loop.
-    pub fn pass(&mut self, world: &mut World) -> Result<()> {
-        let snapshot = world.snapshot();
-        world.update(|cluster| cluster.observations.note_activity(&snapshot));
-        self.provision(world);
-        self.advance_claims(world)?;
-        self.consolidate(world);
-        self.disrupt(world)?;
-        self.wear_down(world)
+    /// How much longer it rests from the world as it is.
+    pub fn rest_left(&self, world: &World) -> Duration {
+        let now = self.instant(world);
+        let is_batch_due = self.batch.is_open() && self.batch.due(self.config) <= now;
+        let until = match world.is_at_rest() {
+            true => self.next_routine,
+            false if self.has_acted || self.arrivals != world.arrivals() || is_batch_due => now,
+            false => self.next_routine.min(self.last_pass + self.rests.busy()),
+        };
+        until.saturating_duration_since(now)
     }
 
-    /// Whether pods have arrived that it has yet to plan for, and their batch has closed.
-    pub fn is_batch_due(&self, world: &World) -> bool {
-        self.batch.is_open() && self.batch.due(self.config) <= self.instant(world)
+    /// One pass of the loops that have work in hand, and of the others too if they have rested.
+    pub fn pass(&mut self, world: &mut World) -> Result<()> {
+        let (snapshot, now) = (world.snapshot(), self.instant(world));
+        world.update(|cluster| cluster.observations.note_activity(&snapshot));
+        let has_arrivals = std::mem::replace(&mut self.arrivals, world.arrivals()) != world.arrivals();
+        let (is_routine, before) = (self.next_routine <= now, world.version());
+        if has_arrivals || self.batch.is_open() || self.next_batch_look <= now {
+            self.provision(world);
+        }
+        self.advance_claims(world)?;
+        if is_routine {
+            self.consolidate(world);
+        }
+        self.has_acted = world.version() != before;
+        if is_routine || snapshot.nodes.iter().any(|node| node.move_id().is_some() || node.is_held_replacement()) {
+            self.has_acted |= self.disrupt(world, is_routine)?;
+        }
+        if is_routine {
+            self.wear_down(world)?;
+            self.next_routine = now + self.rests.routine;
+        }
+        self.last_pass = now;
+        Ok(())
     }
 
     /// Whether the last search for a move left nothing to try.
@@ -88,6 +121,7 @@ impl<'a> Controller<'a> {
     fn provision(&mut self, world: &mut World) {
         let (snapshot, now) = (world.snapshot(), self.instant(world));
         self.batch.observe(&snapshot, now);
+        self.next_batch_look = now + self.rests.busy();
         if now < self.batch.due(self.config) {
             return;
         }
@@ -108,8 +142,9 @@ impl<'a> Controller<'a> {
             return Ok(());
         }
         self.next_attrition = self.instant(world) + attrition::PAUSE;
-        let snapshot = world.snapshot();
-        let writes = attrition::next_writes(&snapshot, &world.cluster().deletion_costs, self.config, |_| true);
+        // It stands for the passes that the controller would make until the next.
+        let (snapshot, time) = (world.snapshot(), self.rests.routine.max(attrition::PAUSE));
+        let writes = attrition::writes_within(time, &snapshot, &world.cluster().deletion_costs, self.config, |_| true);
         for (index, write) in &writes.nodes {
             world.write_node(&snapshot.nodes[*index].name, write)?;
         }

@@ -23,7 +23,7 @@ impl Controller<'_> {
         // They decide nothing, and only a rehearsal shows them.
         self.kept.extend(findings.kept.into_iter().filter(|_| world.tenants.is_some()));
         let Some(found) = findings.found else {
-            self.next_search = now + self.search_pause;
+            self.next_search = now + self.rests.search;
             return;
         };
         let nodes = found.nodes_in(&snapshot, Settings::of(self.config)).unwrap_or_default();
@@ -35,12 +35,15 @@ impl Controller<'_> {
         lifecycle::claims::for_move(&found, &id).into_iter().for_each(|claim| world.create_claim(claim));
     }
 
-    pub(super) fn disrupt(&mut self, world: &mut World) -> Result<()> {
+    /// Returns whether it took a step. No step waits for a verdict, so only a routine pass records those.
+    pub(super) fn disrupt(&mut self, world: &mut World, is_routine: bool) -> Result<bool> {
         let snapshot = world.snapshot();
         let judgement = disruption::judge(&snapshot, self.config);
-        for (claim, edited) in verdicts::updates(&snapshot, &judgement, &mut self.kept) {
+        let updates = is_routine.then(|| verdicts::updates(&snapshot, &judgement, &mut self.kept));
+        for (claim, edited) in updates.into_iter().flatten() {
             world.edit_claim(&claim, |claim| *claim = edited);
         }
+        let before = world.version();
         for (node, write) in snapshot.nodes.iter().filter_map(|node| Some((node, marks::taint(node, snapshot.now)?))) {
             world.write_node(&node.name, &write)?;
         }
@@ -63,7 +66,7 @@ impl Controller<'_> {
             .restore
             .iter()
             .try_for_each(|pod| world.relabel(pod, &surge::restored_labels(pod.set_aside_from())))?;
-        Ok(())
+        Ok(world.version() != before)
     }
 
     fn take(&self, world: &mut World, node: &Node, step: &Step) -> Result<()> {

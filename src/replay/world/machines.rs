@@ -102,6 +102,7 @@ impl World {
     }
 
     pub(super) fn join(&mut self, name: &str) -> Result<()> {
+        self.arrivals += 1;
         self.patch_node(name, &json!({"metadata": {"creationTimestamp": self.now}}))
     }
 

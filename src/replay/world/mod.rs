@@ -58,6 +58,8 @@ pub struct World {
     cluster: Cluster,
     /// Counts the changes to `cluster`.
     version: u64,
+    /// Counts the Nodes that have joined, and the pods that the scheduler has found none for.
+    arrivals: u64,
     snapshot: Option<(u64, Arc<Snapshot>)>,
     delays: Delays,
     /// By name, which is also the Node's and the provider ID.
@@ -90,6 +92,7 @@ impl World {
             ended: Vec::new(),
             cluster,
             version: 1,
+            arrivals: 0,
             snapshot: None,
             delays,
             machines,
@@ -105,6 +108,10 @@ impl World {
 
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -40,6 +40,7 @@ impl World {
                     None => {
                         refused.insert(workload);
                         if !pod.unschedulable {
+                            self.arrivals += 1;
                             self.store_pod(Pod { unschedulable: true, ..(*pod).clone() });
                         }
                     }
