@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tenon_cluster::Cluster;
 
 use crate::fixtures::*;
+use crate::leaving::{deleted, protected};
 use crate::world::*;
 
 /// The millicores that the pool is known to want, after a look at each of these minutes.
@@ -30,10 +31,9 @@ fn moves_hide_demand_for_ten_minutes_at_most() {
 
 #[test]
 fn a_leaving_node_whose_pods_are_not_on_their_way_hides_nothing() {
-    let deleted = edited(loaded("b", M, &["1"]), 0, "metadata.deletionTimestamp", "2026-01-05T11:59:00Z");
-    let protected = edited(deleted.clone(), 2, "metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
-    assert_eq!(levels(beside(protected), &[0]), [Some(3000)]);
-    let slow_to_stop = edited(deleted, 2, "metadata.deletionTimestamp", "2026-01-05T13:00:00Z");
+    let draining = deleted(loaded("b", M, &["1"]));
+    assert_eq!(levels(beside(protected(draining.clone())), &[0]), [Some(3000)]);
+    let slow_to_stop = edited(draining, 2, "metadata.deletionTimestamp", "2026-01-05T13:00:00Z");
     assert_eq!(levels(beside(slow_to_stop), &[0]), [Some(2000)]);
 }
 

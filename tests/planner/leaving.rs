@@ -8,11 +8,11 @@ use crate::world::*;
 
 const ZONE_LABEL: &str = "metadata.labels.topology~kubernetes~io/zone";
 
-fn deleted(objects: Vec<Value>) -> Vec<Value> {
+pub fn deleted(objects: Vec<Value>) -> Vec<Value> {
     edited(objects, 0, "metadata.deletionTimestamp", "2026-01-05T11:59:00Z")
 }
 
-fn protected(objects: Vec<Value>) -> Vec<Value> {
+pub fn protected(objects: Vec<Value>) -> Vec<Value> {
     edited(objects, 2, "metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}))
 }
 

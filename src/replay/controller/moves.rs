@@ -35,7 +35,8 @@ impl Controller<'_> {
         lifecycle::claims::for_move(&found, &id).into_iter().for_each(|claim| world.create_claim(claim));
     }
 
-    /// Returns whether it took a step. No step waits for a verdict, so only a routine pass records those.
+    /// Returns whether it took a step. Only a routine pass records verdicts. Rounds of drift and repair go by them,
+    /// but a load has neither, and every pass of a rehearsal is routine.
     pub(super) fn disrupt(&mut self, world: &mut World, is_routine: bool) -> Result<bool> {
         let snapshot = world.snapshot();
         let judgement = disruption::judge(&snapshot, self.config);
