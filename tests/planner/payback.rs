@@ -81,6 +81,13 @@ fn demand_that_has_just_been_seen_promises_five_minutes_from_the_first_second() 
 }
 
 #[test]
+fn a_trend_promises_the_time_of_its_last_two_shifts_and_at_most_five_minutes() {
+    let slow = [(3000, 101), (2400, 95), (1800, 90), (1200, 85), (300, 80)];
+    let steady = |levels| demand(levels).steady_for(now()).unwrap().as_secs();
+    assert_eq!([FALLING, RISING, &slow].map(steady), [180, 180, 300]);
+}
+
+#[test]
 fn a_pod_that_has_just_moved_costs_more_and_stays_unless_demand_is_new() {
     let moved = || after_eviction(replicas(), 600, 1);
     assert_eq!([0.2, 0.3].map(|price| moves_at(&moved(), price)), [true, false]);

@@ -12,6 +12,8 @@ const UPHEAVAL: f64 = 0.5;
 const SAME_SHIFT: Duration = Duration::from_secs(10);
 /// Fewer shifts than this may be all that is going to happen.
 const SHIFTS_IN_A_TREND: usize = 4;
+/// In a whole trend, a layout lasts for about so many.
+const SHIFTS_OUTLASTED: usize = 2;
 const NEW_FOR: Duration = Duration::from_secs(600);
 const LONGEST_LULL: Duration = Duration::from_secs(3600);
 /// A night's rest must not pass for the end of all change, so a rest promises only this fraction of itself.
@@ -115,7 +117,7 @@ impl Demand {
         if shifts == 0 {
             return Some(since(*last, now).max(Self::FORESEEABLE));
         }
-        let (first, _) = self.levels.get(usize::from(shifts == SHIFTS_IN_A_TREND))?;
+        let (first, _) = self.levels.get(if shifts == SHIFTS_IN_A_TREND { shifts - SHIFTS_OUTLASTED } else { 0 })?;
         let likely = since(*first, now).mul_f64(((SHIFTS_IN_A_TREND as f64 + 0.5) / (shifts as f64 + 0.5)).powi(2));
         Some(likely.min(Self::FORESEEABLE).max(since(*last, now) / REST_TO_TRUST))
     }
