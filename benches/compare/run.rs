@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use tenon_sim::HEARTBEAT;
 
 use super::controller::{Controller, Rig};
 use super::observer::{Observer, Seen};
 use super::workload::{self, Workload};
 use super::{Args, Figures, Sequel};
-
-/// Each kubelet reports once in this time.
-const HEARTBEAT: Duration = Duration::from_secs(300);
 
 struct Run<'a> {
     args: &'a Args,
@@ -182,6 +180,7 @@ impl Run<'_> {
             "Idle: % of a core, in the first quiet spell",
             100.0 * (rested - cpu) / self.args.quiet.as_secs_f64(),
         );
+        // Each kubelet reports once in this time.
         tokio::time::sleep(HEARTBEAT).await;
         self.note("Idle: % of a core", 100.0 * (self.rig.cpu_seconds()? - rested) / HEARTBEAT.as_secs_f64());
         self.note("Idle: heartbeats", self.rig.heartbeats()? - heartbeats);

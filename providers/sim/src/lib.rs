@@ -8,4 +8,5 @@ mod process;
 mod provider;
 pub mod sandbox;
 
+pub use kubelet::HEARTBEAT;
 pub use provider::SimProvider;

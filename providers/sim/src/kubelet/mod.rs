@@ -26,6 +26,7 @@ use tenon_provider::{Labels, labels};
 use tokio::sync::{Mutex, mpsc};
 
 pub use disturbance::{Disturbance, RuntimeState};
+pub use node::HEARTBEAT;
 use node::Machine;
 use pods::{PodEvent, PodRunner};
 

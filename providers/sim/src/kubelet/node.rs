@@ -24,7 +24,7 @@ use super::disturbance::RuntimeState;
 
 const LEASE_SECONDS: u64 = 40;
 /// The kubelet's `nodeStatusReportFrequency`.
-const HEARTBEAT: Duration = Duration::from_secs(300);
+pub const HEARTBEAT: Duration = Duration::from_secs(300);
 /// On a CSIDriver: how many of its volumes each node can attach.
 const ATTACH_LIMIT: &str = "sandbox.tenon.sh/attach-limit";
 const RETRY: Duration = Duration::from_secs(1);
