@@ -1,7 +1,8 @@
-//! When a pool's demand is read.
+//! When a pool's demand is read, and when a node's pods have changed.
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 use tenon_cluster::Cluster;
 
@@ -41,4 +42,24 @@ fn a_leaving_node_whose_pods_are_not_on_their_way_hides_nothing() {
 fn a_queue_that_never_empties_is_no_burst() {
     let queued = pod("queued", "1").set("metadata.creationTimestamp", "2026-01-05T12:08:00Z");
     assert_eq!(levels(cluster(&loaded("a", M, &["2"]), &[queued]), &[0, 9, 11]), [None, None, Some(2000)]);
+}
+
+#[test]
+fn a_nodes_pods_change_when_one_comes_or_goes_and_not_when_one_is_edited() {
+    let changes = |path: &str, value: &str| {
+        let objects = loaded("a", M, &["2"]);
+        let pod = objects[2]
+            .clone()
+            .set("metadata.namespace", "default")
+            .set("metadata.resourceVersion", u64::MAX.to_string());
+        let mut cluster = cluster(&objects, &[]);
+        cluster.observations.note_activity(&cluster.snapshot(now()));
+        let edited: core::Pod = serde_json::from_str(&pod.set(path, value).to_string()).unwrap();
+        assert!(cluster.observe(edited).unwrap());
+        cluster.observations.note_activity(&cluster.snapshot(now()));
+        cluster.snapshot(now()).nodes[0].pods_changed.is_some()
+    };
+    assert!(!changes("metadata.labels.edited", "true"));
+    assert!(changes("metadata.uid", "made-anew"));
+    assert!(changes("metadata.deletionTimestamp", "2026-01-05T13:00:00Z"));
 }

@@ -139,6 +139,7 @@ impl Cluster {
             let pods = snapshot.static_pods(pool);
             snapshot.daemons.extend(pods.iter().map(|pod| Daemon::of_static_pod(pod, &pool.name)));
         }
+        self.observations.show_activity(&mut snapshot);
         pending::heed_storms(&mut snapshot);
         pending::heed_refusals(&mut snapshot, self.observations.launches());
         pending::add_displaced(&mut snapshot);
@@ -202,7 +203,6 @@ impl Cluster {
         }
         for node in &mut nodes {
             node.contact = self.observations.lease_state(&node.name);
-            node.pods_changed = self.observations.pods_changed(&node.name);
             node.network =
                 node.claim.as_ref().and_then(|claim| self.observations.network(claim.provider_id()?)).cloned();
             let recorded = node

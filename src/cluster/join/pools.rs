@@ -35,7 +35,6 @@ fn pool(source: &Arc<NodePool>, offers: &BTreeMap<String, Offer>, cluster: &Clus
     pool.terms = cluster.observations.terms(&reference.name);
     let history = cluster.observations.launches().pools.get(&pool.name);
     pool.history = history.filter(|history| history.version == pool.version()).cloned().unwrap_or_default();
-    pool.demand = cluster.observations.demand(&pool.name);
     pool.evictions = cluster.observations.evictions();
     pool.dynamic_resources = devices::extended::supplied(cluster);
     let is_current =

@@ -1,10 +1,9 @@
 //! What the pods have been doing. Those that have gone leave no other trace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ahash::RandomState;
 use k8s_openapi::jiff::Timestamp;
 use tenon_api::duration;
 use tenon_model::snapshot::displaced;
@@ -16,17 +15,20 @@ const LONGEST_UNREAD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default)]
 pub(super) struct Activity {
-    hasher: RandomState,
-    /// By node name: a digest of its pods, and when that last changed.
-    pub nodes: BTreeMap<String, (u64, Option<Timestamp>)>,
+    /// By node name: its pods at the last look, and when one last arrived or left.
+    pub nodes: BTreeMap<String, (Vec<Arc<Pod>>, Option<Timestamp>)>,
     pub demand: BTreeMap<String, Arc<Demand>>,
     /// The pools whose pods have been arriving or moving at every look, each with the first of those.
     unsettled: BTreeMap<String, Timestamp>,
     pub evictions: Arc<RecentEvictions>,
 }
 
-fn staying(node: &Node) -> impl Iterator<Item = &Arc<Pod>> {
-    node.workload_pods().filter(|pod| pod.deleted_at.is_none())
+fn staying(pods: &[Arc<Pod>]) -> impl Iterator<Item = &Arc<Pod>> {
+    pods.iter().filter(|pod| !pod.is_node_bound() && pod.deleted_at.is_none())
+}
+
+fn uids(pods: &[Arc<Pod>]) -> BTreeSet<&str> {
+    staying(pods).map(|pod| pod.uid.as_str()).collect()
 }
 
 /// The pods of one burst are bound little by little, which would look like a trend.
@@ -34,7 +36,8 @@ fn is_in_burst(snapshot: &Snapshot) -> bool {
     let is_new =
         |pod: &&Arc<Pod>| pod.node.is_none() && !duration::has_passed(LONGEST_BURST, pod.created, snapshot.now);
     let waiting = snapshot.pending.iter().flat_map(|workload| &workload.pods).filter(is_new).count();
-    waiting as f64 > Demand::SHIFT * snapshot.nodes.iter().flat_map(staying).count() as f64
+    waiting > 0
+        && waiting as f64 > Demand::SHIFT * snapshot.nodes.iter().flat_map(|it| staying(&it.pods)).count() as f64
 }
 
 impl Activity {
@@ -42,9 +45,10 @@ impl Activity {
     pub fn note(&mut self, snapshot: &Snapshot) -> bool {
         let mut is_news = false;
         for node in snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.record.is_some()) {
-            let digest = staying(node).map(|pod| self.hasher.hash_one(&pod.uid)).fold(0, u64::wrapping_add);
-            let (known, changed) = self.nodes.entry(node.name.clone()).or_insert((digest, None));
-            if std::mem::replace(known, digest) != digest {
+            let (known, changed) = self.nodes.entry(node.name.clone()).or_insert_with(|| (node.pods.clone(), None));
+            // Most nodes have the very same pods, which their addresses show.
+            let is_untouched = known.iter().map(Arc::as_ptr).eq(node.pods.iter().map(Arc::as_ptr));
+            if !is_untouched && uids(&std::mem::replace(known, node.pods.clone())) != uids(&node.pods) {
                 (*changed, is_news) = (Some(snapshot.now), true);
             }
         }
@@ -59,7 +63,8 @@ impl Activity {
                     continue;
                 }
             }
-            let requests = snapshot.nodes_of(pool).flat_map(staying).map(|pod| &pod.shape.requests).sum();
+            let requests =
+                snapshot.nodes_of(pool).flat_map(|it| staying(&it.pods)).map(|pod| &pod.shape.requests).sum();
             if let Some(shifted) = pool.demand.shifted_to(requests, snapshot.now) {
                 self.demand.insert(pool.name.clone(), Arc::new(shifted));
                 is_news = true;

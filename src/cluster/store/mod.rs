@@ -390,7 +390,7 @@ mod tests {
             [("default/a".into(), LearnedSize { revision: "1".into(), requests: Default::default() })].into(),
         );
         seen.set_refusal("a", NodeChange::Cordon, Some("no".into()));
-        seen.activity.nodes.insert("a".into(), (0, Some(now)));
+        seen.activity.nodes.insert("a".into(), (Vec::new(), Some(now)));
         let remaining = |cluster: &mut Cluster| {
             cluster.prune(now);
             let seen = &cluster.observations;

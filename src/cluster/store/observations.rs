@@ -189,6 +189,12 @@ impl Observations {
         self.activity.note(snapshot)
     }
 
+    /// Gives a snapshot what has been noted since it was taken.
+    pub fn show_activity(&self, snapshot: &mut Snapshot) {
+        snapshot.nodes.iter_mut().for_each(|node| node.pods_changed = self.pods_changed(&node.name));
+        snapshot.pools.iter_mut().for_each(|pool| pool.demand = self.demand(&pool.name));
+    }
+
     pub fn evictions(&self) -> Arc<RecentEvictions> {
         self.activity.evictions.clone()
     }

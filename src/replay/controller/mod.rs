@@ -81,8 +81,7 @@ impl<'a> Controller<'a> {
 
     /// One pass of the loops that have work in hand, and of the others too if they have rested.
     pub fn pass(&mut self, world: &mut World) -> Result<()> {
-        let (snapshot, now) = (world.snapshot(), self.instant(world));
-        world.update(|cluster| cluster.observations.note_activity(&snapshot));
+        let (snapshot, now) = (world.note_activity(), self.instant(world));
         let has_arrivals = std::mem::replace(&mut self.arrivals, world.arrivals()) != world.arrivals();
         let (is_routine, before) = (self.next_routine <= now, world.version());
         if has_arrivals || self.batch.is_open() || self.next_batch_look <= now {

@@ -128,6 +128,19 @@ impl World {
         self.snapshot.get_or_insert_with(|| (self.version, Arc::new(self.cluster.snapshot(self.now)))).1.clone()
     }
 
+    /// Has the cluster note what its pods have done, and returns it as it then is.
+    pub fn note_activity(&mut self) -> Arc<Snapshot> {
+        let mut snapshot = self.snapshot();
+        if self.cluster.observations.note_activity(&snapshot) {
+            // With no other holder, it is edited in place.
+            self.snapshot = None;
+            self.cluster.observations.show_activity(Arc::make_mut(&mut snapshot));
+            self.version += 1;
+            self.snapshot = Some((self.version, snapshot.clone()));
+        }
+        snapshot
+    }
+
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
