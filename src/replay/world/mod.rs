@@ -4,6 +4,7 @@ mod adoption;
 mod machines;
 mod neighbours;
 mod pods;
+mod roster;
 mod scheduler;
 mod tenant_scheduler;
 mod tenants;

@@ -1,15 +1,9 @@
 //! The scheduler's filters that look at other pods: `InterPodAffinity`, `PodTopologySpread` and `NodePorts`.
 
-use std::sync::Arc;
-
 use ahash::{HashMap, HashSet};
 use tenon_model::{AffinityTerm, Node, NodeLabels, Pod, Snapshot, Spread};
 
-/// A node that has joined, with the pods that are bound to it by now.
-pub(super) struct Host<'a> {
-    pub node: &'a Node,
-    pub pods: Vec<&'a Arc<Pod>>,
-}
+use super::roster::{Host, Roster};
 
 /// Values, by label.
 #[derive(Default)]
@@ -36,23 +30,25 @@ pub(super) struct Neighbours<'a> {
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn of(pod: &'a Pod, hosts: &[Host<'a>], snapshot: &Snapshot) -> Self {
+    /// For the pod at this place in the queue.
+    pub fn of(place: usize, roster: &Roster<'a>, snapshot: &Snapshot) -> Self {
+        let pod = roster.queued(place);
         let placement = &pod.shape.placement;
-        let selects = |owner: &Pod, term: &AffinityTerm, other: &Pod| {
-            term.matches(&owner.namespace, other.as_peer(), &snapshot.namespaces)
-        };
-        let attracts = |other: &Pod| placement.affinity.iter().all(|term| selects(pod, term, other));
+        let selects =
+            |term: &AffinityTerm, other: &Pod| term.matches(&pod.namespace, other.as_peer(), &snapshot.namespaces);
+        let attracts = |other: &Pod| placement.affinity.iter().all(|term| selects(term, other));
         let (mut repelling, mut attracting) = (Domains::default(), Domains::default());
-        for (node, other) in hosts.iter().flat_map(|host| host.pods.iter().map(|other| (host.node, *other))) {
-            let own = placement.anti_affinity.iter().filter(|term| selects(pod, term, other));
-            let theirs = other.shape.placement.anti_affinity.iter().filter(|term| selects(other, term, pod));
-            own.chain(theirs).for_each(|term| repelling.add(node, &term.key));
-            if attracts(other) {
-                placement.affinity.iter().for_each(|term| attracting.add(node, &term.key));
-            }
+        roster.repelling(place).for_each(|(node, key)| repelling.add(node, key));
+        for term in &placement.anti_affinity {
+            let avoided = roster.candidates(term.selector()).filter(|(_, other)| selects(term, other));
+            avoided.for_each(|(node, _)| repelling.add(node, &term.key));
+        }
+        for term in &placement.affinity {
+            let wanted = roster.candidates(term.selector()).filter(|(_, other)| attracts(other));
+            wanted.for_each(|(node, _)| attracting.add(node, &term.key));
         }
         let attracting = Some(attracting).filter(|domains| !domains.0.is_empty() || !attracts(pod));
-        let within_skew = placement.spread.iter().map(|spread| within_skew(pod, spread, hosts)).collect();
+        let within_skew = placement.spread.iter().map(|spread| within_skew(pod, spread, roster)).collect();
         Self { pod, repelling, attracting, within_skew }
     }
 
@@ -71,7 +67,7 @@ impl<'a> Neighbours<'a> {
     }
 }
 
-fn within_skew<'a>(pod: &Pod, spread: &Spread, hosts: &[Host<'a>]) -> HashSet<&'a str> {
+fn within_skew<'a>(pod: &Pod, spread: &'a Spread, roster: &Roster<'a>) -> HashSet<&'a str> {
     let shape = &pod.shape;
     let is_eligible = |node: &Node| {
         shape.placement.spread.iter().all(|each| node.label(&each.key).is_some())
@@ -79,11 +75,11 @@ fn within_skew<'a>(pod: &Pod, spread: &Spread, hosts: &[Host<'a>]) -> HashSet<&'
             && (!spread.honours_taints || node.record.iter().all(|record| shape.repelled_by(&record.taints).is_none()))
     };
     let counts = |other: &Pod| spread.counts(&pod.namespace, other.as_peer());
-    let mut census = HashMap::<&str, usize>::default();
-    for host in hosts.iter().filter(|host| is_eligible(host.node)) {
-        let Some(value) = host.node.label(&spread.key) else { continue };
-        *census.entry(value).or_default() += host.pods.iter().filter(|other| counts(other)).count();
-    }
+    let domain = |node: &'a Node| node.label(&spread.key).filter(|_| is_eligible(node));
+    let domains = roster.hosts.iter().filter_map(|host| domain(host.node));
+    let mut census: HashMap<&str, usize> = domains.map(|value| (value, 0)).collect();
+    let counted = roster.candidates(spread.selector()).filter(|(_, other)| counts(other));
+    counted.filter_map(|(node, _)| domain(node)).for_each(|value| *census.entry(value).or_default() += 1);
     let least = census.values().min().filter(|_| census.len() >= spread.min_domains).copied().unwrap_or(0);
     let most = least.saturating_add(spread.max_skew as usize) - usize::from(counts(pod));
     census.into_iter().filter(|(_, count)| *count <= most).map(|(value, _)| value).collect()

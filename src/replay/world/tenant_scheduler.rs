@@ -7,7 +7,8 @@ use ahash::HashSet;
 use tenon_model::{Node, Owner, Pod, PodShape, Preference, Snapshot};
 
 use super::World;
-use super::neighbours::{Host, Neighbours};
+use super::neighbours::Neighbours;
+use super::roster::Roster;
 use super::scheduler::{DEFAULT_SPREADS, Site};
 
 /// The model's machines list neither volumes nor devices.
@@ -43,8 +44,6 @@ impl World {
 
     fn bind_by_score(&mut self) {
         let snapshot = self.snapshot();
-        let joined = snapshot.nodes.iter().filter(|node| node.record.is_some());
-        let mut hosts: Vec<Host> = joined.map(|node| Host { node, pods: node.pods.iter().collect() }).collect();
         let waiting =
             snapshot.pending.iter().enumerate().filter(|(_, it)| it.is_waiting() && !needs_planner(&it.shape));
         let mut queue =
@@ -53,19 +52,21 @@ impl World {
         self.rng.shuffle(&mut queue);
         queue
             .sort_by_key(|(_, it)| (Reverse(it.shape.priority), it.created, matches!(it.owner, Owner::StatefulSet(_))));
+        let (workloads, pods): (Vec<usize>, Vec<_>) = queue.into_iter().unzip();
+        let (mut roster, mut queue) = (Roster::new(&snapshot, &pods), Vec::from_iter(workloads.iter().enumerate()));
         // A pod that is bound may be what a spread or an affinity was waiting for.
         let mut before = usize::MAX;
         while queue.len() < std::mem::replace(&mut before, queue.len()) {
             let mut refused = HashSet::default();
-            queue.retain(|(workload, pod)| {
-                let chosen = (!refused.contains(workload)).then(|| self.choose_host(pod, &hosts, &snapshot)).flatten();
-                let host = chosen.and_then(|name| hosts.iter_mut().find(|host| host.node.name == name));
+            queue.retain(|(place, workload)| {
+                let chosen = (!refused.contains(workload)).then(|| self.choose_host(*place, &roster, &snapshot));
+                let host = chosen.flatten().and_then(|name| roster.hosts.iter().position(|it| it.node.name == name));
                 let Some(host) = host else {
                     refused.insert(*workload);
                     return true;
                 };
-                if self.bind_tenant(pod, &host.node.name) {
-                    host.pods.push(pod);
+                if self.bind_tenant(pods[*place], &roster.hosts[host].node.name) {
+                    roster.bind(*place, host);
                 }
                 false
             });
@@ -89,9 +90,9 @@ impl World {
         }
     }
 
-    fn choose_host<'a>(&mut self, pod: &'a Pod, hosts: &[Host<'a>], snapshot: &Snapshot) -> Option<String> {
-        let (rng, neighbours) = (self.rng.fork(), Neighbours::of(pod, hosts, snapshot));
-        let sites = hosts.iter().filter_map(|host| {
+    fn choose_host(&mut self, place: usize, roster: &Roster, snapshot: &Snapshot) -> Option<String> {
+        let (rng, pod, neighbours) = (self.rng.fork(), roster.queued(place), Neighbours::of(place, roster, snapshot));
+        let sites = roster.hosts.iter().filter_map(|host| {
             let machine = self.machines.get(&host.node.name).filter(|it| pod.shape.requests.fits_in(&it.free))?;
             let record = machine.record.as_deref().filter(|record| record.ready && !record.cordoned)?;
             let mut room = machine.free.clone();
@@ -109,7 +110,8 @@ impl World {
         if has_no_spread && matches!(pod.owner, Owner::Other(_) | Owner::StatefulSet(_)) {
             spreads.extend(DEFAULT_SPREADS);
         }
-        let peers = self.cluster.pods.in_namespace(&pod.namespace).filter(|_| sites.len() > 1);
+        let peers =
+            roster.siblings(pod).iter().filter_map(|other| self.cluster.pods.get(&other.namespace, &other.name));
         let peers: Vec<&Arc<Pod>> = peers.filter(|other| other.owner == pod.owner).collect();
         self.best(rng, pod, &sites, &spreads, &peers)
     }
