@@ -41,6 +41,24 @@ fn a_spread_counts_running_pods_and_uses_free_room_as_the_skew_allows() {
 }
 
 #[test]
+fn a_spread_counts_each_pod_of_its_namespace_once_however_it_selects() {
+    let by_zone = |operator: &str, values: &[&str], namespace: &str| {
+        let selector = json!({"matchExpressions": [{"key": "app", "operator": operator, "values": values}]});
+        let new = deployment("new", 4, "1").set("spec.template.metadata.labels.app", "web");
+        let old = ["one", "two"].map(|name| replica(name, "1", "a").set("metadata.namespace", namespace));
+        let constraint = spread("web", ZONE, 1).set("labelSelector", selector);
+        let mut counts =
+            plan(&[&old[..], &[in_zone("a", 2, "a"), spreading(new, [constraint])]].concat()).by_zone("new");
+        counts.sort();
+        counts
+    };
+    for (operator, values) in [("In", &["api", "web", "web"][..]), ("NotIn", &["api"]), ("Exists", &[])] {
+        assert_eq!(by_zone(operator, values, "default"), [0, 2, 2], "{operator}");
+        assert_eq!(by_zone(operator, values, "other"), [1, 1, 2], "{operator}");
+    }
+}
+
+#[test]
 fn match_label_keys_leave_other_revisions_out() {
     let by_zone = |constraint: Value| {
         let old = replica("old", "1", "a").set("metadata.labels.revision", "1");
@@ -179,6 +197,20 @@ fn the_checker_refuses_each_broken_rule() {
         plan(&[pool_of(&[S]), pod("db", "2"), together(pod("app", "2"), term("db", ZONE))]);
     (plan.nodes[1].offering.zone, plan.nodes[1].zones) = ("us-east-1c".into(), ["us-east-1c".into()].into());
     assert!(checker::check(&snapshot, &plan).unwrap_err().contains("pod affinity"));
+}
+
+#[test]
+fn the_checker_gives_each_spread_its_own_empty_domains() {
+    let zonal = |name: &str, replicas| spreading(deployment(name, replicas, "2"), [spread(name, ZONE, 1)]);
+    let confined = |name: &str| zonal(name, 4).requiring(ZONE, "In", &["us-east-1a", "us-east-1b"]);
+    let objects = [pool_of(&[S]), in_zone("c", 1, "c"), confined("api"), zonal("db", 3), confined("web")];
+    let Planned { snapshot, mut plan } = plan(&objects);
+    let last = plan.nodes.iter_mut().find(|node| node.offering.zone == "us-east-1c").unwrap();
+    (last.offering.zone, last.zones) = ("us-east-1a".into(), ["us-east-1a".into()].into());
+    assert_eq!(
+        checker::check(&snapshot, &plan).unwrap_err(),
+        format!("topology spread is broken in {ZONE}=us-east-1a")
+    );
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Vets pod affinity, anti-affinity and spread on the cluster as the plan would leave it.
 
 use ahash::{HashMap, HashMapExt, HashSet};
-use tenon_model::{AffinityTerm, LabelIndex, LabelSelector, NodeLabels, Peer, PodShape, Snapshot, Spread, Stage};
+use tenon_model::{
+    AffinityTerm, LabelIndex, LabelSelector, NodeLabels, NodeSelector, Peer, PodShape, Snapshot, Spread, Stage,
+    Toleration,
+};
 use tenon_provider::{Taint, labels};
 
 use crate::node_options::NodeOption;
@@ -30,6 +33,12 @@ impl Host<'_> {
             Self::New(option, _) => option.pool.taints(),
         }
     }
+
+    fn is_eligible(&self, shape: &PodShape, spread: &Spread) -> bool {
+        shape.placement.spread.iter().all(|each| self.label(&each.key).is_some())
+            && (!spread.honours_affinity || shape.selector.matches(self))
+            && (!spread.honours_taints || shape.repelled_by(self.taints()).is_none())
+    }
 }
 
 /// Pods with the same labels and shape, and how many are on each host.
@@ -49,6 +58,26 @@ enum Origin {
     Expected,
 }
 
+/// Equal for spreads that have the same domains. Thousands may, and each would look at every node.
+#[derive(PartialEq, Eq, Hash)]
+struct Scope<'a> {
+    key: &'a str,
+    all_keys: Vec<&'a str>,
+    selector: Option<&'a NodeSelector>,
+    tolerations: Option<&'a [Toleration]>,
+}
+
+impl<'a> Scope<'a> {
+    fn of(shape: &'a PodShape, spread: &'a Spread) -> Self {
+        Self {
+            key: &spread.key,
+            all_keys: shape.placement.spread.iter().map(|each| each.key.as_str()).collect(),
+            selector: spread.honours_affinity.then_some(&shape.selector),
+            tolerations: spread.honours_taints.then_some(&shape.tolerations),
+        }
+    }
+}
+
 struct Outcome<'a> {
     snapshot: &'a Snapshot,
     hosts: Vec<Host<'a>>,
@@ -63,13 +92,17 @@ pub fn check<'a>(snapshot: &'a Snapshot, plan: &Plan, new_nodes: Vec<NodeOption<
     {
         return Ok(());
     }
-    let outcome = Outcome::new(snapshot, plan, new_nodes);
+    let (outcome, mut known) = (Outcome::new(snapshot, plan, new_nodes), HashMap::new());
     for cohort in outcome.cohorts.iter().filter(|cohort| cohort.origin != Origin::Expected) {
         let placement = &cohort.shape.placement;
         placement.anti_affinity.iter().try_for_each(|term| outcome.check_apart(cohort, term))?;
         if cohort.origin == Origin::Planned {
             placement.affinity.iter().try_for_each(|term| outcome.check_together(cohort, term))?;
-            placement.spread.iter().try_for_each(|spread| outcome.check_spread(cohort, spread))?;
+            for spread in &placement.spread {
+                let scope = Scope::of(cohort.shape, spread);
+                let existing = known.entry(scope).or_insert_with(|| outcome.existing_domains(cohort.shape, spread));
+                outcome.check_spread(cohort, spread, existing)?;
+            }
         }
     }
     Ok(())
@@ -178,34 +211,29 @@ impl<'a> Outcome<'a> {
         if alone.is_empty() || is_seed { Ok(()) } else { Err(format!("pod affinity over {} is not met", term.key)) }
     }
 
+    fn existing_domains(&self, shape: &PodShape, spread: &Spread) -> HashSet<&str> {
+        let is_there = |node| spread.key == labels::HOSTNAME || !self.snapshot.is_going(node);
+        let existing = self.hosts.iter().filter(|host| matches!(host, Host::Existing(node) if is_there(node)));
+        existing.filter(|host| host.is_eligible(shape, spread)).filter_map(|host| host.label(&spread.key)).collect()
+    }
+
     /// A new node that holds no counted pod may never come, so it is not taken as an empty domain.
-    fn check_spread(&self, cohort: &Cohort, spread: &'a Spread) -> Result<(), String> {
-        let shape = cohort.shape;
-        let is_eligible = |host: &Host| {
-            shape.placement.spread.iter().all(|each| host.label(&each.key).is_some())
-                && (!spread.honours_affinity || shape.selector.matches(host))
-                && (!spread.honours_taints || shape.repelled_by(host.taints()).is_none())
-        };
+    fn check_spread(&self, cohort: &Cohort, spread: &'a Spread, existing: &HashSet<&str>) -> Result<(), String> {
+        let is_eligible = |host: &Host| host.is_eligible(cohort.shape, spread);
         let counts =
             |other: &Cohort| other.origin != Origin::Terminating && spread.counts(cohort.peer.namespace, other.peer);
-        let mut census = self.census(
+        let census = self.census(
             (&spread.key, spread.selector()),
             |other| other.origin != Origin::Expected && counts(other),
             is_eligible,
         );
         // Daemons that are still to come may or may not be there when the pod is bound.
         let generous = self.census((&spread.key, spread.selector()), counts, is_eligible);
-        let is_there = |node| spread.key == labels::HOSTNAME || !self.snapshot.is_going(node);
-        let existing = self
-            .hosts
-            .iter()
-            .filter(|host| matches!(host, Host::Existing(node) if is_there(node)) && is_eligible(host));
-        existing.filter_map(|host| host.label(&spread.key)).for_each(|domain| _ = census.entry(domain).or_default());
-        let floor = census
-            .keys()
-            .map(|domain| generous.get(domain).copied().unwrap_or(0))
-            .min()
-            .filter(|_| census.len() >= spread.min_domains);
+        let new = || census.keys().filter(|domain| !existing.contains(*domain));
+        // If there are more domains than have pods, these include an empty one.
+        let domains = existing.iter().chain(new()).take(generous.len() + 1);
+        let floor = domains.map(|domain| generous.get(domain).copied().unwrap_or(0)).min();
+        let floor = floor.filter(|_| existing.len() + new().count() >= spread.min_domains);
         for domain in self.domains(cohort, &spread.key) {
             let domain = domain.ok_or_else(|| format!("a spreading pod is on a node without {}", spread.key))?;
             if census.get(domain).copied().unwrap_or(0) > floor.unwrap_or(0).saturating_add(spread.max_skew) {
