@@ -41,8 +41,8 @@ impl<'a> PriceList<'a> {
         let allowed = node_options::allowed(pool, &label_sets)
             .filter(|node| node.offering.capacity_type == capacity_type && !node.instance_type.is_reserved());
         let beats = |(ours, our_price): &(&InstanceType, f64), (theirs, their_price): &(&InstanceType, f64)| {
-            let mut sold = theirs.allocatable.iter();
-            sold.all(|(name, amount)| ours.allocatable.get(name) as f64 * their_price >= amount as f64 * our_price)
+            let mut sold = theirs.allocatable.beside(&ours.allocatable);
+            sold.all(|(theirs, ours)| ours as f64 * their_price >= theirs as f64 * our_price)
         };
         let mut best = Vec::new();
         for entry in allowed.map(|node| (node.instance_type, node.offering.price.0 as f64)) {

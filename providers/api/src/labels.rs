@@ -76,7 +76,7 @@ fn in_domain(key: &str, domain: &str) -> bool {
 
 pub fn is_valid_value(value: &str) -> bool {
     value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && value.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'-' | b'_' | b'.'))
         && value.trim_matches(['-', '_', '.']) == value
 }
 

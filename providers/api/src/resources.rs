@@ -94,14 +94,17 @@ impl Resources {
         self.extended.iter().map(|(name, amount)| (name.as_str(), *amount))
     }
 
+    #[inline]
     pub fn add_times(&mut self, other: &Self, times: i64) {
         self.combine(other, |ours, theirs| ours.saturating_add(theirs.saturating_mul(times)));
     }
 
+    #[inline]
     pub fn add(&mut self, other: &Self) {
         self.add_times(other, 1);
     }
 
+    #[inline]
     pub fn subtract(&mut self, other: &Self) {
         self.add_times(other, -1);
     }
@@ -111,11 +114,19 @@ impl Resources {
         self.combine(other, i64::max);
     }
 
+    #[inline]
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         self.cpu = operation(self.cpu, other.cpu);
         self.memory = operation(self.memory, other.memory);
         self.pods = operation(self.pods, other.pods);
         self.storage = operation(self.storage, other.storage);
+        if !other.extended.is_empty() {
+            self.combine_extended(other, operation);
+        }
+    }
+
+    #[cold]
+    fn combine_extended(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         for (name, amount) in other.extended() {
             self.set(name, operation(self.get(name), amount));
         }
@@ -124,7 +135,7 @@ impl Resources {
     /// Like the scheduler, looks only at what is asked for: a pod with no memory request fits
     /// on a node whose memory is overdrawn.
     pub fn fits_in(&self, room: &Self) -> bool {
-        self.shortfall(room).is_none()
+        self.beside(room).all(|(amount, room)| amount <= room)
     }
 
     /// The first resource of which `room` has too little.
@@ -134,7 +145,16 @@ impl Resources {
 
     /// How many times this amount fits in `room`.
     pub fn copies_in(&self, room: &Self) -> i64 {
-        self.iter().map(|(name, amount)| (room.get(name) / amount).max(0)).min().unwrap_or(i64::MAX)
+        self.beside(room).map(|(amount, room)| (room / amount).max(0)).min().unwrap_or(i64::MAX)
+    }
+
+    /// The amounts that are not zero, each with the other's.
+    #[inline]
+    pub fn beside<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (i64, i64)> {
+        [(self.cpu, other.cpu), (self.memory, other.memory), (self.pods, other.pods), (self.storage, other.storage)]
+            .into_iter()
+            .filter(|(amount, _)| *amount != 0)
+            .chain(self.extended().map(|(name, amount)| (amount, other.get(name))))
     }
 }
 

@@ -29,9 +29,10 @@ impl Node {
     }
 
     /// Whether one of its pods is planned for elsewhere.
+    #[inline]
     pub fn displaces(&self, pod: &Pod) -> bool {
         let is_listed = || self.room.as_ref().is_some_and(|room| room.pods.contains(&pod.uid));
-        !pod.is_node_bound() && (self.stage == Stage::Leaving || is_listed())
+        (self.stage == Stage::Leaving || is_listed()) && !pod.is_node_bound()
     }
 
     /// Whether the successors of the pods that it loses cannot land on it.

@@ -260,7 +260,10 @@ impl Pool {
     }
 
     pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
-        self.instance_types.iter().find(|instance_type| instance_type.name == name)
+        let types = &self.instance_types;
+        // A catalog is usually in name order.
+        let sorted = types.binary_search_by(|known| known.name.as_str().cmp(name)).ok();
+        types.get(sorted.or_else(|| types.iter().position(|known| known.name == name))?)
     }
 
     /// The named variant or, if the class no longer has that, the plainest one of the same machine.

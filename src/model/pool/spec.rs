@@ -85,13 +85,17 @@ fn check_syntax(key: &str, value: &str) -> Result<(), String> {
     if !labels::is_valid_key(key) {
         return Err(format!("{key:?} is not a valid key"));
     }
+    check_value(value)
+}
+
+fn check_value(value: &str) -> Result<(), String> {
     if labels::is_valid_value(value) { Ok(()) } else { Err(format!("{value:?} is not a valid value")) }
 }
 
 pub(super) fn check_requirement(requirement: &Requirement) -> Result<(), String> {
     let Requirement { key, operator, values, .. } = requirement;
     check_syntax(key, "")?;
-    values.iter().try_for_each(|value| check_syntax(key, value))?;
+    values.iter().try_for_each(|value| check_value(value))?;
     let known_capacity_type = ["spot", "on-demand", "reserved"].iter().any(|known| requirement.allows(Some(known)));
     if *operator == Operator::In && values.is_empty() {
         Err("In needs at least one value".to_owned())

@@ -237,7 +237,7 @@ impl<'a> Assigner<'a> {
 
     /// The rooms that could take a pod of this shape, other pods' rules aside.
     pub fn rooms_for(&self, shape: &PodShape) -> Vec<usize> {
-        (0..self.rooms.len()).filter(|room| self.capacity(*room, shape) > 0).collect()
+        (0..self.rooms.len()).filter(|room| self.can_take(*room, shape)).collect()
     }
 
     /// Whether its node would be removed as empty, but for what is assigned to it later.
@@ -261,22 +261,25 @@ impl<'a> Assigner<'a> {
             let count = self.occupy(*room, group, most - assigned, topology);
             group.take(count).into_iter().for_each(|part| self.note(*room, part));
             assigned += count;
-            count == 0 || self.capacity(*room, group.shape) > 0
+            count == 0 || self.can_take(*room, group.shape)
         });
         assigned
     }
 
-    fn capacity(&self, room: usize, shape: &PodShape) -> u32 {
+    fn can_take(&self, room: usize, shape: &PodShape) -> bool {
         let FreeSpace { node, free, port_holders } = &self.rooms[room];
         let node = &self.snapshot.nodes[*node];
-        let fitting = u32::try_from(shape.requests.copies_in(free)).unwrap_or(u32::MAX);
-        if fitting == 0
-            || !shape.is_admitted(node, &node.taints)
-            || port_holders.iter().any(|holder| holder.shares_a_port_with(shape))
-        {
-            return 0;
+        shape.requests.fits_in(free)
+            && shape.is_admitted(node, &node.taints)
+            && !port_holders.iter().any(|holder| holder.shares_a_port_with(shape))
+    }
+
+    fn capacity(&self, room: usize, shape: &PodShape) -> u32 {
+        match self.can_take(room, shape) {
+            false => 0,
+            true if !shape.host_ports.is_empty() => 1,
+            true => u32::try_from(shape.requests.copies_in(&self.rooms[room].free)).unwrap_or(u32::MAX),
         }
-        if shape.host_ports.is_empty() { fitting } else { 1 }
     }
 
     /// Takes room for up to `most` pods, and returns how many.

@@ -11,7 +11,7 @@ mod view;
 use std::collections::{BTreeSet, HashMap};
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{Peer, Snapshot, Stage};
+use tenon_model::{Snapshot, Stage};
 use tenon_packing::RuleUse;
 
 use super::candidates::NodeOptions;
@@ -63,10 +63,9 @@ impl<'a> Topology<'a> {
         if rules.is_empty() {
             return (Self::default(), roles);
         }
-        let counting_rules = CountingRules::new(snapshot, &rules);
-        let counting = |peer: Peer<'a>| counting_rules.of(peer).iter().copied();
+        let mut counting = CountingRules::new(snapshot, &rules);
         for (part, roles) in parts.iter().zip(&mut roles) {
-            for rule in counting(snapshot.pending[part.workload].as_peer()) {
+            for rule in counting.of(snapshot.pending[part.workload].as_peer()).iter().copied() {
                 match roles.iter_mut().find(|role| role.rule == rule) {
                     Some(role) => role.counted = true,
                     None => roles.push(Role::counted_by(rule)),
@@ -77,18 +76,18 @@ impl<'a> Topology<'a> {
         for (index, node) in snapshot.nodes.iter().enumerate() {
             // The pods of a leaving node are among the pending ones.
             for pod in snapshot.staying_pods(node) {
-                let counts_it = |rule: &usize| {
-                    pod.deleted_at.is_none() || !matches!(rules[*rule].constraint, Constraint::Spread { .. })
+                let counts_it = |rule: &&usize| {
+                    pod.deleted_at.is_none() || !matches!(rules[**rule].constraint, Constraint::Spread { .. })
                 };
-                present.extend(counting(pod.as_peer()).filter(counts_it).map(|rule| (rule, index)));
+                present.extend(counting.of(pod.as_peer()).iter().filter(counts_it).map(|rule| (*rule, index)));
             }
-            for daemon in daemons.expected_on(node).into_iter().filter(|_| node.stage == Stage::Starting) {
-                present.extend(counting(snapshot.daemons[daemon].as_peer()).map(|rule| (rule, index)));
+            for daemon in (node.stage == Stage::Starting).then(|| daemons.expected_on(node)).into_iter().flatten() {
+                present.extend(counting.of(snapshot.daemons[daemon].as_peer()).iter().map(|rule| (*rule, index)));
                 let own = repelling_daemons.iter().filter(|(repelling, _)| *repelling == daemon);
                 repellers.extend(own.map(|(_, rule)| (*rule, index)));
             }
         }
-        let daemon_rules = snapshot.daemons.iter().map(|daemon| counting(daemon.as_peer()).collect()).collect();
+        let daemon_rules = snapshot.daemons.iter().map(|daemon| counting.of(daemon.as_peer()).to_vec()).collect();
 
         let mut topology = Self { rules, views, daemon_rules, repelling_daemons, confined: HashMap::new() };
         for role in roles.iter().flatten() {
@@ -119,7 +118,8 @@ impl<'a> Topology<'a> {
             return;
         }
         let mut by_any = FixedBitSet::with_capacity(node_options.candidates.len());
-        for (index, group) in groups.iter().enumerate() {
+        let counts_any = assumed_launches == AssumedLaunches::AnyLaunch;
+        for (index, group) in groups.iter().enumerate().filter(|(_, group)| counts_any || !group.roles.is_empty()) {
             let launchable = node_options.fitting(index);
             for role in group.roles.iter().filter(|role| role.enforces) {
                 let rule = &mut self.rules[role.rule];
@@ -127,11 +127,7 @@ impl<'a> Topology<'a> {
             }
             by_any.union_with(&launchable);
         }
-        for rule in self
-            .rules
-            .iter_mut()
-            .filter(|rule| assumed_launches == AssumedLaunches::AnyLaunch && is_spread(rule) && !rule.is_preference)
-        {
+        for rule in self.rules.iter_mut().filter(|rule| counts_any && is_spread(rule) && !rule.is_preference) {
             rule.add_launchable(&self.views[rule.view], &by_any);
         }
     }
