@@ -47,10 +47,13 @@ impl Activity {
         for node in snapshot.nodes.iter().filter(|node| node.claim.is_some() && node.record.is_some()) {
             let (known, changed) = self.nodes.entry(node.name.clone()).or_insert_with(|| (node.pods.clone(), None));
             // Most nodes have the very same pods, which their addresses show.
-            let is_untouched = known.iter().map(Arc::as_ptr).eq(node.pods.iter().map(Arc::as_ptr));
-            if !is_untouched && uids(&std::mem::replace(known, node.pods.clone())) != uids(&node.pods) {
+            if known.iter().map(Arc::as_ptr).eq(node.pods.iter().map(Arc::as_ptr)) {
+                continue;
+            }
+            if uids(known) != uids(&node.pods) {
                 (*changed, is_news) = (Some(snapshot.now), true);
             }
+            known.clone_from(&node.pods);
         }
         // Pods that are between two nodes would look like a fall, and then like a rise.
         let is_moving = |node: &Node| snapshot.is_going(node) && displaced(node).next().is_some();

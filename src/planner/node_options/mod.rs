@@ -91,21 +91,18 @@ pub fn allowed<'a>(pool: &'a Pool, label_sets: &[Arc<Labels>]) -> impl Iterator<
     let (of_offering, of_type): (Vec<&Requirement>, Vec<&Requirement>) =
         pool.requirements.iter().partition(varies_by_offering);
     // A pool may list hundreds of types, and each would be compared with them all.
-    let as_set =
-        |it: &'a Requirement| (it, (it.operator == Operator::In).then(|| it.values.iter().map(|it| &**it).collect()));
-    let of_type: Vec<(&Requirement, Option<HashSet<&str>>)> = of_type.into_iter().map(as_set).collect();
+    let (lists, of_type): (Vec<_>, Vec<_>) = of_type.into_iter().partition(|it| it.operator == Operator::In);
+    let lists: Vec<(&str, HashSet<&str>)> =
+        lists.into_iter().map(|it| (it.key.as_str(), it.values.iter().map(String::as_str).collect())).collect();
     let mut last: Option<(&InstanceType, *const Labels, bool)> = None;
     unfiltered(pool, label_sets).filter(move |option| {
         let is_same = |(instance_type, labels, _): &(&InstanceType, *const Labels, bool)| {
             std::ptr::eq(*instance_type, option.instance_type) && *labels == Arc::as_ptr(&option.labels)
         };
-        let meets = |(requirement, listed): &(&Requirement, Option<HashSet<&str>>)| match listed {
-            Some(listed) => option.label(&requirement.key).is_some_and(|value| listed.contains(value)),
-            None => option.satisfies(requirement),
-        };
+        let is_listed = |(key, values): &(&str, HashSet<&str>)| option.label(key).is_some_and(|it| values.contains(it));
         let type_is_allowed = match last.filter(is_same) {
             Some((_, _, verdict)) => verdict,
-            None => of_type.iter().all(meets),
+            None => lists.iter().all(is_listed) && of_type.iter().all(|requirement| option.satisfies(requirement)),
         };
         last = Some((option.instance_type, Arc::as_ptr(&option.labels), type_is_allowed));
         type_is_allowed && of_offering.iter().all(|requirement| option.satisfies(requirement))

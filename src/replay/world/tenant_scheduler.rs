@@ -48,6 +48,9 @@ impl World {
             snapshot.pending.iter().enumerate().filter(|(_, it)| it.is_waiting() && !needs_planner(&it.shape));
         let mut queue =
             Vec::from_iter(waiting.flat_map(|(at, workload)| workload.pods.iter().map(move |pod| (at, pod))));
+        if queue.is_empty() {
+            return;
+        }
         // Controllers race to create the successors of a wave. A StatefulSet first waits for the old pod to go.
         self.rng.shuffle(&mut queue);
         queue
