@@ -70,3 +70,11 @@ fn pods_that_are_bound_together_count_each_other() {
     let follower = together(new("new-1").set("metadata.labels.app", "follower"), term("new", HOSTNAME));
     assert_eq!(homes(db("a"), &[follower, together(new("new-2"), term("db", HOSTNAME))]), "a a");
 }
+
+#[test]
+fn only_a_sibling_that_runs_counts_for_the_default_spread() {
+    let home = |sibling: Value| homes(sibling, &[owned_by(new("new"), "ReplicaSet", "db")]);
+    assert_eq!(home(db("c")), "b");
+    assert_eq!(["Succeeded", "Failed"].map(|phase| home(db("c").set("status.phase", phase))), ["c", "c"]);
+    assert_eq!(home(db("c").set("metadata.deletionTimestamp", now().to_string())), "c");
+}
